@@ -1,0 +1,1 @@
+"""The table, the guards and the machine, without I/O. Private."""

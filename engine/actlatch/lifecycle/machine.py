@@ -1,0 +1,86 @@
+"""The table as a `transitions` machine.
+
+There is one machine and it holds no model, so threads share it and it keeps no action alive.
+Guards are judged beforehand and its conditions read their verdicts, because `transitions` stops
+at the first false condition and an outcome lists them all.
+"""
+
+from collections.abc import Callable, Mapping
+
+from transitions import Machine
+
+from actlatch.lifecycle.table import TABLE, Row
+from actlatch.model.states import Mode, State, Verdict
+
+_NO_OBJECTION = frozenset({Verdict.PASSED, Verdict.SKIPPED})
+_STATES = {state.value: state for state in State}
+
+
+class _Model:
+    __slots__ = ("state",)
+
+    def __init__(self, state: str) -> None:
+        self.state = state
+
+
+Condition = Callable[[Mapping[str, Verdict], Mode | None, str | None], bool]
+
+
+def _conditions(row: Row) -> list[Condition]:
+    """A guard without a verdict neither passes nor fails, so a forgotten one closes the row."""
+    conditions: list[Condition] = []
+    if row.modes != tuple(Mode):
+        conditions.append(lambda _verdicts, mode, _word: mode in row.modes)
+    if row.word:
+        conditions.append(lambda _verdicts, _mode, word: word == row.word)
+    if row.guards:
+        conditions.append(
+            lambda verdicts, _mode, _word: _NO_OBJECTION.issuperset(map(verdicts.get, row.guards))
+        )
+    if row.unless:
+        conditions.append(
+            lambda verdicts, _mode, _word: all(
+                verdicts.get(guard) is Verdict.FAILED for guard in row.unless
+            )
+        )
+    return conditions
+
+
+def _build() -> Machine:
+    machine = Machine(
+        model=None,
+        states=list(_STATES),
+        initial=State.REQUESTED.value,
+        auto_transitions=False,
+        name="actlatch",
+    )
+    for row in TABLE:
+        for source in row.sources:
+            machine.add_transition(row.trigger, source.value, row.dest.value, [*_conditions(row)])
+    return machine
+
+
+MACHINE = _build()
+
+
+def fire(
+    state: State,
+    trigger: str,
+    verdicts: Mapping[str, Verdict],
+    mode: Mode | None = None,
+    word: str | None = None,
+) -> State | None:
+    """The state that `trigger` leads to, or None if the table or a guard forbids the move."""
+    event = MACHINE.events[trigger]
+    if state not in event.transitions:
+        return None
+    model = _Model(state)
+    return _STATES[model.state] if event.trigger(model, verdicts, mode, word) else None
+
+
+def decide(verdicts: Mapping[str, Verdict], mode: Mode) -> str:
+    """The trigger that takes a judged request out of `requested`."""
+    for trigger in ("claim", "hold", "preview"):
+        if fire(State.REQUESTED, trigger, verdicts, mode):
+            return trigger
+    return "deny"

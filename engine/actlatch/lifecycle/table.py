@@ -1,0 +1,127 @@
+"""The lifecycle, as data. The machine, the diagrams and the audit are all built from this table.
+
+A request is claimed, checked once more against a fresh look at the destination, recorded as
+submitted, and only then handed to the adapter. At most once rests on three properties of the rows:
+
+- `submitted` is entered from `rechecked` alone, and the only way back towards it is through
+  `released`, which means known not sent.
+- After `submitted`, only the adapter's proof or an operator's word leads to `released`. Time never
+  does: an expired lease there leads to `unknown`.
+- Nothing leaves `confirmed`.
+
+The table says which move is legal. When two processes want one, the database picks the winner.
+"""
+
+from typing import Literal
+
+import attrs
+
+from actlatch.model.states import Mode, State
+
+# The guards, in the order in which a denial picks its reason.
+GUARDS = {
+    "request_valid": "the request is well formed, and its id stands for nothing else",
+    "not_paused": "neither this operation nor everything is paused",
+    "mode_permits": "the mode is not read-only",
+    "operation_allowed": "the policy lists the operation, and it has an adapter",
+    "payload_valid": "the schema, the amounts and the adapter accept the request",
+    "target_allowed": "every recipient matches targets, and none deny_targets",
+    "text_fits": "no string is longer than max_text",
+    "target_settled": "with stop_on_unknown, no other action for the target is unknown",
+    "within_limits": "every limit and budget has room",
+    "own_guards": "each of the program's own guards agrees",
+    "connected": "the adapter sees its destination",
+    "identity_certain": "the adapter is sure which target it sees",
+    "target_matches": "the target that it sees is the one requested",
+    "no_draft": "nobody's unsent input is in the way",
+    "approved": "no approval is needed, or one is in force",
+}
+TARGET_GUARDS = ("connected", "identity_certain", "target_matches", "no_draft")
+STORE_GUARDS = ("not_paused", "target_settled", "within_limits", "approved")
+ALL_BUT_APPROVAL = tuple(name for name in GUARDS if name != "approved")
+
+# The one guard on operators: no call for the action can still be running.
+QUIET = "quiet"
+
+SENDING = (Mode.MOCK, Mode.LIVE)
+
+
+@attrs.frozen
+class Row:
+    """A legal move. Each of `guards` must pass, and each of `unless` must fail.
+
+    `modes` are those in which the move exists, `word` is what an operator must have said, and
+    `by` is who sets the move off.
+    """
+
+    trigger: str
+    sources: tuple[State, ...]
+    dest: State
+    when: str
+    guards: tuple[str, ...] = ()
+    unless: tuple[str, ...] = ()
+    modes: tuple[Mode, ...] = tuple(Mode)
+    word: str | None = None
+    by: Literal["engine", "caller", "operator"] = "engine"
+
+
+S = State
+
+# fmt: off
+TABLE = (
+    Row("deny", (S.REQUESTED,), S.DENIED,
+        "a guard says no, or the caller cancels"),
+    Row("preview", (S.REQUESTED,), S.PREVIEWED,
+        "dry run, and every guard passes; it needs no approval",
+        guards=ALL_BUT_APPROVAL, modes=(Mode.DRY_RUN,)),
+    Row("hold", (S.REQUESTED,), S.HELD,
+        "only an approval is missing",
+        guards=ALL_BUT_APPROVAL, unless=("approved",), modes=SENDING),
+    Row("claim", (S.REQUESTED,), S.CLAIMED,
+        "every guard passes",
+        guards=tuple(GUARDS), modes=SENDING),
+    Row("approve", (S.HELD,), S.RELEASED,
+        "an operator approves one submission of this payload",
+        by="operator"),
+    Row("reject", (S.HELD,), S.FAILED,
+        "an operator rejects",
+        by="operator"),
+    Row("expire", (S.HELD,), S.RELEASED,
+        "nobody decided in time"),
+    Row("recheck", (S.CLAIMED,), S.RECHECKED,
+        "a fresh observation passes the target guards",
+        guards=TARGET_GUARDS, modes=SENDING),
+    Row("submit", (S.RECHECKED,), S.SUBMITTED,
+        "pause, limits and approval pass, inside the transaction that records it",
+        guards=STORE_GUARDS, modes=SENDING),
+    Row("release", (S.CLAIMED, S.RECHECKED), S.RELEASED,
+        "a guard says no, the caller cancels, or the lease expires"),
+    Row("confirm", (S.SUBMITTED, S.UNKNOWN), S.CONFIRMED,
+        "the adapter returns, also late; or verify finds the effect"),
+    Row("fail", (S.SUBMITTED, S.UNKNOWN), S.FAILED,
+        "the adapter raises Refused"),
+    Row("release", (S.SUBMITTED, S.UNKNOWN), S.RELEASED,
+        "the adapter raises NotSent, or was never entered"),
+    Row("doubt", (S.SUBMITTED,), S.UNKNOWN,
+        "any other exception, the deadline, a cancel, or the lease expires"),
+    Row("resolve", (S.UNKNOWN,), S.CONFIRMED,
+        "an operator says complete",
+        word="complete", by="operator"),
+    Row("resolve", (S.UNKNOWN,), S.FAILED,
+        "an operator says failed",
+        word="failed", by="operator"),
+    Row("resolve", (S.UNKNOWN,), S.RELEASED,
+        "an operator says safe, and no call is still running",
+        guards=(QUIET,), word="safe", by="operator"),
+    Row("reopen", (S.FAILED,), S.RELEASED,
+        "an operator allows another try, and no call is still running",
+        guards=(QUIET,), by="operator"),
+    Row("confirm", (S.RELEASED,), S.CONFIRMED,
+        "a late confirmation contradicts safe"),
+    Row("rerun", (S.RELEASED,), S.REQUESTED,
+        "the caller runs the same request again; the engine never does",
+        by="caller"),
+)
+# fmt: on
+
+EDGES = frozenset((source, row.trigger, row.dest) for row in TABLE for source in row.sources)

@@ -1,0 +1,1 @@
+"""Frozen data classes, reasons, errors and the adapter protocol. Private."""

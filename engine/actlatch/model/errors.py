@@ -1,0 +1,59 @@
+"""What actlatch raises, and what an adapter raises to say how a call ended."""
+
+from datetime import datetime
+
+
+class ActlatchError(Exception):
+    """The base of every error that actlatch raises."""
+
+
+class PolicyError(ActlatchError, ValueError):
+    """The policy cannot be read, or does not allow the engine that was asked for."""
+
+
+class RequestError(ActlatchError, ValueError):
+    """A request or a request file is malformed.
+
+    Raised by an adapter's `targets`, it denies the request as `invalid_input`. Its text is shown
+    to the caller, so it should quote no payload value.
+    """
+
+
+class StoreError(ActlatchError):
+    """The store cannot be opened or written. The message says whether anything may be sent."""
+
+
+class OperatorError(ActlatchError):
+    """An operator's order was refused, and changed nothing."""
+
+
+class AdapterSignal(Exception):
+    """An adapter's word on how its call ended. `code` is stored: keep secrets out of it."""
+
+    def __init__(self, code: str = "") -> None:
+        super().__init__(code)
+        self.code = code
+
+
+class NotSent(AdapterSignal):
+    """Raise this only with proof that nothing left. The action is `released` and may run again.
+
+    A fault of the set-up, such as bad credentials, belongs here, so that it uses no id up.
+    `retry_at` is when the destination expects to be ready.
+    """
+
+    def __init__(self, code: str = "", *, retry_at: datetime | None = None) -> None:
+        super().__init__(code)
+        self.retry_at = retry_at
+
+
+class Refused(AdapterSignal):
+    """Raise this when the destination judged this request and said no. The action is `failed`."""
+
+
+class InDoubt(AdapterSignal):
+    """A bundled adapter's doubt. Unlike the text of any other exception, its code is stored."""
+
+    def __init__(self, code: str = "", *, timed_out: bool = False) -> None:
+        super().__init__(code)
+        self.timed_out = timed_out

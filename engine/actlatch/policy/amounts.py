@@ -1,0 +1,23 @@
+"""Amounts are decimals, so that 0.1 and 0.2 fit a budget of 0.3."""
+
+import re
+from decimal import Context, Decimal
+
+_DIGITS = 40
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
+
+# Wide enough that no sum of accepted amounts is rounded.
+EXACT = Context(prec=4 * _DIGITS)
+
+
+def amount(value: object) -> Decimal:
+    """`value`, a number or its text, as a decimal. `ValueError` says why it is no amount."""
+    text = str(value).strip() if type(value) in (int, float, str) else ""
+    if len(text) > 3 * _DIGITS or not _NUMBER.fullmatch(text):
+        raise ValueError("must be a finite number, such as 1250.50, without separators or a unit")
+    number = Decimal(text)
+    if number < 0:
+        raise ValueError("must not be negative")
+    if number.adjusted() >= _DIGITS or int(number.as_tuple().exponent) < -_DIGITS:
+        raise ValueError(f"must have at most {_DIGITS} digits on each side of the point")
+    return number

@@ -1,0 +1,111 @@
+"""What the policy says about one operation."""
+
+import fnmatch
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, Literal
+
+import attrs
+
+from actlatch.model.payload import FrozenDict
+from actlatch.model.text import duration
+from actlatch.policy.reading import BadKey, Seconds
+
+_HALF_A_MINUTE = Seconds(30)
+_THREE_DAYS = Seconds(3 * 86400)
+_LONGEST_TIMEOUT_S = 86400
+
+
+@attrs.frozen(kw_only=True)
+class Approval:
+    """Needed always, or when the payload's `field` is above `over`."""
+
+    field: str | None = None
+    over: Decimal | None = None
+    expires: Seconds = _THREE_DAYS
+
+    def __attrs_post_init__(self) -> None:
+        if (self.field is None) != (self.over is None):
+            raise ValueError('needs both field and over, as in { field = "amount", over = 200 }')
+
+
+@attrs.frozen(kw_only=True)
+class Limit:
+    """At most `count` submissions, or at most `max` of the field `sum`, in any span of `per`."""
+
+    per: Seconds
+    count: int | None = None
+    sum: str | None = None
+    max: Decimal | None = None
+    each: Literal["target"] | None = None
+
+    def __attrs_post_init__(self) -> None:
+        given = (self.count is not None, self.sum is not None, self.max is not None)
+        if given not in ((True, False, False), (False, True, True)):
+            raise ValueError(
+                'must be a count, { count = 100, per = "1h" }, '
+                'or a budget, { sum = "amount", max = 1000, per = "1d" }'
+            )
+        if self.count is not None and self.count < 0:
+            raise BadKey("count", "must not be negative")
+
+    def __str__(self) -> str:
+        what = self.count if self.sum is None else f"{self.max} of {self.sum}"
+        return f"{what} per {duration(self.per)}{' for each target' if self.each else ''}"
+
+
+@attrs.frozen(kw_only=True)
+class Operation:
+    """One `[operations.NAME]` table. `options` is as written, with no variable filled in."""
+
+    adapter: Literal["mock", "http"] | None = None
+    kind: Literal["action", "read"] = "action"
+    targets: tuple[str, ...] = ()
+    deny_targets: tuple[str, ...] = ()
+    max_text: int | None = None
+    timeout: Seconds = _HALF_A_MINUTE
+    approval: Approval | None = None
+    limits: tuple[Limit, ...] = ()
+    stop_on_unknown: bool = False
+    schema: Mapping[str, Any] | None = attrs.field(default=None, hash=False)
+    show: tuple[str, ...] = ()
+    keep_result: bool = True
+    retry: bool = False
+    options: Mapping[str, Any] = attrs.field(default=FrozenDict(), repr=False, hash=False)
+
+    def __attrs_post_init__(self) -> None:
+        if self.max_text is not None and self.max_text < 0:
+            raise BadKey("max_text", "must not be negative")
+        if self.timeout > _LONGEST_TIMEOUT_S:
+            raise BadKey("timeout", "must be at most 1d")
+        if self.kind == "action" and self.retry:
+            raise BadKey("retry", 'needs kind = "read": an action is never retried')
+        for key in ("approval", "limits", "stop_on_unknown"):
+            if self.kind == "read" and getattr(self, key):
+                raise BadKey(key, "applies to actions, and this operation is a read. Remove it")
+
+    def allows(self, target: str) -> bool:
+        return bool(self._allowed.match(target)) and not self.denies(target)
+
+    def denies(self, target: str) -> bool:
+        return bool(self._denied.match(target))
+
+    @cached_property
+    def amount_fields(self) -> tuple[str, ...]:
+        """The payload's fields that a budget or the approval reads as amounts."""
+        names = [limit.sum for limit in self.limits]
+        names.append(self.approval.field if self.approval else None)
+        return tuple(dict.fromkeys(name for name in names if name is not None))
+
+    @cached_property
+    def _allowed(self) -> re.Pattern[str]:
+        return self._compile(self.targets)
+
+    @cached_property
+    def _denied(self) -> re.Pattern[str]:
+        return self._compile(self.deny_targets)
+
+    def _compile(self, globs: tuple[str, ...]) -> re.Pattern[str]:
+        return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)")

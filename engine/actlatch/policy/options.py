@@ -1,0 +1,26 @@
+"""Which class reads the `options` table of each bundled adapter."""
+
+from typing import Any
+
+import attrs
+
+from actlatch.policy.http_options import HttpOptions
+from actlatch.policy.operation import Operation
+from actlatch.policy.reading import read_table
+
+
+@attrs.frozen
+class NoOptions:
+    """For an operation whose adapter comes from code, and so has its settings there."""
+
+
+_CLASSES: dict[str | None, type] = {None: NoOptions, "http": HttpOptions}
+
+
+def read_options(operation: Operation, where: str = "options") -> Any:
+    """The operation's options as its adapter's class. Raises `PolicyError`.
+
+    The mock adapter ignores options, so that one word switches an operation to it and back.
+    """
+    cls = _CLASSES.get(operation.adapter)
+    return None if cls is None else read_table(operation.options, cls, where)

@@ -1,0 +1,155 @@
+"""The policy: the only thing that authorises an action."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import attrs
+
+from actlatch.model.errors import PolicyError, RequestError
+from actlatch.model.payload import FrozenDict, canonical, freeze
+from actlatch.model.request import check_name
+from actlatch.model.states import Mode
+from actlatch.model.text import printable, suggestion
+from actlatch.policy.operation import Operation
+from actlatch.policy.options import read_options
+from actlatch.policy.reading import join, read_table
+from actlatch.policy.schema import compile_schema
+from actlatch.policy.variables import UnsetVariable, expand
+
+MAX_POLICY_CHARS = 1024 * 1024
+
+
+@attrs.frozen(kw_only=True)
+class _File:
+    mode: Literal["read-only", "dry-run", "mock", "live"] = "read-only"
+    owner: str | None = None
+    store: str = "actlatch.db"
+    operations: Mapping[str, Any] = FrozenDict()
+
+
+@attrs.frozen(kw_only=True)
+class Policy:
+    """A checked, frozen policy. Get one from `Policy.load` or `Policy.parse`.
+
+    `digest` identifies its content, whatever the comments and the order of keys.
+    """
+
+    mode: Mode
+    owner: str | None
+    digest: str
+    path: Path | None
+    operations: Mapping[str, Operation] = attrs.field(hash=False)
+    _store: str = attrs.field(repr=False)
+    _folder: Path = attrs.field(repr=False)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str] = "actlatch.toml") -> "Policy":
+        """Read a TOML file in UTF-8. Raises `PolicyError`, which names the key at fault."""
+        name = printable(os.fspath(path))
+        try:
+            with Path(path).open(encoding="utf-8-sig") as file:
+                text = file.read(MAX_POLICY_CHARS + 1)
+        except FileNotFoundError:
+            raise PolicyError(
+                f"There is no policy at {name}. `actlatch init` writes one."
+            ) from None
+        except OSError as error:
+            raise PolicyError(f"Cannot read the policy {name}: {error.strerror}.") from None
+        except UnicodeDecodeError:
+            raise PolicyError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
+        # A link is followed, so that two names for one policy cannot mean two stores.
+        real = Path(path).resolve()
+        try:
+            return _parse(text, real, real.parent)
+        except PolicyError as error:
+            lines = str(error).splitlines()
+            raise PolicyError("\n".join(f"{name}: {line}" for line in lines)) from None
+
+    @classmethod
+    def parse(cls, text: str) -> "Policy":
+        """Read TOML text. With no file to go by, `store` is relative to the present folder."""
+        return _parse(text, None, Path.cwd())
+
+
+def store_path(policy: Policy) -> Path:
+    """Where the policy keeps its store."""
+    try:
+        return policy._folder / os.path.expanduser(expand(policy._store))  # noqa: PTH111
+    except UnsetVariable as error:
+        raise PolicyError(f"store needs the environment variable {error.name}. Set it.") from None
+
+
+def choose_mode(policy: Policy, asked: str | None) -> Mode:
+    """The mode that a caller gets. `live` comes from the policy alone."""
+    if asked is None:
+        return policy.mode
+    if asked not in tuple(Mode):
+        raise PolicyError(f"{printable(str(asked))} is not a mode. {suggestion(str(asked), Mode)}")
+    if asked == Mode.LIVE and policy.mode is not Mode.LIVE:
+        raise PolicyError(
+            f"Only the policy can grant live mode, and it says {policy.mode}. "
+            'Set mode = "live" there.'
+        )
+    return Mode(asked)
+
+
+def _parse(text: str, path: Path | None, folder: Path) -> Policy:
+    data, form = _toml(text)
+    file = read_table(data, _File)
+    if file.store.strip() in ("", ":memory:") or "\0" in file.store:
+        raise PolicyError('store must name a file, such as "actlatch.db".')
+    operations = {name: _operation(name, table) for name, table in file.operations.items()}
+    return Policy(
+        mode=Mode(file.mode),
+        owner=file.owner,
+        digest=hashlib.sha256(form).hexdigest()[:16],
+        path=path,
+        operations=FrozenDict(operations),
+        store=file.store,
+        folder=folder,
+    )
+
+
+def _toml(text: str) -> tuple[Mapping[str, Any], bytes]:
+    import tomllib
+
+    if len(text) > MAX_POLICY_CHARS:
+        raise PolicyError(f"The policy is longer than {MAX_POLICY_CHARS:,} characters.")
+    try:
+        data = freeze(tomllib.loads(text), "policy")
+        return data, canonical(data)
+    except RequestError as error:
+        raise PolicyError(str(error).replace("the payload", "The policy")) from None
+    except RecursionError:
+        raise PolicyError("The policy is nested too deeply.") from None
+    except ValueError as error:
+        raise PolicyError(f"This is not valid TOML: {printable(str(error), 300)}.") from None
+
+
+def _operation(name: str, table: Any) -> Operation:
+    where = join("operations", name)
+    try:
+        check_name("operation", name)
+    except RequestError as error:
+        raise PolicyError(f"{where} needs another name: {error}.") from None
+    if isinstance(table, dict):
+        table = dict(table)
+        for key in sorted(table.keys() & {"mode", "owner", "store"}):
+            raise PolicyError(f"{where}.{key} belongs at the top of the file, above every table.")
+        if table.get("approval") is True:
+            table["approval"] = {}
+        elif table.get("approval") is False:
+            del table["approval"]
+        elif not isinstance(table.get("approval", {}), dict):
+            raise PolicyError(f"{where}.approval must be true, false or a table, without quotes.")
+    operation = read_table(table, Operation, where)
+    read_options(operation, f"{where}.options")
+    if operation.schema is not None:
+        try:
+            compile_schema(operation.schema)
+        except ValueError as error:
+            raise PolicyError(f"{where}.schema {error}") from None
+    return operation

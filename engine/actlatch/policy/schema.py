@@ -1,0 +1,57 @@
+"""The payload's JSON Schema, with complaints that quote the schema and never the payload."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from actlatch.model.text import printable
+
+# What is wrong with a payload, or None.
+SchemaCheck = Callable[[Mapping[str, Any]], str | None]
+
+
+def compile_schema(schema: Mapping[str, Any]) -> SchemaCheck:
+    """Raises `ValueError` if `schema` is not a JSON Schema."""
+    import jsonschema
+    import referencing
+
+    default = jsonschema.Draft202012Validator
+    if not isinstance(schema.get("$schema", ""), str):
+        raise ValueError("is not a valid JSON Schema at $schema")
+    cls = jsonschema.validators.validator_for(schema, default)
+    try:
+        cls.check_schema(dict(schema))
+    except jsonschema.SchemaError as error:
+        place = ".".join(map(str, error.absolute_path))
+        raise ValueError(printable(f"is not a JSON Schema: at {place}, {error.message}")) from None
+    if cls is default:
+        _refuse_misspelt_keywords(schema, cls.VALIDATORS)
+    # With a registry of its own, the validator never fetches a $ref over the network.
+    validator = cls(schema, registry=referencing.Registry(), format_checker=cls.FORMAT_CHECKER)
+
+    def check(payload: Mapping[str, Any]) -> str | None:
+        error = next(validator.iter_errors(payload), None)
+        if error is None:
+            return None
+        place = ".".join(["payload", *map(str, error.absolute_path)])
+        if error.validator == "required":
+            return printable(f"in {place}, {error.message}", 300)
+        rule = f"{error.validator} = {error.validator_value!r}"
+        return printable(f"{place} breaks the schema's rule {rule}", 300)
+
+    return check
+
+
+def _refuse_misspelt_keywords(schema: Mapping[str, Any], keywords: Mapping[str, Any]) -> None:
+    """JSON Schema ignores `requird`, which in a policy would let everything through."""
+    import difflib
+
+    from referencing.jsonschema import DRAFT202012
+
+    known = [*keywords, "$defs", "$id", "then", "minContains", "maxContains", "definitions"]
+    for key in schema:
+        near = difflib.get_close_matches(key, known, n=1, cutoff=0.85)
+        if near and key not in known:
+            raise ValueError(f"has the unknown keyword {printable(key)}. Did you mean {near[0]}?")
+    for inner in DRAFT202012.subresources_of(schema):
+        if isinstance(inner, dict):
+            _refuse_misspelt_keywords(inner, keywords)

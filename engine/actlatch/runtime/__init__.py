@@ -1,0 +1,1 @@
+"""The engine, the steps of a run and their drivers. Private."""

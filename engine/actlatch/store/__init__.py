@@ -1,0 +1,1 @@
+"""Where actions, their history and the ledger are kept. Private."""
