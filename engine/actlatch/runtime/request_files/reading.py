@@ -1,0 +1,83 @@
+"""From a path to checked requests."""
+
+import io
+import os
+import sqlite3
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TextIO
+
+from actlatch.model.errors import RequestError
+from actlatch.model.request import Request
+from actlatch.model.text import printable
+from actlatch.runtime.request_files.csv_rows import csv_rows
+from actlatch.runtime.request_files.json_rows import json_rows
+from actlatch.runtime.request_files.layout import Layout
+from actlatch.runtime.request_files.source import LineError, Source
+from actlatch.runtime.request_files.spool import SpoolWriter
+
+_IS_JSON = {".json": True, ".jsonl": True, ".ndjson": True, ".csv": False, ".tsv": False}
+
+
+def read_requests(
+    path: str | os.PathLike[str],
+    *,
+    operation: str | None = None,
+    id: str | None = None,
+    target: str | None = None,
+    fields: Mapping[str, str] | None = None,
+    encoding: str | None = None,
+) -> Sequence[Request]:
+    """Check a whole CSV, JSON Lines or JSON file, then return its requests in order.
+
+    `operation` applies to every row. `id`, `target` and the values of `fields` are templates such
+    as `remind:{Invoice No}`. With `fields`, the payload has those fields and no others. The path
+    `"-"` is standard input.
+
+    Any bad row raises `RequestError` with its line. The result is a copy on disk of what was
+    checked: it takes little memory, and later changes to the file do not reach it.
+    """
+    layout = Layout(operation, id, target, fields)
+    encoding = encoding or "utf-8-sig"
+    try:
+        io.TextIOWrapper(io.BytesIO(), encoding)
+    except (LookupError, ValueError):
+        raise RequestError(f"--encoding {printable(encoding, 40)} is no text encoding.") from None
+
+    name = "standard input" if path == "-" else printable(os.fspath(path))
+    try:
+        if path != "-":
+            with Path(path).open(encoding=encoding) as stream:
+                return _check(stream, Path(path).suffix.lower(), layout)
+        stdin = io.TextIOWrapper(sys.stdin.buffer, encoding)
+        try:
+            return _check(stdin, "", layout)
+        finally:
+            stdin.detach()
+    except LineError as error:
+        message = f"{name}, {error}."
+    except OSError as error:
+        message = f"{name} cannot be read: {error.strerror}."
+    except sqlite3.Error as error:
+        message = f"{name} cannot be copied to a temporary file: {error}. Check TMPDIR."
+    # Raised out here so that it keeps no link to a parser's error, which holds the row.
+    raise RequestError(message)
+
+
+def _check(stream: TextIO, suffix: str, layout: Layout) -> Sequence[Request]:
+    source = Source(stream)
+    is_json = _IS_JSON.get(suffix, source.first_character in ("{", "["))
+    spool = SpoolWriter()
+    try:
+        for line, row in json_rows(source) if is_json else csv_rows(source, layout):
+            try:
+                spool.add(line, layout.parts(row, may_nest=is_json))
+            except RequestError as error:
+                raise LineError(line, str(error).removesuffix(".")) from None
+            except RecursionError:
+                raise LineError(line, "the row is nested too deeply") from None
+        return spool.finish()
+    except BaseException:
+        spool.discard()
+        raise

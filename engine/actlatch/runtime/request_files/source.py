@@ -1,0 +1,59 @@
+"""A file's text in pieces of bounded size, and the error that points at one of its lines."""
+
+from collections import deque
+from typing import TextIO
+
+from actlatch.model.errors import RequestError
+
+MAX_ROW_CHARS = 8 * 1024 * 1024
+TOO_LONG = f"the row is longer than {MAX_ROW_CHARS:,} characters"
+PIECE_CHARS = 64 * 1024
+_MOST_PIECES = MAX_ROW_CHARS // PIECE_CHARS + 1
+
+
+class LineError(RequestError):
+    """A fault at a known line. `read_requests` adds the file's name."""
+
+    def __init__(self, line: int, cause: str) -> None:
+        super().__init__(f"line {line}: {cause}")
+
+
+class Source:
+    """Reads forward only, so that a pipe works as well as a file."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self._line = 1
+        self._ahead: deque[str] = deque()
+        piece = self._read().removeprefix("\ufeff")
+        while piece.isspace() and piece.endswith("\n"):
+            piece = self._read()
+        self._ahead.append(piece)
+        self.first_line = self._line - piece.count("\n")
+        self.first_character = piece.lstrip()[:1]
+
+    def piece(self) -> str:
+        """The rest of the current line, or a part of a long one. Empty at the end of the file."""
+        return self._ahead.popleft() if self._ahead else self._read()
+
+    def line(self) -> str:
+        """The next line, cut off soon after it passes the limit on a row."""
+        pieces = [self.piece()]
+        while pieces[-1][-1:] not in ("", "\n") and len(pieces) <= _MOST_PIECES:
+            pieces.append(self.piece())
+        return "".join(pieces)
+
+    def _read(self) -> str:
+        try:
+            piece = self._stream.readline(PIECE_CHARS)
+        except UnicodeError as error:
+            # Decoding runs a block ahead of the lines that were handed out.
+            if isinstance(error, UnicodeDecodeError):
+                self._line += error.object.count(b"\n", 0, error.start)
+            raise LineError(
+                self._line,
+                f"this is not {self._stream.encoding.removesuffix('-sig')} text. Save it as CSV or "
+                "JSON in UTF-8, or name its encoding with --encoding, such as cp1252 or utf-16",
+            ) from None
+        self._line += piece.endswith("\n")
+        return piece
