@@ -54,6 +54,7 @@ SAVED = {
     "tabs": delimited("\t"),
     "sep line": "sep=^\n" + delimited("^"),
     "header case": CLEAN.replace(HEADER, " ID ,Operation, TARGET,Text \n"),
+    "wrapped header": CLEAN.replace("text", '"Text\n"'),
     "empty rows": "\n,,,\n" + CLEAN.replace("008", ",,,\n \n008") + "\n\n",
     "titles": 'Reminders; "March\nExported:,today,,\n\n' + CLEAN,
     "empty columns": CLEAN.replace("text\n", "text,,\n").replace('"\n', '",,\n'),
@@ -72,7 +73,7 @@ def test_a_file_as_people_save_it_gives_the_same_requests(read, form):
     assert read(SAVED[form]) == EXPECTED
 
 
-@pytest.mark.parametrize("text", ["", "\n \n", HEADER, "[ ]"])
+@pytest.mark.parametrize("text", [HEADER, "[ ]"])
 def test_a_file_without_rows_has_no_requests(read, text):
     assert read(text) == []
 
@@ -90,6 +91,10 @@ def test_another_encoding_must_be_named(read, encoding):
 
 GOOD = "1,o,t,SECRET\n"
 BAD = {
+    "empty file": ("", 1, "file is empty"),
+    "blank file": ("\ufeff\n \n", 1, "file is empty"),
+    "open quote in header": ('id,operation,target,"text\n' + GOOD, 1, "never closed"),
+    "last comma": ("[" + row("{}") + ",]", 2, "no comma after"),
     "long row": (HEADER + "1,o,t,SECRET,x", 2, "this row has 5"),
     "pushed-out cell": (HEADER + "1,o,t,SECRET,", 2, "this row has 5"),
     "short row": (CLEAN + "1,o,SECRET", 5, "this row has 3"),

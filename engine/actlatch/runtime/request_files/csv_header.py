@@ -51,6 +51,7 @@ def find_header(head: list[str], first_line: int, columns: list[str]) -> Header:
     for header in _candidates(head):
         absent = [column for column in columns if fold(column) not in header.names]
         if not absent:
+            _check_quotes(head, header, first_line)
             _check_names(header, first_line)
             _check_titles(head, header, first_line, columns)
             return header
@@ -80,8 +81,19 @@ def _candidates(head: list[str]) -> Iterator[Header]:
         yield from sorted(readings, key=lambda header: -len(header.names))
 
 
-def _reader(lines: list[str], delimiter: str) -> Any:
-    return csv_parser().reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
+def _reader(lines: list[str], delimiter: str, strict: bool = False) -> Any:
+    spaced = delimiter != " "
+    return csv_parser().reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=strict)
+
+
+def _check_quotes(head: list[str], header: Header, first_line: int) -> None:
+    """A name may wrap over lines, but an open quote would swallow the rows below it."""
+    if header.end - header.start > 1:
+        try:
+            next(_reader(head[header.start :], header.delimiter, strict=True))
+        except csv_parser().Error:
+            cause = "a quote in the header is never closed"
+            raise LineError(first_line + header.start, cause) from None
 
 
 def _check_names(header: Header, first_line: int) -> None:

@@ -11,8 +11,6 @@ from actlatch.runtime.request_files.template import fold
 
 def csv_rows(source: Source, layout: Layout) -> Iterator[tuple[int, Row]]:
     head = _head(source)
-    if not head:
-        return
     header = find_header(head, source.first_line, layout.columns)
     names = header.names
     width = max(place for place, name in enumerate(names, 1) if name)

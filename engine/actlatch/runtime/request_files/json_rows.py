@@ -31,6 +31,8 @@ def json_rows(source: Source) -> Iterator[tuple[int, Row]]:
     if not window.take("]"):
         yield window.row()
         while window.take(","):
+            if window.peek() == "]":
+                raise LineError(window.line, "JSON allows no comma after the last row")
             yield window.row()
         if not window.take("]"):
             raise LineError(window.line, 'the array needs a "," or its closing "]" here')

@@ -28,6 +28,9 @@ class Source:
         piece = self._read().removeprefix("\ufeff")
         while piece.isspace() and piece.endswith("\n"):
             piece = self._read()
+        if not piece:
+            # A failed export leaves this, and must not pass for a run with nothing to do.
+            raise LineError(1, "the file is empty")
         self._ahead.append(piece)
         self.first_line = self._line - piece.count("\n")
         self.first_character = piece.lstrip()[:1]
