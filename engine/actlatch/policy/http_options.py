@@ -1,8 +1,107 @@
-"""The options of the HTTP adapter."""
+"""The options of the HTTP adapter, checked as far as they can be with no variable filled in."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, Literal
+from urllib.parse import urlsplit
 
 import attrs
+
+from actlatch.model.payload import FrozenDict, strings
+from actlatch.policy.reading import BadKey
+from actlatch.policy.variables import VARIABLE
+
+TARGET = "{target}"
+STATUS_FIELD = "http_status"
+HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
+
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_OWN_HEADERS = frozenset({"idempotency-key", "content-length", "transfer-encoding"})
+_MATCHERS = ("confirm_if", "not_sent_if", "refused_if")
+_BAD_VARIABLE = "has a ${ that starts no variable. Write ${NAME}, in letters, digits and _"
+
+
+def check_url(url: str) -> None:
+    """Raise `ValueError` unless `url` is a whole URL with `{target}` nowhere but in its path."""
+    try:
+        parts = urlsplit(url)
+        # The port is read for its own check: the resolver would take 65616 for 80.
+        whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        whole = False
+    if not whole or not url.isprintable():
+        raise ValueError("must be a whole URL that starts with https:// or http://")
+    if url.count(TARGET) != parts.path.count(TARGET):
+        raise ValueError(f"may have {TARGET} only in its path. For other places, see target_field")
+    if re.search(r"\{\w*\}", url.replace(TARGET, "")):
+        raise ValueError(f"has a placeholder that nothing fills. Use {TARGET} or ${{NAME}}")
+
+
+def _check_url_template(template: str) -> None:
+    # A variable at the start may be a whole URL. Elsewhere, a digit suits host, port and path.
+    template = template.strip()
+    if start := VARIABLE.match(template):
+        template = f"https://host/{template[start.end() :]}"
+    url = VARIABLE.sub("1", template)
+    if "${" in url:
+        raise ValueError(_BAD_VARIABLE)
+    check_url(url)
 
 
 @attrs.frozen(kw_only=True)
 class HttpOptions:
+    """Without a `method`, an action uses POST and a read uses GET."""
+
     url: str = attrs.field(repr=False)
+    method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"] | None = None
+    headers: Mapping[str, str] = attrs.field(default=FrozenDict(), repr=False, hash=False)
+    body: Literal["json", "form"] = "json"
+    confirm_if: Mapping[str, Any] | None = attrs.field(default=None, repr=False, hash=False)
+    not_sent_if: Mapping[str, Any] | None = attrs.field(default=None, repr=False, hash=False)
+    refused_if: Mapping[str, Any] | None = attrs.field(default=None, repr=False, hash=False)
+    result_fields: tuple[str, ...] = ()
+    target_field: str | None = None
+    ca_file: str | None = attrs.field(default=None, repr=False)
+    proxy: str | None = attrs.field(default=None, repr=False)
+
+    def __attrs_post_init__(self) -> None:
+        for key in ("target_field", "ca_file", "proxy"):
+            if getattr(self, key) == "":
+                raise BadKey(key, "must not be empty")
+        for key in ("url", "proxy"):
+            try:
+                if getattr(self, key) is not None:
+                    _check_url_template(getattr(self, key))
+            except ValueError as error:
+                raise BadKey(key, str(error)) from None
+        self._check_headers()
+        for key in _MATCHERS:
+            if getattr(self, key) == {}:
+                raise BadKey(key, "would match every reply. Name a field, as in { ok = true }")
+        for key in (*_MATCHERS, "result_fields", "target_field"):
+            value = getattr(self, key)
+            if any(map(VARIABLE.search, strings(list(value) if type(value) is tuple else value))):
+                raise BadKey(key, "takes no ${NAME}: only url, headers, ca_file and proxy do")
+        if STATUS_FIELD in self.result_fields:
+            raise BadKey("result_fields", f"must not list {STATUS_FIELD}: every receipt has it")
+
+    @property
+    def has_matchers(self) -> bool:
+        return any(getattr(self, key) for key in _MATCHERS)
+
+    def _check_headers(self) -> None:
+        seen = set()
+        for name, value in self.headers.items():
+            # Such a name is not quoted: it may be a whole header line, token and all.
+            if not _HEADER_NAME.fullmatch(name):
+                raise BadKey("headers", "has a name with a space, a colon or the like in it")
+            key = f"headers.{name}"
+            if name.lower() in _OWN_HEADERS:
+                raise BadKey(key, "is set by actlatch. Remove it")
+            if name.lower() in seen:
+                raise BadKey(key, "is given twice")
+            if not HEADER_VALUE.fullmatch(value.strip()):
+                raise BadKey(key, "must be one line of ASCII text")
+            if "${" in VARIABLE.sub("", value):
+                raise BadKey(key, _BAD_VARIABLE)
+            seen.add(name.lower())

@@ -231,7 +231,7 @@ def _encode(reply: Reply, request: Received, parser: h11.Connection) -> bytes:
     headers["content-length"] = str(len(body))
     headers.update({name.lower(): value for name, value in (reply.headers or {}).items()})
     data = parser.send(h11.Response(status_code=reply.status, headers=list(headers.items())))
-    if request.method != "HEAD" and reply.status not in (204, 304):
+    if body and request.method != "HEAD" and reply.status not in (204, 304):
         data += parser.send(h11.Data(body))
     # A Content-Length above the body's own leaves the reply unfinished, and the connection closes.
     with suppress(h11.LocalProtocolError):

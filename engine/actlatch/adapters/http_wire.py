@@ -1,0 +1,229 @@
+"""Carrying one HTTP request, under one deadline, and knowing whether any of it left.
+
+This uses httpcore, the transport under httpx, in place of `httpx.Client`. The client keeps
+cookies, logs URLs, and times each read apart, so a dripping server could hold it for ever.
+Here every byte passes `_Stream`, so "not sent" rests on no write having begun, and never on
+the type of an exception.
+"""
+
+import logging
+import os
+import ssl
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import suppress
+from contextvars import ContextVar
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import attrs
+import httpcore
+import httpx
+
+from actlatch.adapters.http_reply import LATE, LOST, MAX_REPLY_BYTES, TOO_LARGE, Reply
+from actlatch.adapters.http_request import Route
+from actlatch.model.errors import InDoubt, NotSent
+
+# A request that crosses the server's close of an idle connection is a needless unknown.
+# Common servers wait two seconds or more, so a connection is given up well before that.
+_KEEP_ALIVE_S = 1.0
+_LONGEST_MARGIN_S = 0.5
+_PIECE_BYTES = 16 * 1024
+
+
+@attrs.define
+class _Call:
+    """`deadline` is the one in force. It is `last_deadline` only while a status is awaited."""
+
+    deadline: float
+    last_deadline: float
+    tls: bool
+    handshaking: bool = False
+    written: bool = False
+
+    def seconds_left(self) -> float:
+        left = self.deadline - time.monotonic()
+        if left <= 0:
+            raise httpcore.TimeoutException
+        return left
+
+
+_CALL: ContextVar[_Call] = ContextVar("actlatch_http_call")
+
+# At DEBUG, httpcore logs hosts and reply headers. The host program's own calls still do.
+for _name in ("connection", "http11", "proxy"):
+    logging.getLogger(f"httpcore.{_name}").addFilter(lambda _record: _CALL.get(None) is None)
+
+
+class Line:
+    """At most one connection, for one caller at a time."""
+
+    def __init__(self, route: Route) -> None:
+        proxy = None
+        if route.proxy is not None:
+            login = (route.proxy.username.encode(), route.proxy.password.encode())
+            proxy = httpcore.Proxy(_core(route.proxy), auth=login if any(login) else None)
+        self._made_for = (os.getpid(), route)
+        self._pool = httpcore.ConnectionPool(
+            ssl_context=_trust(route.ca_file) if route.tls or route.ca_file else None,
+            proxy=proxy,
+            max_connections=1,
+            keepalive_expiry=_KEEP_ALIVE_S,
+            retries=0,
+            network_backend=_Backend(),
+        )
+
+    def serves(self, route: Route) -> bool:
+        return self._made_for == (os.getpid(), route)
+
+    def close(self) -> None:
+        """Sends nothing, so a forked child can close its copy and leave the parent's intact."""
+        self._pool.close()
+
+    def exchange(self, request: httpx.Request, deadline: float) -> Reply:
+        """The reply, once it has a status. Without one, raises `NotSent` or `InDoubt`."""
+        # What is known early is said early, while the engine still waits to hear it.
+        early = deadline - min(_LONGEST_MARGIN_S, (deadline - time.monotonic()) / 5)
+        call = _Call(early, deadline, tls=request.url.scheme == "https")
+        reply = None
+        token = _CALL.set(call)
+        try:
+            with self._pool.stream(
+                request.method,
+                _core(request.url),
+                headers=request.headers.raw,
+                content=request.content or None,
+            ) as response:
+                if time.monotonic() < early:
+                    call.deadline = early
+                reply = _read(response)
+        except Exception as error:
+            failure = _failure(call, error)
+            # A tunnel whose handshake failed would stay in the pool and fill it.
+            self._pool.close()
+        finally:
+            _CALL.reset(token)
+        if reply is None:
+            # Raised out here, so that the library's error, which may quote a URL, is not chained.
+            raise failure
+        return reply
+
+
+def _failure(call: _Call, error: Exception) -> NotSent | InDoubt:
+    late = isinstance(error, httpcore.TimeoutException | TimeoutError)
+    if call.written:
+        return InDoubt(LATE if late else LOST, timed_out=late)
+    if late:
+        return NotSent("connect_timeout")
+    if isinstance(error, httpcore.ProxyError):
+        return NotSent("proxy_refused")
+    return NotSent("tls_failed" if call.handshaking else "connect_failed")
+
+
+def _read(response: httpcore.Response) -> Reply:
+    decoded = httpx.Response(response.status, headers=response.headers, content=_pieces(response))
+    body, fault = bytearray(), None
+    try:
+        for piece in decoded.iter_bytes():
+            body += piece
+            if len(body) > MAX_REPLY_BYTES:
+                fault = TOO_LARGE
+                break
+    except httpcore.TimeoutException:
+        fault = LATE
+    except (httpcore.NetworkError, httpcore.ProtocolError, httpx.DecodingError):
+        fault = LOST
+    whole = b"" if fault else bytes(body)
+    return Reply(response.status, decoded.headers, decoded.encoding or "utf-8", whole, fault)
+
+
+def _pieces(response: httpcore.Response) -> Iterator[bytes]:
+    # Small pieces, since each is inflated whole before the size is checked.
+    for chunk in response.iter_stream():
+        yield from _split(chunk)
+
+
+def _split(data: bytes) -> Iterator[bytes]:
+    return (data[start : start + _PIECE_BYTES] for start in range(0, len(data), _PIECE_BYTES))
+
+
+def _core(url: httpx.URL) -> httpcore.URL:
+    return httpcore.URL(scheme=url.scheme, host=url.raw_host, port=url.port, target=url.raw_path)
+
+
+def _trust(ca_file: str | None) -> ssl.SSLContext:
+    with suppress(OSError, ValueError):
+        return _context(ca_file, ca_file and Path(ca_file).stat().st_mtime_ns)
+    raise NotSent("bad_ca_file")
+
+
+@lru_cache(maxsize=16)
+def _context(ca_file: str | None, _version: object) -> ssl.SSLContext:
+    return ssl.create_default_context(cafile=ca_file) if ca_file else httpx.create_ssl_context()
+
+
+class _Backend(httpcore.NetworkBackend):
+    def connect_tcp(self, host: str, port: int, *_args: Any, **_kwargs: Any) -> "_Stream":
+        seconds = _CALL.get().seconds_left()
+        connected: Future[httpcore.NetworkStream] = Future()
+
+        def connect() -> None:
+            try:
+                connected.set_result(httpcore.SyncBackend().connect_tcp(host, port, seconds))
+            except Exception as error:
+                connected.set_exception(error)
+
+        # A name look-up has no timeout, and each of a host's addresses gets a whole one.
+        threading.Thread(target=connect, name="actlatch-connect", daemon=True).start()
+        try:
+            return _Stream(connected.result(seconds), secure=False)
+        except BaseException:
+            connected.add_done_callback(_discard)
+            raise
+
+
+def _discard(connected: Future[httpcore.NetworkStream]) -> None:
+    if connected.exception() is None:
+        connected.result().close()
+
+
+class _Stream(httpcore.NetworkStream):
+    def __init__(self, inner: httpcore.NetworkStream, *, secure: bool) -> None:
+        self._inner = inner
+        self._secure = secure
+
+    def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
+        return self._inner.read(max_bytes, _CALL.get().seconds_left())
+
+    def write(self, buffer: bytes, timeout: float | None = None) -> None:
+        call = _CALL.get()
+        for piece in _split(buffer):
+            seconds = call.seconds_left()
+            # On the way to an https URL, only the CONNECT to a proxy is written in the clear.
+            if self._secure or not call.tls:
+                call.written, call.deadline = True, call.last_deadline
+            self._inner.write(piece, seconds)
+
+    def start_tls(
+        self,
+        ssl_context: ssl.SSLContext,
+        server_hostname: str | None = None,
+        timeout: float | None = None,
+    ) -> "_Stream":
+        call = _CALL.get()
+        call.handshaking = True
+        try:
+            inner = self._inner.start_tls(ssl_context, server_hostname, call.seconds_left())
+        except BaseException:
+            self.close()
+            raise
+        return _Stream(inner, secure=True)
+
+    def close(self) -> None:
+        self._inner.close()
+
+    def get_extra_info(self, info: str) -> Any:
+        return self._inner.get_extra_info(info)
