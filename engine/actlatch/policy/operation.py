@@ -2,6 +2,7 @@
 
 import fnmatch
 import re
+import unicodedata
 from collections.abc import Mapping
 from decimal import Decimal
 from functools import cached_property
@@ -16,6 +17,10 @@ from actlatch.policy.reading import BadKey, Seconds
 _HALF_A_MINUTE = Seconds(30)
 _THREE_DAYS = Seconds(3 * 86400)
 _LONGEST_TIMEOUT_S = 86400
+
+
+def _spellings(text: str) -> set[str]:
+    return {text, unicodedata.normalize("NFC", text)}
 
 
 @attrs.frozen(kw_only=True)
@@ -76,6 +81,14 @@ class Operation:
     options: Mapping[str, Any] = attrs.field(default=FrozenDict(), repr=False, hash=False)
 
     def __attrs_post_init__(self) -> None:
+        for key in ("targets", "deny_targets"):
+            for index, glob in enumerate(getattr(self, key)):
+                # No target looks like this, so such a denial would silently deny nothing.
+                if not glob or glob != glob.strip():
+                    raise BadKey(
+                        f"{key}[{index}]",
+                        "can match no target: it is empty, or starts or ends with a space",
+                    )
         if self.max_text is not None and self.max_text < 0:
             raise BadKey("max_text", "must not be negative")
         if self.timeout > _LONGEST_TIMEOUT_S:
@@ -90,7 +103,8 @@ class Operation:
         return bool(self._allowed.match(target)) and not self.denies(target)
 
     def denies(self, target: str) -> bool:
-        return bool(self._denied.match(target))
+        """An accent counts the same whether it is stored with its letter or after it."""
+        return any(self._denied.match(form) for form in _spellings(target))
 
     @cached_property
     def amount_fields(self) -> tuple[str, ...]:
@@ -105,7 +119,7 @@ class Operation:
 
     @cached_property
     def _denied(self) -> re.Pattern[str]:
-        return self._compile(self.deny_targets)
+        return self._compile(tuple(form for glob in self.deny_targets for form in _spellings(glob)))
 
     def _compile(self, globs: tuple[str, ...]) -> re.Pattern[str]:
         return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)")

@@ -1,8 +1,11 @@
 """The policy: the only thing that authorises an action."""
 
 import hashlib
+import math
 import os
+import re
 from collections.abc import Mapping
+from datetime import date, time
 from pathlib import Path
 from typing import Any, Literal
 
@@ -71,7 +74,7 @@ class Policy:
     @classmethod
     def parse(cls, text: str) -> "Policy":
         """Read TOML text. With no file to go by, `store` is relative to the present folder."""
-        return _parse(text, None, Path.cwd())
+        return _parse(text.removeprefix("\ufeff"), None, Path.cwd())
 
 
 def store_path(policy: Policy) -> Path:
@@ -119,14 +122,45 @@ def _toml(text: str) -> tuple[Mapping[str, Any], bytes]:
     if len(text) > MAX_POLICY_CHARS:
         raise PolicyError(f"The policy is longer than {MAX_POLICY_CHARS:,} characters.")
     try:
-        data = freeze(tomllib.loads(text), "policy")
+        tables = tomllib.loads(text)
+        _refuse_what_json_lacks(tables, "")
+        data = freeze(tables, "policy")
         return data, canonical(data)
+    except PolicyError:
+        raise
     except RequestError as error:
         raise PolicyError(str(error).replace("the payload", "The policy")) from None
     except RecursionError:
         raise PolicyError("The policy is nested too deeply.") from None
     except ValueError as error:
-        raise PolicyError(f"This is not valid TOML: {printable(str(error), 300)}.") from None
+        hint = _syntax_hint(text, str(error))
+        raise PolicyError(f"This is not valid TOML: {printable(str(error), 300)}.{hint}") from None
+
+
+def _syntax_hint(text: str, complaint: str) -> str:
+    """Name the slips that pasting causes, without quoting the line, which may hold a secret."""
+    place = re.search(r"at line (\d+), column (\d+)", complaint)
+    rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :] if place else ""
+    if rest.startswith("```"):
+        return " Remove the Markdown fence."
+    if rest.startswith(tuple("\u2018\u2019\u201c\u201d\u201e")):
+        return " Use straight quotes, not curly ones."
+    if rest[:1].isspace() and not rest[0].isascii():
+        return " Replace the non-breaking or wide space there with a plain one."
+    return " Text needs quotes." if complaint.startswith("Invalid value") else ""
+
+
+def _refuse_what_json_lacks(value: Any, where: str) -> None:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            _refuse_what_json_lacks(item, join(where, key))
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            _refuse_what_json_lacks(item, f"{where}[{index}]")
+    elif isinstance(value, date | time):
+        raise PolicyError(f"{where} is a date or a time, which no key takes. Write text in quotes.")
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise PolicyError(f"{where} must be a finite number.")
 
 
 def _operation(name: str, table: Any) -> Operation:
@@ -135,16 +169,17 @@ def _operation(name: str, table: Any) -> Operation:
         check_name("operation", name)
     except RequestError as error:
         raise PolicyError(f"{where} needs another name: {error}.") from None
-    if isinstance(table, dict):
-        table = dict(table)
-        for key in sorted(table.keys() & {"mode", "owner", "store"}):
-            raise PolicyError(f"{where}.{key} belongs at the top of the file, above every table.")
-        if table.get("approval") is True:
-            table["approval"] = {}
-        elif table.get("approval") is False:
-            del table["approval"]
-        elif not isinstance(table.get("approval", {}), dict):
-            raise PolicyError(f"{where}.approval must be true, false or a table, without quotes.")
+    if not isinstance(table, dict):
+        raise PolicyError(f"{where} must be a table. Put keys under a line [operations.NAME].")
+    table = dict(table)
+    for key in sorted(table.keys() & {"mode", "owner", "store"}):
+        raise PolicyError(f"{where}.{key} belongs at the top of the file, above every table.")
+    if table.get("approval") is True:
+        table["approval"] = {}
+    elif table.get("approval") is False:
+        del table["approval"]
+    elif not isinstance(table.get("approval", {}), dict):
+        raise PolicyError(f"{where}.approval must be true, false or a table, without quotes.")
     operation = read_table(table, Operation, where)
     read_options(operation, f"{where}.options")
     if operation.schema is not None:

@@ -25,6 +25,7 @@ def compile_schema(schema: Mapping[str, Any]) -> SchemaCheck:
         raise ValueError(printable(f"is not a JSON Schema: at {place}, {error.message}")) from None
     if cls is default:
         _refuse_misspelt_keywords(schema, cls.VALIDATORS)
+    _refuse_dangling_references(schema)
     # With a registry of its own, the validator never fetches a $ref over the network.
     validator = cls(schema, registry=referencing.Registry(), format_checker=cls.FORMAT_CHECKER)
 
@@ -39,6 +40,26 @@ def compile_schema(schema: Mapping[str, Any]) -> SchemaCheck:
         return printable(f"{place} breaks the schema's rule {rule}", 300)
 
     return check
+
+
+def _refuse_dangling_references(schema: Mapping[str, Any]) -> None:
+    """Otherwise the fault would show only when a request reaches the `$ref`."""
+    from referencing import Registry, Resource
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
+
+    root = Resource.from_contents(schema, default_specification=DRAFT202012)
+    todo = [(root, Registry().resolver_with_root(root))]
+    while todo:
+        resource, resolver = todo.pop()
+        if isinstance(resource.contents, dict) and "$ref" in resource.contents:
+            try:
+                resolver.lookup(resource.contents["$ref"])
+            except Unresolvable:
+                raise ValueError(
+                    "has a $ref that leads nowhere. Nothing is fetched: define it under $defs."
+                ) from None
+        todo += [(inner, resolver.in_subresource(inner)) for inner in resource.subresources()]
 
 
 def _refuse_misspelt_keywords(schema: Mapping[str, Any], keywords: Mapping[str, Any]) -> None:
