@@ -1,0 +1,142 @@
+"""Write the files that are drawn from the lifecycle table, or with --check, find stale ones."""
+
+import argparse
+import hashlib
+import re
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+from actlatch.lifecycle.table import GUARDS, QUIET, TABLE
+from actlatch.model.errors import ActlatchError
+from actlatch.model.states import Mode
+from actlatch.review.diagram import Diagram, diagram
+from actlatch.review.lifecycle_graph import GUARD_GROUPS, QUIET_MEANS, guard_terms
+
+SVG = "{http://www.w3.org/2000/svg}"
+
+PAGE = """\
+<!-- Written by diagrams/generate.py from the lifecycle table. Do not edit. -->
+# Transitions and guards
+
+These are all the moves that a request can make. The engine runs the table that this page and the
+diagram are made from.
+
+![The lifecycle of a request](../diagrams/lifecycle.svg)
+
+## Transitions
+
+{transitions}
+
+`released` means known not sent, and `unknown` means maybe sent. `denied` and `previewed` end a run
+and leave the stored action, if there is one, untouched.
+
+## Guards
+
+A guard's verdict is `passed`, `failed` or `skipped`, which means that it had nothing to judge. A
+move needs each of its guards to be `passed` or `skipped`; `not approved` needs `approved` to be
+`failed`. A guard that gave no verdict closes every move that names it. When several fail, the first
+in this table gives the reason.
+
+{guards}
+
+## Making this page
+
+`python diagrams/generate.py` writes this page, `diagrams/lifecycle.dot` and
+`diagrams/lifecycle.svg`. With `--check` it writes nothing, and exits 1 if one is stale. Both need
+Graphviz.
+"""
+
+
+def markdown_table(header: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+
+
+def reference_page() -> str:
+    transitions = [
+        [
+            f"`{row.trigger}`" + (f" as `{row.word}`" if row.word else ""),
+            ", ".join(f"`{source}`" for source in row.sources),
+            f"`{row.dest}`",
+            row.by,
+            "any" if row.modes == tuple(Mode) else ", ".join(row.modes),
+            ", ".join(term if term in GUARD_GROUPS else f"`{term}`" for term in guard_terms(row)),
+            row.when,
+        ]
+        for row in TABLE
+    ]
+    group_of = {guard: group for group, members in GUARD_GROUPS.items() for guard in members}
+    guards = [
+        [f"`{name}`", group_of.get(name, ""), meaning]
+        for name, meaning in {**GUARDS, QUIET: QUIET_MEANS}.items()
+    ]
+    return PAGE.format(
+        transitions=markdown_table(
+            ["trigger", "from", "to", "by", "modes", "guards", "when"], transitions
+        ),
+        guards=markdown_table(["guard", "group", "passes when"], guards),
+    )
+
+
+def stamped_svg(drawing: Diagram) -> bytes:
+    """The SVG with the digest of its DOT, which stands for all that `svg_content` leaves out."""
+    digest = hashlib.sha256(drawing.render("dot")).hexdigest()
+    return drawing.render("svg") + f"<!-- DOT sha256 {digest} -->\n".encode()
+
+
+def svg_content(svg: bytes) -> object:
+    """The stamp, and each node and edge with its words: what no version or font changes."""
+
+    def words(element: ElementTree.Element) -> list[str]:
+        return sorted(w for text in element.iter(f"{SVG}text") for w in (text.text or "").split())
+
+    try:
+        root = ElementTree.fromstring(svg)
+    except ElementTree.ParseError:
+        return None
+    # Versions of Graphviz differ on whether an edge's title names its ports.
+    parts = sorted(
+        (re.sub(r":\w+", "", group.findtext(f"{SVG}title", "")), words(group))
+        for group in root.iter(f"{SVG}g")
+        if group.get("class") in ("node", "edge")
+    )
+    return re.findall(rb"DOT sha256 (\w+)", svg), parts, words(root)
+
+
+def is_current(path: Path, fresh: bytes) -> bool:
+    if not path.exists():
+        return False
+    if path.suffix == ".svg":
+        return svg_content(path.read_bytes()) == svg_content(fresh)
+    return path.read_bytes().splitlines() == fresh.splitlines()
+
+
+def main(argv: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--check", action="store_true", help="write nothing; exit 1 if stale")
+    parser.add_argument(
+        "--root", type=Path, default=Path(__file__).parents[1], help="the checkout's top folder"
+    )
+    args = parser.parse_args(argv)
+    try:
+        files = {
+            "diagrams/lifecycle.dot": diagram().render("dot"),
+            "diagrams/lifecycle.svg": stamped_svg(diagram()),
+            "docs/transitions.md": reference_page().encode(),
+        }
+    except ActlatchError as error:
+        print(error, file=sys.stderr)
+        return 2
+    stale = [name for name, fresh in files.items() if not is_current(args.root / name, fresh)]
+    for name in stale:
+        if args.check:
+            print(f"{name} is stale. Run: python diagrams/generate.py", file=sys.stderr)
+        else:
+            (args.root / name).parent.mkdir(parents=True, exist_ok=True)
+            (args.root / name).write_bytes(files[name])
+            print(f"Wrote {name}")
+    return 1 if args.check and stale else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,99 @@
+"""The table as a graph. Only the looks of the states are chosen here: each edge is a row."""
+
+from itertools import pairwise
+
+from actlatch.lifecycle.table import ALL_BUT_APPROVAL, QUIET, TABLE, TARGET_GUARDS, Row
+from actlatch.model.states import Mode, State
+from actlatch.review.graph import Edge, EdgeKind, Graph, Legend, Node, NodeKind
+
+QUIET_MEANS = "no call for the action can still be running"
+
+_MAIN_PATH = (State.REQUESTED, State.CLAIMED, State.RECHECKED, State.SUBMITTED, State.CONFIRMED)
+
+# The kind, level and caption of each state. In this order, dot finds a layout with no crossing.
+STATES = {
+    State.REQUESTED: (NodeKind.PASSING, 0, "a run starts here"),
+    State.SUBMITTED: (NodeKind.PASSING, 3, "on disk, then sent"),
+    State.CLAIMED: (NodeKind.PASSING, 1, "one worker has it"),
+    State.PREVIEWED: (NodeKind.ENDING, 1, "not sent"),
+    State.DENIED: (NodeKind.ENDING, 1, "not sent"),
+    State.HELD: (NodeKind.RESTING, 3, "awaits approval"),
+    State.CONFIRMED: (NodeKind.ENDING, 5, "accepted"),
+    State.UNKNOWN: (NodeKind.DOUBT, 4, "maybe sent"),
+    State.FAILED: (NodeKind.ENDING, 5, "refused or rejected"),
+    State.RELEASED: (NodeKind.RESTING, 6, "known not sent"),
+    State.RECHECKED: (NodeKind.PASSING, 2, "target seen again"),
+}
+
+# Names for the lists of guards that are too long for an edge.
+GUARD_GROUPS = {
+    "request guards": tuple(name for name in ALL_BUT_APPROVAL if name not in TARGET_GUARDS),
+    "target guards": TARGET_GUARDS,
+}
+
+_LEGEND = Legend(
+    nodes=(
+        (NodeKind.PASSING, "in progress"),
+        (NodeKind.RESTING, "at rest"),
+        (NodeKind.ENDING, "ending"),
+        (NodeKind.DOUBT, "in doubt"),
+    ),
+    edges=(
+        (EdgeKind.MAIN, "main path"),
+        (EdgeKind.PLAIN, "other move"),
+        (EdgeKind.DOUBT, "into doubt"),
+        (EdgeKind.OPERATOR, "operator's move"),
+    ),
+    terms=(
+        ("[ ... ]", "what must hold for the move"),
+        *((name, ", ".join(guards)) for name, guards in GUARD_GROUPS.items()),
+        (QUIET, QUIET_MEANS),
+    ),
+)
+
+
+def lifecycle_graph() -> Graph:
+    return Graph(
+        name="lifecycle",
+        nodes=tuple(
+            Node(name=state.value, caption=caption, kind=kind, level=level)
+            for state, (kind, level, caption) in STATES.items()
+        ),
+        edges=tuple(_edge(row, source) for row in TABLE for source in row.sources),
+        legend=_LEGEND,
+    )
+
+
+def guard_terms(row: Row) -> list[str]:
+    """The row's guards, with the name of a group in place of all its members."""
+    terms = list(row.guards)
+    for name, members in GUARD_GROUPS.items():
+        if set(members) <= set(terms):
+            terms[terms.index(members[0])] = name
+            terms = [term for term in terms if term not in members]
+    return [*terms, *(f"not {guard}" for guard in row.unless)]
+
+
+def _edge(row: Row, source: State) -> Edge:
+    terms = guard_terms(row)
+    if row.modes != tuple(Mode):
+        terms.insert(0, " or ".join(row.modes))
+    details = [f"as {row.word}"] if row.word else []
+    if terms:
+        details += ("[" + ",\n".join(terms) + "]").splitlines()
+    return Edge(
+        source=source.value,
+        dest=row.dest.value,
+        title=row.trigger,
+        details=tuple(details),
+        tooltip=row.when,
+        kind=_kind(row, source),
+    )
+
+
+def _kind(row: Row, source: State) -> EdgeKind:
+    if row.by == "operator":
+        return EdgeKind.OPERATOR
+    if STATES[row.dest][0] is NodeKind.DOUBT:
+        return EdgeKind.DOUBT
+    return EdgeKind.MAIN if (source, row.dest) in pairwise(_MAIN_PATH) else EdgeKind.PLAIN
