@@ -10,10 +10,9 @@ from collections.abc import Callable, Mapping
 from transitions import Machine
 
 from actlatch.lifecycle.table import TABLE, Row
-from actlatch.model.states import Mode, State, Verdict
+from actlatch.model.states import STATES, Mode, State, Verdict
 
 _NO_OBJECTION = frozenset({Verdict.PASSED, Verdict.SKIPPED})
-_STATES = {state.value: state for state in State}
 
 
 class _Model:
@@ -49,7 +48,7 @@ def _conditions(row: Row) -> list[Condition]:
 def _build() -> Machine:
     machine = Machine(
         model=None,
-        states=list(_STATES),
+        states=list(STATES),
         initial=State.REQUESTED.value,
         auto_transitions=False,
         name="actlatch",
@@ -74,8 +73,8 @@ def fire(
     event = MACHINE.events[trigger]
     if state not in event.transitions:
         return None
-    model = _Model(state)
-    return _STATES[model.state] if event.trigger(model, verdicts, mode, word) else None
+    model = _Model(state.value)
+    return STATES[model.state] if event.trigger(model, verdicts, mode, word) else None
 
 
 def decide(verdicts: Mapping[str, Verdict], mode: Mode) -> str:

@@ -31,7 +31,7 @@ class Attempt:
 
     key: str
     _deadline: float = attrs.field(repr=False)
-    _store_mark: Callable[[str], None] = attrs.field(repr=False)
+    _store_mark: Callable[[str], object] = attrs.field(repr=False)
 
     @property
     def seconds_left(self) -> float:

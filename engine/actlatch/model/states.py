@@ -19,6 +19,7 @@ class State(StrEnum):
     RELEASED = "released"
 
 
+STATES = {state.value: state for state in State}
 IN_FLIGHT = frozenset({State.CLAIMED, State.RECHECKED, State.SUBMITTED})
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from pathlib import PurePath
 
 
 def printable(text: str, limit: int | None = None) -> str:
@@ -38,3 +39,20 @@ def utc(timestamp: float) -> datetime:
 
 def moment(when: datetime) -> str:
     return when.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def describe_error(error: BaseException) -> str:
+    """An exception by type and place. Its text is left out, since it may hold a secret."""
+    places = []
+    trace = error.__traceback__
+    while trace is not None:
+        if not trace.tb_frame.f_globals.get("__name__", "").startswith("actlatch."):
+            code = trace.tb_frame.f_code
+            places.append(f"{PurePath(code.co_filename).name}:{trace.tb_lineno} in {code.co_name}")
+        trace = trace.tb_next
+    text = type(error).__name__
+    if places:
+        text += f" at {places[-1]}"
+    if len(places) > 1:
+        text += f", from {places[0]}"
+    return printable(text, 200)

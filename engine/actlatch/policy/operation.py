@@ -56,6 +56,10 @@ class Limit:
         if self.count is not None and self.count < 0:
             raise BadKey("count", "must not be negative")
 
+    @property
+    def ceiling(self) -> Decimal:
+        return Decimal(self.count or 0) if self.max is None else self.max
+
     def __str__(self) -> str:
         what = self.count if self.sum is None else f"{self.max} of {self.sum}"
         return f"{what} per {duration(self.per)}{' for each target' if self.each else ''}"

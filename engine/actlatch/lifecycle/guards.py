@@ -1,0 +1,235 @@
+"""The guards: each turns facts that it is handed into a verdict.
+
+What a guard says in objection reaches the caller, so it never quotes a payload value.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from actlatch.lifecycle.table import GUARDS, TARGET_GUARDS
+from actlatch.model.adapter import Observation
+from actlatch.model.errors import RequestError
+from actlatch.model.payload import MISSING, pick, strings
+from actlatch.model.records import Pause
+from actlatch.model.request import Request, check_name
+from actlatch.model.states import Mode, Reason, Verdict
+from actlatch.model.text import describe_error, moment, printable, suggestion
+from actlatch.policy.amounts import EXACT, amount
+from actlatch.policy.operation import Limit, Operation
+from actlatch.policy.schema import SchemaCheck
+
+PASSED, FAILED, SKIPPED = Verdict.PASSED, Verdict.FAILED, Verdict.SKIPPED
+
+
+class Objection(NamedTuple):
+    """Why a guard said no. `code` is stored; `detail` only goes to the caller."""
+
+    reason: Reason
+    detail: str
+    code: str | None = None
+    retry_at: float | None = None
+
+
+class Checks:
+    """The verdicts of one run. A guard that is judged again replaces its verdict."""
+
+    __slots__ = ("_objections", "verdicts")
+
+    def __init__(self) -> None:
+        self.verdicts: dict[str, Verdict] = {}
+        self._objections: dict[str, Objection] = {}
+
+    def judge(self, guard: str, objection: Objection | None) -> None:
+        if objection is None:
+            self.verdicts[guard] = PASSED
+            self._objections.pop(guard, None)
+        else:
+            self.verdicts[guard] = FAILED
+            self._objections[guard] = objection
+
+    def skip(self, *guards: str) -> None:
+        for guard in guards:
+            self.verdicts[guard] = SKIPPED
+
+    @property
+    def is_approved(self) -> bool:
+        return self.verdicts.get("approved") is PASSED
+
+    @property
+    def objection(self) -> Objection | None:
+        """The first guard's that said no. A missing approval is none: it leads to a hold."""
+        if not self._objections:
+            return None
+        failed = (name for name in GUARDS if name in self._objections and name != "approved")
+        return self._objections.get(next(failed, ""))
+
+
+def not_paused(pause: Pause | None) -> Objection | None:
+    if pause is None:
+        return None
+    why = f" ({printable(pause.reason)})" if pause.reason else ""
+    what = f"{printable(pause.by)} paused {pause.operation or 'everything'}"
+    return Objection(Reason.CAPABILITY_DISABLED, f"{what} at {moment(pause.at)}{why}")
+
+
+def mode_permits(mode: Mode) -> Objection | None:
+    if mode is not Mode.READ_ONLY:
+        return None
+    return Objection(
+        Reason.READ_ONLY, "the mode is read-only. Try dry-run or mock, or change the policy's mode"
+    )
+
+
+def operation_listed(name: str, listed: Mapping[str, Operation]) -> Objection | None:
+    if name in listed:
+        return None
+    advice = f". {suggestion(name, listed)}" if listed else ""
+    return Objection(Reason.OPERATION_NOT_ALLOWED, f"the policy has no operation {name}{advice}")
+
+
+def fits_schema(payload: Mapping[str, Any], check: SchemaCheck) -> Objection | None:
+    try:
+        fault = check(payload)
+    except Exception as error:
+        return raised("the schema's check", error)
+    return None if fault is None else Objection(Reason.INVALID_INPUT, fault)
+
+
+def read_amounts(payload: Mapping[str, Any], rule: Operation) -> dict[str, Decimal] | Objection:
+    amounts = {}
+    for field in rule.amount_fields:
+        value = pick(payload, field)
+        if value is MISSING:
+            return Objection(Reason.INVALID_INPUT, f"the payload lacks the amount {field}")
+        try:
+            amounts[field] = amount(value)
+        except ValueError as error:
+            return Objection(Reason.INVALID_INPUT, f"the payload's {field} {error}")
+    return amounts
+
+
+def list_recipients(
+    request: Request, targets: Callable[[Request], Iterable[str]]
+) -> list[str] | Objection:
+    """All who would receive the request, by the adapter's own account."""
+    try:
+        answer = targets(request)
+        recipients = [answer] if isinstance(answer, str) else list(dict.fromkeys(answer))
+        for recipient in recipients:
+            check_name("recipient", recipient)
+    except RequestError as error:
+        return Objection(Reason.INVALID_INPUT, printable(str(error), 300))
+    except Exception as error:
+        return raised("the adapter's targets()", error)
+    return recipients or Objection(Reason.INVALID_INPUT, "the request has no recipient")
+
+
+def target_allowed(target: str, recipients: Sequence[str], rule: Operation) -> Objection | None:
+    if rule.denies(target):
+        return Objection(Reason.TARGET_NOT_ALLOWED, f"the target {target} is in deny_targets")
+    for n, recipient in enumerate(recipients, 1):
+        if not rule.allows(recipient):
+            # A recipient other than the target may come from the payload.
+            named = recipient == target
+            who = f"the target {target}" if named else f"recipient {n} of {len(recipients)}"
+            why = "is in deny_targets" if rule.denies(recipient) else "is not among the targets"
+            return Objection(Reason.TARGET_NOT_ALLOWED, f"{who} {why}")
+    return None
+
+
+def text_fits(payload: Mapping[str, Any], max_text: int) -> Objection | None:
+    for field, value in payload.items():
+        longest = max(map(len, strings(value)), default=0)
+        if longest > max_text:
+            return Objection(
+                Reason.TEXT_TOO_LONG,
+                f"{printable(field, 80)} has {longest} characters, and max_text is {max_text}",
+            )
+    return None
+
+
+def target_settled(doubtful_id: str | None) -> Objection | None:
+    if doubtful_id is None:
+        return None
+    return Objection(
+        Reason.TARGET_IN_DOUBT, f"{doubtful_id} is unknown for the same target. Resolve it first"
+    )
+
+
+def within_limit(
+    limit: Limit, weight: Decimal, window: Sequence[tuple[float, Decimal]]
+) -> Objection | None:
+    """Whether `weight` more fits beside `window`, the times and weights so far, oldest first."""
+    if weight > limit.ceiling:
+        return Objection(Reason.LIMIT_REACHED, f"this request alone is over the limit of {limit}")
+    total = weight
+    for at, earlier in reversed(window):
+        total = EXACT.add(total, earlier)
+        if total > limit.ceiling:
+            detail = f"the limit of {limit} is reached"
+            return Objection(Reason.LIMIT_REACHED, detail, retry_at=at + limit.per)
+    return None
+
+
+def latest(objections: Iterable[Objection | None]) -> Objection | None:
+    """Of several limits' objections, the one that lasts longest."""
+    found = [objection for objection in objections if objection]
+    return max(found, key=lambda objection: objection.retry_at or float("inf"), default=None)
+
+
+def needs_approval(rule: Operation, amounts: Mapping[str, Decimal]) -> bool:
+    approval = rule.approval
+    if approval is None or approval.field is None or approval.over is None:
+        return approval is not None
+    return approval.field not in amounts or amounts[approval.field] > approval.over
+
+
+def approved(needed: bool, granted: bool) -> Objection | None:
+    if granted or not needed:
+        return None
+    return Objection(Reason.APPROVAL_REQUIRED, "it needs an approval")
+
+
+def own_guard(name: str, answer: object) -> Objection | None:
+    """Only True passes, so a guard that forgets to return denies."""
+    if answer is True:
+        return None
+    if answer is False or isinstance(answer, str):
+        why = f": {printable(answer, 300)}" if answer else ""
+        return Objection(Reason.GUARD_DENIED, f"the guard {name} said no{why}", name)
+    detail = f"the guard {name} returned {type(answer).__name__}, not True, False or a reason"
+    return Objection(Reason.GUARD_ERROR, detail, name)
+
+
+def judge_observation(checks: Checks, target: str, seen: object) -> None:
+    """The four target guards. `seen` is what `observe` returned, or why there is nothing."""
+    if not isinstance(seen, Observation | Objection):
+        kind = type(seen).__name__
+        seen = Objection(Reason.GUARD_ERROR, f"observe returned {kind}, not an Observation")
+    if isinstance(seen, Objection):
+        checks.skip(*TARGET_GUARDS)
+        checks.judge("connected", seen)
+        return
+    unsure = not seen.certain or seen.target is None
+    for guard, fails, reason, detail in (
+        ("connected", not seen.connected, Reason.DISCONNECTED, "the destination is not connected"),
+        (
+            "identity_certain",
+            unsure,
+            Reason.IDENTITY_UNCERTAIN,
+            "the adapter is unsure of its target",
+        ),
+        ("target_matches", seen.target != target, Reason.TARGET_MISMATCH, "another target is open"),
+        ("no_draft", seen.draft, Reason.DRAFT_PRESENT, "an unsent draft is in the way"),
+    ):
+        checks.judge(guard, Objection(reason, detail) if fails else None)
+
+
+def raised(who: str, error: BaseException) -> Objection:
+    place = describe_error(error)
+    return Objection(Reason.GUARD_ERROR, f"{who} raised {place}", place)
+
+
+def hung(who: str, timeout: str) -> Objection:
+    return Objection(Reason.GUARD_ERROR, f"{who} did not answer within {timeout}", "timeout")

@@ -1,0 +1,90 @@
+"""Which code serves an operation, in the engine's mode."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+
+from actlatch.adapters.mock import ForgetfulMock, MockAdapter
+from actlatch.model.states import Mode
+from actlatch.policy.operation import Operation
+from actlatch.policy.schema import SchemaCheck, compile_schema
+
+Method = Callable[..., Any]
+
+
+@attrs.frozen(kw_only=True)
+class Binding:
+    """An operation's rule and its adapter's methods. A method that the mode forbids is None."""
+
+    rule: Operation | None = None
+    check_schema: SchemaCheck | None = None
+    adapter_name: str | None = None
+    inline: bool = False
+    targets: Method | None = None
+    observe: Method | None = None
+    submit: Method | None = None
+    verify: Method | None = None
+    read: Method | None = None
+    poll: Method | None = None
+
+    @property
+    def timeout_s(self) -> float:
+        return self.rule.timeout if self.rule else 0.0
+
+
+UNLISTED = Binding()
+
+
+def bundled(rule: Operation) -> object | None:
+    """The adapter that the policy names, if it names one. Making it contacts nothing."""
+    if rule.adapter == "mock":
+        return ForgetfulMock()
+    if rule.adapter == "http":
+        from actlatch.adapters.http import HttpAdapter
+
+        return HttpAdapter(rule)
+    return None
+
+
+def bind(rule: Operation, adapter: object | None, mode: Mode, name: str | None = None) -> Binding:
+    # The real adapter still says who would receive a request, so mock mode denies as live would.
+    targets = getattr(adapter, "targets", None)
+    if mode is Mode.MOCK and not isinstance(adapter, MockAdapter):
+        adapter = ForgetfulMock()
+    if isinstance(adapter, MockAdapter):
+        name = "mock"
+    sends = mode in (Mode.MOCK, Mode.LIVE)
+    observes = sends or (mode is Mode.DRY_RUN and getattr(adapter, "offline", False) is True)
+    return Binding(
+        rule=rule,
+        check_schema=None if rule.schema is None else compile_schema(rule.schema),
+        adapter_name=None if adapter is None else name or type(adapter).__name__,
+        inline=bool(getattr(adapter, "inline", False)),
+        targets=targets,
+        observe=getattr(adapter, "observe", None) if observes else None,
+        submit=getattr(adapter, "submit", None) if sends else None,
+        verify=getattr(adapter, "verify", None) if sends else None,
+        read=getattr(adapter, "read", None),
+        poll=getattr(adapter, "poll", None),
+    )
+
+
+def check_adapter(operation: str, adapter: object) -> None:
+    """Raise `TypeError` for what can never be an adapter, before it costs an id."""
+    if isinstance(adapter, type):
+        raise TypeError(f"The adapter for {operation} is a class. Pass an instance of it.")
+    if not any(callable(getattr(adapter, name, None)) for name in ("submit", "read", "poll")):
+        raise TypeError(f"The adapter for {operation} needs a method submit(request, attempt).")
+    refuse_generator(getattr(adapter, "submit", None), f"The submit method for {operation}")
+    if hasattr(adapter, "submit"):
+        try:
+            inspect.signature(adapter.submit).bind("request", "attempt")
+        except TypeError:
+            raise TypeError(f"submit for {operation} must take (request, attempt).") from None
+
+
+def refuse_generator(function: object, what: str) -> None:
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise TypeError(f"{what} is a generator, which does nothing when it is called.")

@@ -1,0 +1,233 @@
+"""What the end of a call into `submit` means, and the transactions that record it."""
+
+import json
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from actlatch.lifecycle.guards import Objection
+from actlatch.model.errors import InDoubt, NotSent, Refused, StoreError
+from actlatch.model.outcome import Outcome
+from actlatch.model.records import CONFLICT, MARK, NOTE
+from actlatch.model.states import Reason, State
+from actlatch.model.text import describe_error, moment, printable, utc
+from actlatch.runtime import wording
+from actlatch.runtime.moves import contradict, drop_claim, move, remark
+from actlatch.runtime.needs import Answer, Call
+from actlatch.runtime.run import Run
+from actlatch.store import actions
+from actlatch.store.base import Transaction
+from actlatch.store.rows import StoredAction
+
+MAX_RESULT_CHARS = 4 * 1024 * 1024
+MAX_NOTE_CHARS = 200
+
+# How long each renewal keeps the lease of an overdue call.
+RENEWAL_S = 2.0
+
+_result_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+
+
+class Ending(NamedTuple):
+    """The state that a call's end argues for. `kept` is its result as it is stored."""
+
+    state: State
+    reason: Reason | None
+    code: str | None = None
+    result: Any = None
+    kept: str | None = None
+    retry_at: float | None = None
+    still_running: bool = False
+
+
+OVERDUE = Ending(State.UNKNOWN, Reason.UNKNOWN_AFTER_TIMEOUT, still_running=True)
+INTERRUPTED = Ending(State.UNKNOWN, Reason.UNKNOWN_AFTER_CANCEL, still_running=True)
+CANCELLED = Ending(State.RELEASED, Reason.CANCELLED)
+NEVER_STARTED = Ending(State.RELEASED, Reason.NOT_SENT, "never_started")
+
+_TRIGGERS = {
+    State.CONFIRMED: "confirm",
+    State.FAILED: "fail",
+    State.RELEASED: "release",
+    State.UNKNOWN: "doubt",
+}
+_IN_WORDS = {
+    State.CONFIRMED: "was confirmed",
+    State.FAILED: "was refused",
+    State.RELEASED: "sent nothing",
+    State.UNKNOWN: "may have been sent",
+}
+
+
+def ending_of(run: Run, call: Call, cancelled: bool) -> Ending:
+    """Stop waiting for `call`, and say how it stands."""
+    if call.give_up():
+        return CANCELLED if cancelled else NEVER_STARTED
+    run.invocations = 1
+    if call.answer is None:
+        return INTERRUPTED if cancelled else OVERDUE
+    return read_answer(call.answer, keeps_result(run))
+
+
+def keeps_result(run: Run) -> bool:
+    return run.binding.rule is not None and run.binding.rule.keep_result
+
+
+def read_answer(answer: Answer, keep_result: bool) -> Ending:
+    error = answer.error
+    if error is None:
+        return confirmation(answer.value, keep_result)
+    if isinstance(error, NotSent):
+        when = getattr(error, "retry_at", None)
+        retry_at = when.timestamp() if isinstance(when, datetime) else None
+        return Ending(State.RELEASED, Reason.NOT_SENT, code_of(error), retry_at=retry_at)
+    if isinstance(error, Refused):
+        return Ending(State.FAILED, Reason.REFUSED, code_of(error))
+    reason = Reason.UNKNOWN_AFTER_ERROR
+    if not isinstance(error, Exception):
+        reason = Reason.UNKNOWN_AFTER_CANCEL
+    elif isinstance(error, TimeoutError) or (isinstance(error, InDoubt) and error.timed_out):
+        reason = Reason.UNKNOWN_AFTER_TIMEOUT
+    return Ending(State.UNKNOWN, reason, code_of(error))
+
+
+def code_of(error: BaseException) -> str | None:
+    """What may be stored of an exception."""
+    if not isinstance(error, NotSent | Refused | InDoubt):
+        return describe_error(error)
+    code = getattr(error, "code", None)
+    if not isinstance(code, str | int):
+        # Most likely `NotSent(error)`, whose text may hold a secret.
+        return None if code is None else type(code).__name__
+    return printable(str(code), MAX_NOTE_CHARS) or None
+
+
+def confirmation(result: Any, keep_result: bool) -> Ending:
+    if result is None or not keep_result:
+        return Ending(State.CONFIRMED, None, result=result)
+    try:
+        kept = _result_json(result)
+    except Exception:
+        return Ending(State.CONFIRMED, None, "result is not JSON, and was not kept", result)
+    if len(kept) > MAX_RESULT_CHARS:
+        return Ending(State.CONFIRMED, None, "result is too large, and was not kept", result)
+    return Ending(State.CONFIRMED, None, None, result, kept)
+
+
+def _load(run: Run, tx: Transaction) -> StoredAction:
+    action = actions.load(tx, run.setting.space, run.request.id)
+    if action is None:
+        raise StoreError("A submitted action is gone from the store.")
+    return action
+
+
+def record(run: Run, ending: Ending, tx: Transaction) -> StoredAction:
+    """Store how the run's call ended, or that it still runs. Once is enough; twice does no harm."""
+    action = _load(run, tx)
+    ours = action.token == run.id
+    if ours and action.lease_until is None:
+        return action
+    if ours and ending.still_running:
+        action.lease(tx.now, RENEWAL_S)
+    elif ours:
+        action.end_lease()
+    if ending.kept is not None and (ours or action.result is None):
+        action.result = ending.kept
+    if ours and action.state in (State.SUBMITTED, State.UNKNOWN):
+        _settle(run, action, ending, tx)
+    elif _disagrees(run, action, ending):
+        text = f"a late answer says that the call {_IN_WORDS[ending.state]}"
+        if ending.state is State.CONFIRMED:
+            contradict(tx, action, text, run.id)
+        else:
+            remark(tx, action, CONFLICT, text, run.id)
+    actions.save(tx, action)
+    return action
+
+
+def _settle(run: Run, action: StoredAction, ending: Ending, tx: Transaction) -> None:
+    late = action.state is State.UNKNOWN
+    if not (late and ending.state is State.UNKNOWN):
+        reason = ending.reason or (Reason.CONFIRMED_LATE if late else None)
+        move(tx, action, _TRIGGERS[ending.state], reason, run_id=run.id, code=ending.code)
+    elif not ending.still_running:
+        remark(tx, action, NOTE, f"the call ended, still in doubt ({ending.code})", run.id)
+
+
+def _disagrees(run: Run, action: StoredAction, ending: Ending) -> bool:
+    """Whether the call's end is at odds with what was decided without it."""
+    if ending.still_running:
+        return False
+    if action.token != run.id:
+        return run.invocations > 0
+    if ending.state is State.UNKNOWN:
+        return action.state is State.RELEASED
+    return action.state is not ending.state
+
+
+def conclude(run: Run, ending: Ending, tx: Transaction) -> Outcome[Any]:
+    """Record the ending, and end the run with it."""
+    action = record(run, ending, tx)
+    state, reason, code = action.state, action.reason, action.code
+    if action.token != run.id or _disagrees(run, action, ending):
+        # Two accounts differ, so only this call's own confirmation is certain.
+        state = State.CONFIRMED if ending.state is State.CONFIRMED else State.UNKNOWN
+        reason, code = Reason.CONFLICT, ending.code
+        message = wording.conflict(run.setting, action, _IN_WORDS[ending.state])
+    else:
+        message = wording.stored(run.setting, action)
+    if ending.retry_at is not None:
+        message += f" The destination asks for a wait until {moment(utc(ending.retry_at))}."
+    result = ending.result
+    if state is State.CONFIRMED and ending.state is not State.CONFIRMED and action.result:
+        result = json.loads(action.result)
+    return run.end(
+        tx,
+        state,
+        reason,
+        message,
+        action=action,
+        code=code,
+        result=result,
+        retry_at=ending.retry_at,
+    )
+
+
+def withdraw(run: Run, tx: Transaction) -> None:
+    """End a run that was cancelled before it made its call, however far it had come."""
+    objection = Objection(Reason.CANCELLED, "the caller cancelled")
+    action = actions.load(tx, run.setting.space, run.request.id) if run.fingerprint else None
+    if run.ledger_seq is None:
+        run.deny(tx, objection, action)
+    elif action is None or action.token != run.id:
+        run.stop(tx, State.DENIED, objection, action)
+    elif action.state is State.CLAIMED:
+        drop_claim(tx, action, Reason.CANCELLED)
+        actions.save(tx, action)
+        run.stop(tx, action.state, objection, action)
+    else:
+        conclude(run, CANCELLED, tx)
+
+
+def store_mark(run: Run, boundary: object, tx: Transaction) -> None:
+    action = _load(run, tx)
+    if action.token == run.id and action.lease_until is not None:
+        action.mark = printable(str(boundary), MAX_NOTE_CHARS)
+        remark(tx, action, MARK, action.mark, run.id)
+        actions.save(tx, action)
+
+
+def verified(
+    space: str, id: str, found: Ending, run_id: str | None, tx: Transaction
+) -> StoredAction:
+    """Record that `verify` found the effect."""
+    action = actions.load(tx, space, id)
+    if action is None:
+        raise StoreError("An unknown action is gone from the store.")
+    if action.state is not State.CONFIRMED:
+        action.result = found.kept
+        if action.state is State.UNKNOWN:
+            move(tx, action, "confirm", Reason.VERIFIED, run_id=run_id, code=found.code)
+        else:
+            contradict(tx, action, "verify found the effect", run_id)
+        actions.save(tx, action)
+    return action

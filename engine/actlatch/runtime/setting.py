@@ -1,0 +1,49 @@
+"""What every run and every order of one engine has in common."""
+
+import hmac
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import attrs
+
+from actlatch.model.payload import FrozenDict
+from actlatch.model.request import Request
+from actlatch.model.states import Mode
+from actlatch.policy.policy import Policy
+
+Guard = Callable[[Request], Any]
+
+
+@attrs.frozen(kw_only=True)
+class Setting:
+    """`flags` are what a command offered to an operator needs in order to find this store."""
+
+    policy: Policy
+    mode: Mode
+    key: bytes = attrs.field(repr=False)
+    clock: Callable[[], float]
+    flags: tuple[str, ...] = ()
+    guards: Mapping[str, Guard] = FrozenDict()
+    space: str = attrs.field(init=False)
+
+    @space.default
+    def _space(self) -> str:
+        return "mock" if self.mode is Mode.MOCK else "live"
+
+    # Each of these digests is part of the store format.
+
+    def fingerprint(self, canonical_payload: bytes) -> bytes:
+        return hmac.digest(self.key, b"payload\0" + canonical_payload, "sha256")
+
+    def attempt_key(self, id: str) -> str:
+        """Shaped as a version 4 UUID, which some services insist on."""
+        x = hmac.digest(self.key, f"key\0{self.space}\0{id}".encode(), "sha256").hex()
+        return f"{x[:8]}-{x[8:12]}-4{x[13:16]}-a{x[17:20]}-{x[20:32]}"
+
+    def recipient_digest(self, recipient: str) -> str:
+        """A recipient may come from the payload, so it is never stored as text."""
+        return hmac.digest(self.key, f"recipient\0{recipient}".encode(), "sha256")[:10].hex()
+
+    def event_digest(self, target: str, id: str) -> bytes:
+        text = f"event\0{len(target)}\0{target}{id}"
+        return hmac.digest(self.key, text.encode(errors="surrogatepass"), "sha256")[:16]

@@ -1,0 +1,88 @@
+"""An engine's background threads. They are daemons, so a hung call cannot keep a process alive."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from queue import Empty, SimpleQueue
+
+Job = Callable[[], object]
+
+_IDLE_S = 5.0
+_TICK_S = 0.1
+
+
+class Threads:
+    """Runs each job at once, on an idle thread or a new one, so no job waits behind a hung one."""
+
+    def __init__(self) -> None:
+        self._reset()
+
+    def _reset(self) -> None:
+        self._pid = os.getpid()
+        self._lock = threading.Lock()
+        self._idle: list[SimpleQueue[Job | None]] = []
+        self._alarms: dict[object, tuple[float, Job]] = {}
+        self._watching = False
+
+    def _survive_fork(self) -> None:
+        """A child has its parent's lists, and none of the threads."""
+        if self._pid != os.getpid():
+            self._reset()
+
+    def start(self, job: Job) -> None:
+        self._survive_fork()
+        try:
+            self._idle.pop().put(job)
+        except IndexError:
+            inbox: SimpleQueue[Job | None] = SimpleQueue()
+            inbox.put(job)
+            threading.Thread(target=self._work, args=(inbox,), name="actlatch", daemon=True).start()
+
+    def set_alarm(self, name: object, at: float, job: Job) -> None:
+        """Start `job` a little after the monotonic time `at`, unless `clear_alarm` comes first."""
+        self._survive_fork()
+        with self._lock:
+            self._alarms[name] = (at, job)
+            asleep, self._watching = not self._watching, True
+        if asleep:
+            self.start(self._watch)
+
+    def clear_alarm(self, name: object) -> None:
+        self._alarms.pop(name, None)
+
+    def close(self) -> None:
+        """End the idle threads. A busy one ends by itself."""
+        self._survive_fork()
+        try:
+            while True:
+                self._idle.pop().put(None)
+        except IndexError:
+            return
+
+    def _work(self, inbox: "SimpleQueue[Job | None]") -> None:
+        job = inbox.get()
+        while job is not None:
+            job()
+            job = None
+            self._idle.append(inbox)
+            try:
+                job = inbox.get(timeout=_IDLE_S)
+            except Empty:
+                try:
+                    self._idle.remove(inbox)
+                except ValueError:
+                    # Someone took this thread just now, and its job is on the way.
+                    job = inbox.get()
+
+    def _watch(self) -> None:
+        while True:
+            time.sleep(_TICK_S)
+            with self._lock:
+                alarms = self._alarms.copy()
+                if not alarms:
+                    self._watching = False
+                    return
+            for name, (at, job) in alarms.items():
+                if at <= time.monotonic() and self._alarms.pop(name, None) is not None:
+                    self.start(job)

@@ -1,0 +1,66 @@
+"""A stored action as callers see it."""
+
+import json
+
+import attrs
+
+from actlatch.model.payload import freeze
+from actlatch.model.records import Action, Evidence, Transition
+from actlatch.model.text import utc
+from actlatch.runtime import wording
+from actlatch.runtime.setting import Setting
+from actlatch.store import actions
+from actlatch.store.base import Transaction
+from actlatch.store.rows import Entry, StoredAction
+
+
+def summary(setting: Setting, action: StoredAction) -> Action:
+    return Action(
+        id=action.id,
+        operation=action.operation,
+        target=action.target,
+        mode=action.space,
+        state=action.state,
+        reason=action.reason and str(action.reason),
+        code=action.code,
+        message=wording.stored(setting, action),
+        key=setting.attempt_key(action.id),
+        mark=action.mark,
+        submissions=action.submissions,
+        created_at=utc(action.created_at),
+        updated_at=utc(action.updated_at),
+        expires_at=None if action.expires_at is None else utc(action.expires_at),
+    )
+
+
+def detail(setting: Setting, action: StoredAction, tx: Transaction) -> Action:
+    payload = actions.held_payload(tx, action)
+    return attrs.evolve(
+        summary(setting, action),
+        result=None if action.result is None else json.loads(action.result),
+        payload=None if payload is None else freeze(json.loads(payload)),
+        history=tuple(
+            transition(action, entry, action.space) for entry in actions.history(tx, action)
+        ),
+        evidence=tuple(
+            Evidence(at=utc(at), kind=kind, note=note, by=by)
+            for at, kind, note, by in actions.evidence(tx, action)
+        ),
+    )
+
+
+def transition(action: StoredAction, entry: Entry, mode: str) -> Transition:
+    return Transition(
+        id=action.id,
+        operation=action.operation,
+        target=action.target,
+        mode=mode,
+        at=utc(entry.at),
+        trigger=entry.trigger,
+        source=entry.source,
+        state=entry.dest,
+        reason=entry.reason and str(entry.reason),
+        run_id=entry.run_id,
+        by=entry.by,
+        note=entry.note,
+    )

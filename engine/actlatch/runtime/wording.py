@@ -1,0 +1,117 @@
+"""The messages. Each names the action, its state and the next step, and quotes no payload value."""
+
+import shlex
+from collections.abc import Iterable, Mapping
+
+from actlatch.lifecycle.guards import Objection
+from actlatch.model.request import Request
+from actlatch.model.states import Reason, State
+from actlatch.model.text import moment, printable, utc
+from actlatch.runtime.setting import Setting
+from actlatch.store.rows import StoredAction
+
+RESOLVE_OPTIONS = "--as safe|complete|failed --note ..."
+
+_CAUSES: Mapping[str | None, str] = {
+    Reason.UNKNOWN_AFTER_TIMEOUT: "the call timed out",
+    Reason.UNKNOWN_AFTER_ERROR: "the call ended without a clear answer",
+    Reason.UNKNOWN_AFTER_CANCEL: "the call was cancelled",
+    Reason.UNKNOWN_AFTER_CRASH: "its worker stopped or fell silent",
+    Reason.CONFIRMED_LATE: "the answer came late",
+    Reason.VERIFIED: "verify found the effect",
+    Reason.RESOLVED_COMPLETE: "an operator found the effect",
+    Reason.RESOLVED_FAILED: "an operator declared it failed",
+    Reason.RESOLVED_SAFE: "an operator declared it not sent",
+    Reason.REOPENED: "an operator reopened it",
+    Reason.REFUSED: "the destination refused it",
+    Reason.REJECTED: "an operator rejected it",
+    Reason.NOT_SENT: "nothing was sent",
+    Reason.CANCELLED: "it was cancelled before anything was sent",
+    Reason.LEASE_EXPIRED: "its worker stopped before anything was sent",
+    Reason.APPROVAL_EXPIRED: "the time for an approval ran out",
+    Reason.APPROVED: "an operator approved it",
+}
+
+
+def command(setting: Setting, verb: str, id: str | None = None, options: str = "") -> str:
+    """A command line that can be pasted into a shell."""
+    flags = shlex.join(setting.flags)
+    name = "" if id is None else shlex.quote(id)
+    dashed = id is not None and id.startswith("-")
+    words = (options, flags, "--", name) if dashed else (name, flags, options)
+    return " ".join(filter(None, ("actlatch", verb, *words)))
+
+
+def stored(setting: Setting, action: StoredAction) -> str:
+    """What an action's state means, and what to do about it."""
+    id, state = action.id, action.state
+    if state is State.CONFIRMED and action.reason is None:
+        text = (
+            f"{id} is confirmed{' in mock mode: nothing real was sent' * (action.space == 'mock')}."
+        )
+        return f"{text} Its {action.code}." if action.code else text
+    if state is State.HELD:
+        return (
+            f"{id} is held for an approval until {moment(utc(action.expires_at or 0))}, and was "
+            f"not sent. To allow it, run: {command(setting, 'approve', id)}"
+        )
+    if action.reason is None:
+        return f"{id} is {state}: a worker has it now."
+    cause = _CAUSES.get(action.reason, f"a guard stopped it ({action.reason})")
+    text = f"{id} is {state}: {cause}{f' ({action.code})' if action.code else ''}"
+    if state is State.UNKNOWN:
+        boundary = f'after "{action.mark}"' if action.mark else "before any mark"
+        owner = f"Tell {printable(setting.policy.owner)}. " if setting.policy.owner else ""
+        return (
+            f"{text} {boundary}, so it may have been sent. {owner}Check the destination, then "
+            f"run: {command(setting, 'resolve', id, RESOLVE_OPTIONS)}"
+        )
+    if state is State.FAILED:
+        return f"{text}. To allow another try, run: {command(setting, 'reopen', id, '--note ...')}"
+    if action.approved:
+        return f"{text}. To send it, run: {command(setting, 'run', None, '--approved')}"
+    return f"{text}. It is safe to run again." if state is State.RELEASED else f"{text}."
+
+
+def stopped(setting: Setting, id: str, state: State, objection: Objection) -> str:
+    """A guard's objection, to a request that is then `denied` or `released`."""
+    detail = objection.detail
+    text = f"{printable(id, 200) or 'The request'} is {state}: {detail}"
+    text += "" if detail.endswith((".", "?")) else "."
+    if objection.retry_at is not None:
+        return f"{text} There is room again at {moment(utc(objection.retry_at + 0.999))}."
+    if objection.reason is Reason.CAPABILITY_DISABLED:
+        return f"{text} To go on, run: {command(setting, 'resume')}"
+    return text
+
+
+def id_conflict(request: Request, action: StoredAction) -> Objection:
+    if action.operation != request.operation:
+        difference = f"the operation {action.operation}"
+    elif action.target != request.target:
+        difference = f"the target {action.target}"
+    else:
+        difference = "another payload"
+    return Objection(
+        Reason.ID_CONFLICT,
+        f"this id already stands for a request with {difference}, which is {action.state}. "
+        "A different request needs an id of its own",
+    )
+
+
+def preview(request: Request, sizes: Mapping[str, int], held: bool, skipped: Iterable[str]) -> str:
+    fields = ", ".join(f"{printable(name)} ({size} characters)" for name, size in sizes.items())
+    text = (
+        f"{request.id} is previewed, and was not sent. A live run would "
+        f"{'wait for an approval, then ' * held}send {request.operation} to {request.target} "
+        f"with {fields or 'no payload'}."
+    )
+    names = ", ".join(skipped)
+    return f"{text} Not checked: {names}." if names else text
+
+
+def conflict(setting: Setting, action: StoredAction, answer: str) -> str:
+    return (
+        f"{action.id} is in conflict: this run's call {answer}, but meanwhile the store came to "
+        f"say {action.state}. Check the destination, and run: {command(setting, 'show', action.id)}"
+    )

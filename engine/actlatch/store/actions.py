@@ -1,0 +1,167 @@
+"""SQL for actions, their history, held payloads and evidence."""
+
+from collections.abc import Sequence
+from functools import cache
+from operator import attrgetter
+from typing import Any
+
+import attrs
+
+from actlatch.model.errors import StoreError
+from actlatch.model.states import STATES, State
+from actlatch.store.base import Transaction
+from actlatch.store.rows import Entry, StoredAction
+
+_COLUMNS = [field.name for field in attrs.fields(StoredAction) if field.init]
+_CHANGING = _COLUMNS[_COLUMNS.index("state") :]
+
+_SELECT = f"SELECT {', '.join(_COLUMNS)} FROM actions WHERE space = ?"
+# An expression has no index, so this goes by `seq` and does not sort every action of the space.
+_IN_ORDER = f"SELECT {', '.join(_COLUMNS)} FROM actions WHERE '' || space = ?"
+_LOAD = f"{_SELECT} AND id = ?"
+_INSERT = (
+    f"INSERT INTO actions ({', '.join(_COLUMNS[1:])}) VALUES ({', '.join('?' * len(_COLUMNS[1:]))})"
+)
+_UPDATE = (
+    f"UPDATE actions SET {', '.join(f'{name} = ?' for name in _CHANGING)} "
+    "WHERE seq = ? AND state = ? AND COALESCE(token, '') = ?"
+)
+_all_values = attrgetter(*_COLUMNS[1:])
+_changing_values = attrgetter(*_CHANGING)
+
+# Spelt out in each query that may use the partial index.
+_UNCONFIRMED = "state <> 'confirmed'"
+
+
+def _action(values: Sequence[Any]) -> StoredAction:
+    action = StoredAction(*values)
+    action.fence = (action.state, action.token or "")
+    action.state = _state(action.state)
+    return action
+
+
+def _state(text: str) -> State:
+    try:
+        return STATES[text]
+    except KeyError:
+        raise StoreError("The store is damaged: it holds a state that does not exist.") from None
+
+
+def load(tx: Transaction, space: str, id: str) -> StoredAction | None:
+    values = tx.execute(_LOAD, (space, id)).fetchone()
+    return None if values is None else _action(values)
+
+
+def save(tx: Transaction, action: StoredAction) -> int:
+    """Write the action and its new history, if its state and token are still as loaded."""
+    entries, first = action.unsaved, action.entries
+    action.entries += len(entries)
+    if action.seq is None:
+        action.seq = tx.insert(_INSERT, _all_values(action))
+    elif tx.execute(_UPDATE, (*_changing_values(action), action.seq, *action.fence)).rowcount != 1:
+        raise StoreError("An action changed under a transaction that was writing it.")
+    if entries:
+        values: list[Any] = []
+        for n, entry in enumerate(entries, first):
+            values += (action.seq, n, *entry)
+            tx.moves.append((action, entry))
+        tx.execute(_insert_history(len(entries)), values)
+        action.unsaved = []
+    action.fence = (action.state, action.token or "")
+    return action.seq
+
+
+@cache
+def _insert_history(rows: int) -> str:
+    return "INSERT INTO history VALUES " + ", ".join(["(?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"] * rows)
+
+
+def history(tx: Transaction, action: StoredAction) -> list[Entry]:
+    rows = tx.execute(
+        "SELECT at, move, source, dest, reason, run_id, actor, note FROM history "
+        "WHERE action = ? ORDER BY n",
+        (action.seq,),
+    ).fetchall()
+    return [Entry(at, move, _state(old), _state(new), *rest) for at, move, old, new, *rest in rows]
+
+
+def unconfirmed(tx: Transaction, space: str, *states: State) -> list[StoredAction]:
+    """Every action in one of `states`, oldest first."""
+    marks = ", ".join("?" * len(states))
+    sql = f"{_SELECT} AND {_UNCONFIRMED} AND state IN ({marks}) ORDER BY seq"
+    return [_action(values) for values in tx.execute(sql, (space, *states)).fetchall()]
+
+
+def with_payload(tx: Transaction, space: str) -> list[StoredAction]:
+    """Every action that is held or approved, oldest first."""
+    sql = f"{_IN_ORDER} AND seq IN (SELECT action FROM held_payloads) ORDER BY seq"
+    return [_action(values) for values in tx.execute(sql, (space,)).fetchall()]
+
+
+def page(
+    tx: Transaction,
+    space: str,
+    after: int,
+    size: int,
+    *,
+    state: str | None = None,
+    reason: str | None = None,
+    operation: str | None = None,
+    since: float | None = None,
+) -> list[StoredAction]:
+    """The next `size` matching actions behind `seq` = `after`, oldest first."""
+    indexed = state not in (None, State.CONFIRMED)
+    sql = f"{_SELECT} AND {_UNCONFIRMED}" if indexed else _IN_ORDER
+    values: list[Any] = [space]
+    for test, value in (
+        ("seq > ?", after),
+        ("state = ?", state),
+        ("reason = ?", reason),
+        ("operation = ?", operation),
+        ("updated_at >= ?", since),
+    ):
+        if value is not None:
+            sql += f" AND {test}"
+            values.append(value)
+    rows = tx.execute(f"{sql} ORDER BY seq LIMIT ?", (*values, size)).fetchall()
+    return [_action(row) for row in rows]
+
+
+def counts(tx: Transaction, space: str) -> dict[State, int]:
+    rows = tx.execute(
+        f"SELECT state, COUNT(*) FROM actions WHERE space = ? AND {_UNCONFIRMED} GROUP BY state "
+        "UNION ALL SELECT '', COUNT(*) FROM actions WHERE space = ?",
+        (space, space),
+    ).fetchall()
+    found = dict(rows)
+    found[State.CONFIRMED] = found.pop("") - sum(found.values())
+    return {state: found[state] for state in State if found.get(state)}
+
+
+def keep_payload(tx: Transaction, action: StoredAction, payload: str) -> None:
+    tx.execute("INSERT INTO held_payloads VALUES (?, ?)", (action.seq, payload))
+
+
+def held_payload(tx: Transaction, action: StoredAction) -> str | None:
+    row = tx.execute("SELECT payload FROM held_payloads WHERE action = ?", (action.seq,)).fetchone()
+    return None if row is None else str(row[0])
+
+
+def erase_payload(tx: Transaction, action: StoredAction) -> None:
+    """Drop the kept payload, if any, and with it the approval."""
+    if action.expires_at is not None:
+        tx.execute("DELETE FROM held_payloads WHERE action = ?", (action.seq,))
+        action.expires_at = None
+        tx.erased = True
+
+
+def add_evidence(tx: Transaction, action: StoredAction, kind: str, note: str, by: str) -> None:
+    tx.execute(
+        "INSERT INTO evidence (action, at, kind, note, actor) VALUES (?, ?, ?, ?, ?)",
+        (action.seq, tx.now, kind, note, by),
+    )
+
+
+def evidence(tx: Transaction, action: StoredAction) -> list[tuple[float, str, str, str]]:
+    sql = "SELECT at, kind, note, actor FROM evidence WHERE action = ? ORDER BY seq"
+    return tx.execute(sql, (action.seq,)).fetchall()

@@ -1,0 +1,139 @@
+"""SQL for the ledger, which has a row for each run."""
+
+import json
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from actlatch.model.payload import FrozenDict, freeze
+from actlatch.model.records import LedgerRow
+from actlatch.model.states import State, Verdict
+from actlatch.model.text import utc
+from actlatch.store.base import Transaction
+
+# Verdicts are stored as one letter for each of these, and then the program's own guards as JSON.
+# The order is part of the store format: add a new guard at the end.
+_GUARD_ORDER = (
+    "request_valid",
+    "not_paused",
+    "mode_permits",
+    "operation_allowed",
+    "payload_valid",
+    "target_allowed",
+    "text_fits",
+    "target_settled",
+    "within_limits",
+    "own_guards",
+    "connected",
+    "identity_certain",
+    "target_matches",
+    "no_draft",
+    "approved",
+)
+_VERDICTS = {verdict[0]: verdict for verdict in Verdict}
+
+
+class Opening(NamedTuple):
+    """The columns that are known when a run starts. `fields` and `shown` are JSON."""
+
+    run_id: str
+    started_at: float
+    id: str
+    operation: str
+    adapter: str | None
+    target: str
+    mode: str
+    policy_digest: str
+    fields: str
+    shown: str | None
+
+
+class Progress(NamedTuple):
+    """The columns that change as it goes."""
+
+    ended_at: float | None
+    guards: str
+    state: str
+    reason: str | None
+    code: str | None
+    replayed: int
+    invocations: int
+    side_effects: str
+
+
+_COLUMNS = Opening._fields + Progress._fields
+_INSERT = f"INSERT INTO ledger ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
+_UPDATE = (
+    f"UPDATE ledger SET {', '.join(f'{name} = ?' for name in Progress._fields)} "
+    "WHERE seq = ? AND run_id = ? AND ended_at IS NULL"
+)
+
+
+def add(tx: Transaction, opening: Opening, progress: Progress) -> int:
+    return tx.insert(_INSERT, opening + progress)
+
+
+def update(tx: Transaction, seq: int, run_id: str, progress: Progress) -> bool:
+    """Bring a run's row up to date, unless the run has ended. False if it has no row."""
+    if tx.execute(_UPDATE, (*progress, seq, run_id)).rowcount:
+        return True
+    sql = "SELECT 1 FROM ledger WHERE seq = ? AND run_id = ?"
+    return tx.execute(sql, (seq, run_id)).fetchone() is not None
+
+
+def note_silence(tx: Transaction, seq: int | None, state: State, reason: str) -> None:
+    """Say what became of a run that let its lease expire."""
+    sql = "UPDATE ledger SET state = ?, reason = ? WHERE seq = ? AND ended_at IS NULL"
+    tx.execute(sql, (state, reason, seq))
+
+
+def encode_verdicts(verdicts: Mapping[str, str]) -> str:
+    return _encode_verdicts(tuple(verdicts), tuple(verdicts.values()))
+
+
+@lru_cache(maxsize=256)
+def _encode_verdicts(names: tuple[str, ...], values: tuple[str, ...]) -> str:
+    letters = {name: value[0] for name, value in zip(names, values, strict=True)}
+    fixed = "".join(letters.pop(name, "s") for name in _GUARD_ORDER)
+    return f"{fixed} {json.dumps(letters)}" if letters else fixed
+
+
+@lru_cache(maxsize=256)
+def _decode_verdicts(text: str) -> Mapping[str, str]:
+    fixed, _, own = text.partition(" ")
+    letters = dict(zip(_GUARD_ORDER, fixed, strict=False)) | json.loads(own or "{}")
+    return FrozenDict({name: _VERDICTS[letter] for name, letter in letters.items()})
+
+
+def page(
+    tx: Transaction,
+    mock: bool,
+    after: int,
+    size: int,
+    *,
+    id: str | None = None,
+    since: float | None = None,
+) -> list[tuple[int, LedgerRow]]:
+    """The next `size` matching rows behind `seq` = `after`, oldest first."""
+    sql = f"SELECT seq, {', '.join(_COLUMNS)} FROM ledger WHERE mode {'=' if mock else '<>'} 'mock'"
+    values: list[Any] = []
+    for test, value in (("seq > ?", after), ("id = ?", id), ("started_at >= ?", since)):
+        if value is not None:
+            sql += f" AND {test}"
+            values.append(value)
+    rows = tx.execute(f"{sql} ORDER BY seq LIMIT ?", (*values, size)).fetchall()
+    return [(seq, _row(dict(zip(_COLUMNS, rest, strict=True)))) for seq, *rest in rows]
+
+
+def _row(values: dict[str, Any]) -> LedgerRow:
+    ended_at = values["ended_at"]
+    values.update(
+        started_at=utc(values["started_at"]),
+        ended_at=None if ended_at is None else utc(ended_at),
+        guards=_decode_verdicts(values["guards"]),
+        state=State(values["state"]),
+        replayed=bool(values["replayed"]),
+        fields=FrozenDict(json.loads(values["fields"])),
+        shown=freeze(json.loads(values["shown"] or "{}")),
+    )
+    return LedgerRow(**values)

@@ -1,0 +1,41 @@
+"""SQL for pauses. A lifted pause stays as a record of who stopped what."""
+
+from actlatch.model.records import Pause
+from actlatch.model.text import utc
+from actlatch.store.base import Transaction
+
+_IN_FORCE = "SELECT operation, reason, actor, at FROM pauses WHERE lifted_at IS NULL"
+
+
+def _pause(operation: str, reason: str | None, by: str, at: float) -> Pause:
+    return Pause(operation=operation or None, reason=reason, by=by, at=utc(at))
+
+
+def stopping(tx: Transaction, operation: str) -> Pause | None:
+    """A pause that covers `operation`, if there is one."""
+    row = tx.execute(f"{_IN_FORCE} AND operation IN ('', ?) LIMIT 1", (operation,)).fetchone()
+    return None if row is None else _pause(*row)
+
+
+def in_force(tx: Transaction) -> tuple[Pause, ...]:
+    return tuple(_pause(*row) for row in tx.execute(f"{_IN_FORCE} ORDER BY seq", ()).fetchall())
+
+
+def add(tx: Transaction, operation: str | None, reason: str | None, by: str) -> None:
+    """Pause, in place of any earlier pause of the same reach."""
+    _lift(tx, by, " AND operation = ?", operation or "")
+    sql = "INSERT INTO pauses (operation, reason, actor, at) VALUES (?, ?, ?, ?)"
+    tx.execute(sql, (operation or "", reason, by, tx.now))
+
+
+def lift(tx: Transaction, operation: str | None, by: str) -> None:
+    """End the pause of one operation, or with None every pause."""
+    if operation is None:
+        _lift(tx, by, "")
+    else:
+        _lift(tx, by, " AND operation = ?", operation)
+
+
+def _lift(tx: Transaction, by: str, test: str, *values: str) -> None:
+    sql = f"UPDATE pauses SET lifted_by = ?, lifted_at = ? WHERE lifted_at IS NULL{test}"
+    tx.execute(sql, (by, tx.now, *values))

@@ -1,0 +1,75 @@
+"""An action as one transaction sees and changes it."""
+
+from typing import NamedTuple
+
+import attrs
+
+from actlatch.model.states import State
+
+
+class Entry(NamedTuple):
+    """A history row."""
+
+    at: float
+    trigger: str
+    source: State
+    dest: State
+    reason: str | None
+    run_id: str | None
+    by: str | None
+    note: str | None
+
+
+@attrs.define(eq=False, repr=False)
+class StoredAction:
+    """The columns of `actions`, in their order. `seq` is None until the first save.
+
+    `token` is the run that last claimed it. That run may still be working while `lease_until` is
+    set. `recipients` are digests, joined by spaces. `expires_at` is set while a payload is kept,
+    which is while the action is held or approved. `contradicted` says that a confirmation came
+    when the state could not take it. `entries` counts the history's rows.
+    """
+
+    seq: int | None
+    space: str
+    id: str
+    operation: str
+    target: str
+    fingerprint: bytes
+    created_at: float
+    state: State = State.REQUESTED
+    updated_at: float = 0.0
+    reason: str | None = None
+    code: str | None = None
+    mark: str | None = None
+    token: str | None = None
+    leased_at: float | None = None
+    lease_until: float | None = None
+    ledger_seq: int | None = None
+    recipients: str = ""
+    submissions: int = 0
+    submitted_at: float | None = None
+    expires_at: float | None = None
+    contradicted: int = 0
+    entries: int = 0
+    result: str | None = None
+
+    # The state and token as loaded, on which the next save is conditional, and its history rows.
+    fence: tuple[str, str] = attrs.field(init=False, default=("", ""))
+    unsaved: list[Entry] = attrs.field(init=False, factory=list)
+
+    @property
+    def approved(self) -> bool:
+        return self.expires_at is not None and self.state is not State.HELD
+
+    def lease(self, now: float, length_s: float) -> None:
+        self.leased_at, self.lease_until = now, now + length_s
+
+    def end_lease(self) -> None:
+        self.leased_at = self.lease_until = None
+
+    def is_leased(self, now: float) -> bool:
+        """A lease that has yet to begin is over too, so a clock set back keeps nobody waiting."""
+        if self.leased_at is None or self.lease_until is None:
+            return False
+        return self.leased_at - 1.0 <= now < self.lease_until

@@ -1,0 +1,285 @@
+"""The store as one SQLite file in WAL mode."""
+
+import os
+import sqlite3
+import sys
+import threading
+import time
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from actlatch.model.errors import StoreError
+from actlatch.model.text import printable
+from actlatch.store.base import Store, Transaction
+from actlatch.store.migrations import migrations
+
+A = TypeVar("A")
+T = TypeVar("T")
+
+APPLICATION_ID = int.from_bytes(b"actl")
+LOCK_WAIT_S = 15.0
+
+# SQLite's own waiting backs off to long sleeps, which starve a writer among busy ones and hold up
+# Ctrl-C. So it waits only this long, and `_patiently` asks again.
+_BUSY_TIMEOUT_S = 0.03
+_HEADER_BYTES = 100
+
+
+class _SqliteTransaction(Transaction):
+    __slots__ = ()
+
+    def insert(self, sql: str, values: Sequence[Any]) -> int:
+        cursor: Any = self.execute(sql, values)
+        seq: int = cursor.lastrowid
+        return seq
+
+    def damage(self) -> list[str]:
+        rows = self.execute("PRAGMA integrity_check(20)", ()).fetchall()
+        return [text for (text,) in rows if text != "ok"]
+
+
+class SqliteStore(Store):
+    """One connection, which threads take in turn. No user code runs while one has it."""
+
+    def __init__(
+        self,
+        path: Path,
+        *,
+        create: bool = True,
+        clock: Callable[[], float] = time.time,
+        lock_wait_s: float = LOCK_WAIT_S,
+    ) -> None:
+        self._db: sqlite3.Connection | None = None
+        self._path = path.absolute()
+        self._clock = clock
+        self._lock_wait_s = lock_wait_s
+        self._lock = threading.Lock()
+        self._synced: bool | None = None
+        self._closed = self._scrub_due = False
+        self.name = printable(str(self._path))
+        self.key = b""
+        with _OPENING:
+            _STORES.add(self)
+            self._prepare_file(create)
+        self.read(lambda _tx: None)
+
+    def read(self, body: Callable[[Transaction], T]) -> T:
+        with self._lock:
+            try:
+                return self._patiently(self._read, body)
+            except sqlite3.Error as error:
+                raise self._failure(error) from error
+            finally:
+                self._tidy()
+
+    def write(self, body: Callable[[Transaction], T], sync: bool) -> T:
+        with self._lock:
+            try:
+                db = self._patiently(self._begin, sync)
+                tx = _SqliteTransaction(db.execute, self._clock())
+                value = body(tx)
+                db.commit()
+                self._scrub_due |= tx.erased
+                if tx.moves and self.on_commit:
+                    self.on_commit(tx.moves)
+                return value
+            except sqlite3.Error as error:
+                raise self._failure(error) from error
+            finally:
+                self._tidy()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._tidy()
+
+    def __del__(self) -> None:
+        self._disconnect()
+
+    def _read(self, body: Callable[[Transaction], T]) -> T:
+        db = self._db or self._connect()
+        if not db.in_transaction:
+            db.execute("BEGIN")
+        return body(_SqliteTransaction(db.execute, self._clock()))
+
+    def _begin(self, sync: bool) -> sqlite3.Connection:
+        db = self._db or self._connect()
+        if sync is not self._synced:
+            self._synced = None
+            db.execute("PRAGMA synchronous = FULL" if sync else "PRAGMA synchronous = NORMAL")
+            self._synced = sync
+        db.execute("BEGIN IMMEDIATE")
+        return db
+
+    def _patiently(self, attempt: Callable[[A], T], argument: A) -> T:
+        give_up_at = None
+        while True:
+            try:
+                return attempt(argument)
+            except sqlite3.OperationalError as error:
+                give_up_at = give_up_at or time.monotonic() + self._lock_wait_s
+                if not _is_busy(error) or time.monotonic() > give_up_at:
+                    raise
+                time.sleep(0.001)
+
+    def _tidy(self) -> None:
+        """Leave no transaction open, and no erased payload in the log."""
+        db = self._db
+        try:
+            if db and db.in_transaction:
+                db.rollback()
+        except sqlite3.Error:
+            self._disconnect()
+        if self._db and self._scrub_due:
+            # A reader in the way is no failure: the next transaction tries again.
+            with suppress(sqlite3.Error):
+                busy, *_ = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+                self._scrub_due = bool(busy)
+        if self._closed:
+            self._disconnect()
+
+    def _disconnect(self) -> None:
+        db, self._db, self._synced = self._db, None, None
+        if db:
+            db.close()
+
+    def _prepare_file(self, create: bool) -> None:
+        try:
+            if self._path.is_dir():
+                raise StoreError(f"The store {self.name} is a folder. Name a file.")
+            if create and not self._path.exists():
+                # For its owner alone, since it holds results and the key to the fingerprints.
+                os.close(os.open(self._path, os.O_CREAT | os.O_WRONLY, 0o600))
+            size = self._path.stat().st_size
+        except FileNotFoundError:
+            cause = "its folder does not exist" if create else "nothing has run with it yet"
+            raise StoreError(f"There is no store at {self.name}: {cause}.") from None
+        except OSError as error:
+            raise StoreError(f"Cannot open the store {self.name}: {error.strerror}.") from None
+        # SQLite would take a file of one byte for an empty database.
+        if 0 < size < _HEADER_BYTES:
+            raise self._not_ours()
+
+    def _open(self, access: str) -> sqlite3.Connection:
+        return sqlite3.connect(
+            f"{self._path.as_uri()}?mode={access}",
+            uri=True,
+            timeout=_BUSY_TIMEOUT_S,
+            isolation_level=None,
+            check_same_thread=False,
+        )
+
+    def _connect(self) -> sqlite3.Connection:
+        if Path(f"{self._path}-wal").exists():
+            # Closing a writable connection would fold a stranger's log into their file.
+            with closing(self._open("ro")) as probe:
+                self._version(probe)
+        db = self._open("rw")
+        try:
+            version = self._version(db)
+            db.execute("PRAGMA secure_delete = ON")
+            if sys.platform == "darwin":
+                db.execute("PRAGMA fullfsync = ON")
+            if db.execute("PRAGMA journal_mode = WAL").fetchone()[0] != "wal":
+                raise StoreError(f"{self.name} cannot use WAL. Put the store on a local disk.")
+            if version < len(migrations("sqlite")):
+                self._migrate(db)
+            self._adopt_key(db)
+        except BaseException:
+            db.close()
+            raise
+        self._db = db
+        return db
+
+    def _version(self, db: sqlite3.Connection) -> int:
+        """How many migrations the store has had. Refuses a file that this release must not use."""
+        application, version, tables = db.execute(
+            "SELECT application_id, user_version, (SELECT COUNT(*) FROM sqlite_master) "
+            "FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+        if application != APPLICATION_ID and (application or version or tables):
+            raise self._not_ours()
+        if version > len(migrations("sqlite")):
+            raise StoreError(
+                f"{self.name} was written by a newer actlatch (store format {version}), "
+                "and was left untouched. Upgrade actlatch."
+            )
+        return int(version)
+
+    def _migrate(self, db: sqlite3.Connection) -> None:
+        db.execute("PRAGMA synchronous = FULL")
+        db.execute("BEGIN IMMEDIATE")
+        # Asked again under the lock, since another process may have been quicker.
+        version = self._version(db)
+        for statements in migrations("sqlite")[version:]:
+            for statement in statements:
+                db.execute(statement)
+        if version == 0:
+            db.execute("INSERT INTO meta VALUES ('key', ?)", (os.urandom(32).hex(),))
+        db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+        db.execute(f"PRAGMA user_version = {len(migrations('sqlite'))}")
+        db.commit()
+
+    def _adopt_key(self, db: sqlite3.Connection) -> None:
+        row = db.execute("SELECT value FROM meta WHERE name = 'key'").fetchone()
+        try:
+            key = bytes.fromhex(row[0])
+        except (TypeError, ValueError):
+            raise StoreError(f"The store {self.name} is damaged: its key is gone.") from None
+        if self.key not in (b"", key):
+            raise StoreError(f"Another store has taken the place of {self.name}. Start again.")
+        self.key = key
+
+    def _not_ours(self) -> StoreError:
+        return StoreError(f"{self.name} is not an actlatch store, and was left untouched.")
+
+    def _failure(self, error: sqlite3.Error) -> StoreError:
+        if _code(error) == sqlite3.SQLITE_NOTADB:
+            return self._not_ours()
+        if _is_busy(error):
+            wait = f"{self._lock_wait_s:g}s"
+            return StoreError(f"The store {self.name} was locked by another program for {wait}.")
+        if _code(error) == sqlite3.SQLITE_CORRUPT:
+            return StoreError(f"The store {self.name} is damaged. Restore it from a backup.")
+        # Without a code the text is Python's own, and may quote a stored value.
+        cause = str(error) if _code(error) else type(error).__name__
+        return StoreError(f"The store {self.name} failed: {printable(cause, 200)}.")
+
+
+def _code(error: sqlite3.Error) -> int:
+    return (getattr(error, "sqlite_errorcode", 0) or 0) & 0xFF
+
+
+def _is_busy(error: sqlite3.Error) -> bool:
+    return _code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)
+
+
+# A connection must not cross a fork: the child would believe that it holds the parent's file
+# locks, and even closing it can corrupt the file. So each one is closed first, and both processes
+# connect again when they next need to.
+_OPENING = threading.Lock()
+_STORES: "weakref.WeakSet[SqliteStore]" = weakref.WeakSet()
+_held_for_fork: list[SqliteStore] = []
+
+
+def _before_fork() -> None:
+    _OPENING.acquire()
+    for store in list(_STORES):
+        store._lock.acquire()
+        _held_for_fork.append(store)
+        store._disconnect()
+
+
+def _after_fork() -> None:
+    while _held_for_fork:
+        _held_for_fork.pop()._lock.release()
+    _OPENING.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork
+    )

@@ -1,0 +1,49 @@
+"""SQL for what limits count. Every submission is recorded, so a new limit sees the past."""
+
+import json
+from collections.abc import Mapping
+from decimal import Decimal
+
+from actlatch.store.base import Transaction
+from actlatch.store.rows import StoredAction
+
+WHOLE_OPERATION = ""
+
+_KEY = "space = ? AND operation = ? AND scope = ?"
+
+
+def _scopes(action: StoredAction) -> list[str]:
+    return [WHOLE_OPERATION, *action.recipients.split()]
+
+
+def charge(tx: Transaction, action: StoredAction, amounts: Mapping[str, Decimal]) -> None:
+    """Count the action's newest submission."""
+    sums = json.dumps(amounts, default=str) if amounts else None
+    rest = (action.submitted_at, action.seq, action.submissions, sums)
+    for scope in _scopes(action):
+        sql = "INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, 1, ?)"
+        tx.execute(sql, (action.space, action.operation, scope, *rest))
+
+
+def recount(tx: Transaction, action: StoredAction, counted: bool) -> None:
+    """Give the newest submission's share back, or take it again."""
+    sql = f"UPDATE usage SET counted = ? WHERE {_KEY} AND at = ? AND action = ? AND submission = ?"
+    rest = (action.submitted_at, action.seq, action.submissions)
+    for scope in _scopes(action):
+        tx.execute(sql, (int(counted), action.space, action.operation, scope, *rest))
+
+
+def window(
+    tx: Transaction, space: str, operation: str, scope: str, after: float, field: str | None
+) -> list[tuple[float, Decimal]]:
+    """The time and weight of each counted submission since `after`, oldest first.
+
+    The weight is the amount in `field`, or without one, 1.
+    """
+    sql = f"SELECT at, amounts FROM usage WHERE {_KEY} AND at > ? AND counted = 1 ORDER BY at"
+    rows = tx.execute(sql, (space, operation, scope, after)).fetchall()
+    return [(at, _weight(amounts, field)) for at, amounts in rows]
+
+
+def _weight(amounts: str | None, field: str | None) -> Decimal:
+    return Decimal(1 if field is None else json.loads(amounts or "{}").get(field, 0))
