@@ -1,0 +1,35 @@
+# Each target sets up what it needs in $(VENV). Another Python gets a folder of its own, so that
+# `make test PYTHON=python3.13` never runs the one that was set up before.
+PYTHON ?= python3
+VENV ?= .venv$(if $(filter-out python3,$(PYTHON)),-$(notdir $(PYTHON)))
+
+BIN := $(VENV)/bin
+READY := $(VENV)/.installed
+
+.PHONY: test prove demo lint diagrams
+
+test: $(READY)
+	$(BIN)/python -m pytest -n auto -m "not long"
+
+# One at a time, since some of them measure.
+prove: $(READY)
+	$(BIN)/python -m pytest -m long
+
+demo: $(READY)
+	@$(BIN)/python docs/examples/demo.py
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict engine
+	$(BIN)/lint-imports
+
+diagrams: $(READY)
+	$(BIN)/python diagrams/generate.py
+
+$(READY): pyproject.toml
+	@test -x $(BIN)/pip || "$(PYTHON)" -c 'import sys; sys.version_info >= (3, 11) or sys.exit(\
+	"actlatch needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.11")'
+	test -x $(BIN)/pip || "$(PYTHON)" -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]"
+	@touch $@
