@@ -3,6 +3,9 @@ import shutil
 
 import pytest
 
+from actlatch.testing.receiver import Receiver
+from support import World
+
 
 @pytest.fixture(scope="session")
 def program():
@@ -16,3 +19,20 @@ def program():
         return path
 
     return find
+
+
+@pytest.fixture
+def world(tmp_path):
+    with Receiver() as receiver:
+        world = World(tmp_path, receiver)
+        yield world
+        world.close()
+
+
+DRIVERS = {"sync": lambda engine, request: engine.run(request)}
+
+
+@pytest.fixture(params=DRIVERS)
+def run(request):
+    """Run one request through each driver in turn."""
+    return DRIVERS[request.param]
