@@ -531,9 +531,20 @@ def test_a_read_tells_an_outage_from_a_verdict(adapter, receiver):
         adapter(receiver.url, operation='kind = "read"\ntimeout = "500ms"').read(request())
 
 
-def test_a_read_cannot_use_a_method_that_writes(adapter):
+def test_ca_file_is_relative_to_the_policy(tmp_path):
+    with Receiver(tls=True) as receiver:
+        (tmp_path / "ca.pem").write_bytes(receiver.ca_file.read_bytes())
+        (tmp_path / "actlatch.toml").write_text(
+            'mode = "live"\n[operations.send]\nadapter = "http"\ntargets = ["*"]\n'
+            f'options = {{ url = "{receiver.url}", ca_file = "ca.pem" }}'
+        )
+        with Engine(Policy.load(tmp_path / "actlatch.toml")) as engine:
+            assert engine.run(request()).unwrap() == {"http_status": 200}
+
+
+def test_a_read_cannot_use_a_method_that_writes():
     with pytest.raises(PolicyError, match="GET or POST"):
-        adapter("${U}", 'method = "DELETE"', 'kind = "read"')
+        policy("${U}", 'method = "DELETE"', 'kind = "read"')
 
 
 # The receiver itself

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from actlatch.adapters import http_reply, http_request
 from actlatch.model.adapter import Attempt
-from actlatch.model.errors import PolicyError
 from actlatch.model.request import Request
 from actlatch.policy.http_options import HttpOptions
 from actlatch.policy.operation import Operation
@@ -26,11 +25,7 @@ class HttpAdapter:
         self._options: HttpOptions = read_options(operation)
         self._timeout = operation.timeout
         self._method = self._options.method or ("GET" if operation.kind == "read" else "POST")
-        if operation.kind == "read" and self._method not in ("GET", "POST"):
-            raise PolicyError(
-                f'options.method is {self._method} under kind = "read". A read runs in every mode, '
-                "so it must be GET or POST."
-            )
+        self._folder = operation.folder
         # A deque needs no lock, and so has none for a fork to inherit while it is held.
         self._idle: deque[Line] = deque()
         self._closed = False
@@ -59,7 +54,9 @@ class HttpAdapter:
         deadline = time.monotonic() + seconds
         from actlatch.adapters.http_wire import Line
 
-        outgoing, route = http_request.build(self._options, self._method, request, key)
+        outgoing, route = http_request.build(
+            self._options, self._method, request, key, self._folder
+        )
         while (line := self._take_idle()) and not line.serves(route):
             line.close()
         line = line or Line(route)

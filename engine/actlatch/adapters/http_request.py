@@ -4,6 +4,7 @@ import json
 import re
 from base64 import b64encode
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, quote, unquote, urlencode
 
@@ -34,7 +35,7 @@ def check(options: HttpOptions, method: str, request: Request) -> None:
 
 
 def build(
-    options: HttpOptions, method: str, request: Request, key: str | None
+    options: HttpOptions, method: str, request: Request, key: str | None, folder: Path
 ) -> "tuple[httpx.Request, Route]":
     """The request to send and its route. Every fault is a `NotSent`."""
     import httpx
@@ -73,16 +74,17 @@ def build(
         headers[name] = value
     if key is not None:
         headers["Idempotency-Key"] = key
-    return httpx.Request(method, url, headers=headers, content=body), _route(options, url)
+    return httpx.Request(method, url, headers=headers, content=body), _route(options, url, folder)
 
 
-def _route(options: HttpOptions, url: "httpx.URL") -> Route:
+def _route(options: HttpOptions, url: "httpx.URL", folder: Path) -> Route:
     proxy = None
     if options.proxy is not None:
         proxy = _parse(expand(options.proxy).strip())
         if proxy is None or proxy.scheme != "http":
             raise NotSent("bad_proxy")
-    return Route(url.scheme == "https", options.ca_file and expand(options.ca_file), proxy)
+    ca_file = options.ca_file and str(folder / expand(options.ca_file))
+    return Route(url.scheme == "https", ca_file, proxy)
 
 
 def _parse(template: str, target: str = "", query: str = "") -> "httpx.URL | None":

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Mapping
 from decimal import Decimal
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal
 
 import attrs
@@ -83,6 +84,8 @@ class Operation:
     keep_result: bool = True
     retry: bool = False
     options: Mapping[str, Any] = attrs.field(default=FrozenDict(), repr=False, hash=False)
+    # The policy's folder, where a relative path in `options` starts.
+    folder: Path = attrs.field(init=False, factory=Path, repr=False, eq=False)
 
     def __attrs_post_init__(self) -> None:
         for key in ("targets", "deny_targets"):

@@ -4,6 +4,7 @@ from typing import Any
 
 import attrs
 
+from actlatch.model.errors import PolicyError
 from actlatch.policy.http_options import HttpOptions
 from actlatch.policy.operation import Operation
 from actlatch.policy.reading import read_table
@@ -23,4 +24,8 @@ def read_options(operation: Operation, where: str = "options") -> Any:
     The mock adapter ignores options, so that one word switches an operation to it and back.
     """
     cls = _CLASSES.get(operation.adapter)
-    return None if cls is None else read_table(operation.options, cls, where)
+    options: Any = None if cls is None else read_table(operation.options, cls, where)
+    reads_by_http = operation.kind == "read" and isinstance(options, HttpOptions)
+    if reads_by_http and options.method not in (None, "GET", "POST"):
+        raise PolicyError(f"{where}.method must be GET or POST, since a read runs in every mode.")
+    return options

@@ -104,7 +104,7 @@ def _parse(text: str, path: Path | None, folder: Path) -> Policy:
     file = read_table(data, _File)
     if file.store.strip() in ("", ":memory:") or "\0" in file.store:
         raise PolicyError('store must name a file, such as "actlatch.db".')
-    operations = {name: _operation(name, table) for name, table in file.operations.items()}
+    operations = {name: _operation(name, table, folder) for name, table in file.operations.items()}
     return Policy(
         mode=Mode(file.mode),
         owner=file.owner,
@@ -163,7 +163,7 @@ def _refuse_what_json_lacks(value: Any, where: str) -> None:
         raise PolicyError(f"{where} must be a finite number.")
 
 
-def _operation(name: str, table: Any) -> Operation:
+def _operation(name: str, table: Any, folder: Path) -> Operation:
     where = join("operations", name)
     try:
         check_name("operation", name)
@@ -181,6 +181,7 @@ def _operation(name: str, table: Any) -> Operation:
     elif not isinstance(table.get("approval", {}), dict):
         raise PolicyError(f"{where}.approval must be true, false or a table, without quotes.")
     operation = read_table(table, Operation, where)
+    object.__setattr__(operation, "folder", folder)
     read_options(operation, f"{where}.options")
     if operation.schema is not None:
         try:
