@@ -1,0 +1,104 @@
+"""The command `check`. It prints no option's value, since those hold URLs and credentials."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from actlatch.cli import options, output
+from actlatch.cli.init import PLACEHOLDER_URL
+from actlatch.cli.options import Shared
+from actlatch.cli.output import Styled, say
+from actlatch.model.errors import PolicyError
+from actlatch.model.payload import strings
+from actlatch.model.states import Mode
+from actlatch.model.text import duration
+from actlatch.policy.operation import Operation
+from actlatch.policy.policy import choose_mode, store_path
+from actlatch.policy.variables import VARIABLE
+
+_MEANINGS = {
+    Mode.READ_ONLY: "every action is denied",
+    Mode.DRY_RUN: "actions are previewed, and nothing is sent",
+    Mode.MOCK: "actions go to a stand-in, and nothing real is sent",
+    Mode.LIVE: "actions are really sent",
+}
+
+
+@options.command("check", mode="Check for this mode. Default: the policy's.")
+def check_command(shared: Shared) -> None:
+    """Summarise the policy and warn of traps in it."""
+    policy = shared.load_policy()
+    mode = choose_mode(policy, shared.mode)
+    warnings = [] if policy.operations else ["No operation is listed, so everything is denied."]
+    try:
+        store = str(store_path(policy) if shared.store is None else Path(shared.store).absolute())
+    except PolicyError as error:
+        store = None
+        warnings.append(str(error))
+    for name, rule in policy.operations.items():
+        warnings += (f"{name} {trap}." for trap in _traps(rule, mode))
+    operations = {name: _summary(rule) for name, rule in policy.operations.items()}
+    if shared.json:
+        facts = {"path": str(policy.path), "mode": mode, "owner": policy.owner, "store": store}
+        output.emit(
+            facts | {"digest": policy.digest, "operations": operations, "warnings": warnings}
+        )
+        return
+    say(f"{shared.policy_file} is a valid policy, with the digest {policy.digest}.")
+    say("Mode: ", Styled(mode, "bold"), f" ({_MEANINGS[mode]})")
+    if store is not None:
+        say("Store: ", store, "" if os.path.lexists(store) else " (not created yet)")
+    if policy.owner:
+        say("Owner: ", policy.owner)
+    for name, summary in operations.items():
+        say()
+        say(Styled(name, "bold"))
+        shown = {k: v for k, v in summary.items() if v is not None and v is not False and v != ()}
+        output.table(None, ([key, _words(value)] for key, value in shown.items()), "  ")
+    if warnings:
+        say()
+    for warning in warnings:
+        say(Styled("Warning: ", "yellow"), warning)
+
+
+def _summary(rule: Operation) -> dict[str, object]:
+    approval = None
+    if needed := rule.approval:
+        when = "always" if needed.field is None else f"when {needed.field} is over {needed.over}"
+        approval = f"{when}, expires after {duration(needed.expires)}"
+    return {
+        "kind": rule.kind,
+        "adapter": rule.adapter,
+        "targets": rule.targets,
+        "deny_targets": rule.deny_targets,
+        "max_text": rule.max_text,
+        "timeout": duration(rule.timeout),
+        "approval": approval,
+        "limits": tuple(map(str, rule.limits)),
+        "stop_on_unknown": rule.stop_on_unknown,
+        "schema": rule.schema is not None,
+        "show": rule.show,
+    }
+
+
+def _words(value: object) -> str:
+    if isinstance(value, tuple):
+        return ", ".join(value)
+    return "yes" if value is True else str(value)
+
+
+def _traps(rule: Operation, mode: Mode) -> Iterator[str]:
+    if not rule.targets:
+        yield "lists no targets, so every request is denied"
+    if rule.adapter is None:
+        yield "names no adapter, so only code that supplies one can run it live"
+    elif rule.adapter == "mock":
+        if mode is Mode.LIVE:
+            yield "has the mock adapter in live mode: it uses live ids up, and sends nothing"
+    else:
+        names = (name for text in strings(rule.options) for name in VARIABLE.findall(text))
+        for name in dict.fromkeys(names):
+            if not os.environ.get(name):
+                yield f"needs the environment variable {name} for a real call, and it is not set"
+        if mode is Mode.LIVE and rule.options.get("url") == PLACEHOLDER_URL:
+            yield "still has the placeholder URL that `actlatch init` wrote"

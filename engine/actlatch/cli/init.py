@@ -1,0 +1,111 @@
+"""The command `init`."""
+
+import json
+import os
+import shlex
+from pathlib import Path
+
+from actlatch.cli import options, output
+from actlatch.cli.options import Shared
+from actlatch.model.errors import ActlatchError
+from actlatch.model.text import printable
+from actlatch.policy.policy import Policy, store_path
+from actlatch.runtime.desk import Desk
+
+PLACEHOLDER_URL = "http://127.0.0.1:9/rooms/{target}/messages"
+
+_POLICY = """\
+# This file alone authorises actions. `actlatch check` summarises it.
+
+# read-only  denies every action
+# dry-run    runs the guards and says what would be sent
+# mock       runs the whole lifecycle against a stand-in, with ids of its own
+# live       really sends
+mode = "dry-run"
+
+# The record of what was sent, relative to this file. Without it, everything can be sent again.
+store = %(store)s
+
+# Who is told to look when nobody knows whether an action went through.
+# owner = "ops@example.com"
+
+# An operation that is not listed is denied.
+[operations.notify]
+adapter = "http"
+targets = ["team-room", "alerts-*"]  # globs on the whole target; none listed, none allowed
+deny_targets = ["alerts-ceo"]        # a denial wins
+max_text = 2000                      # characters, for each string in the payload
+timeout = "10s"                      # with no answer by then, the action is unknown
+schema = { required = ["text"] }     # JSON Schema for the payload
+# limits = [{ count = 100, per = "1h" }]
+
+[operations.notify.options]
+# A placeholder on this machine. Put your service's URL here before you go live.
+url = "%(url)s"
+# ${NAME} is read from the environment, and only for a real call.
+# headers = { Authorization = "Bearer ${CHAT_TOKEN}" }
+"""
+
+_SAMPLE = """\
+id,operation,target,text
+welcome:1,notify,team-room,"Hello, team"
+welcome:2,notify,alerts-ops,The nightly build is green
+welcome:3,notify,alerts-web,Certificates renew on Monday
+"""
+
+
+@options.command("init", mode=None)
+def init_command(shared: Shared) -> None:
+    """Write a policy and a sample file, and create the store.
+
+    Whatever exists already is kept as it is.
+    """
+    path = Path(shared.policy_file)
+    sample = path.parent / "sample.csv"
+    store = "actlatch.db"
+    if shared.store is not None:
+        store = shared.store
+        if not Path(store).is_absolute():
+            store = os.path.relpath(Path(store).resolve(), path.resolve().parent)
+    text = _POLICY % {"store": json.dumps(store, ensure_ascii=False), "url": PLACEHOLDER_URL}
+    if not os.path.lexists(path):
+        # The store comes first, so that a bad one leaves no policy that names it.
+        _make_folder(path.parent)
+        place = path.parent / store if shared.store is None else shared.store
+        policy = Policy.parse(text)
+    else:
+        policy = shared.load_policy()
+        place = store_path(policy) if shared.store is None else shared.store
+    had_store = Path(place).exists()
+    Desk(policy, store=place, create=True).close()
+
+    created = {"policy": (path, _write_new(path, text))}
+    if created["policy"][1]:
+        created["sample"] = (sample, _write_new(sample, _SAMPLE))
+    created["store"] = (Path(place), not had_store)
+    for kind, (file, is_new) in created.items():
+        if shared.json:
+            output.emit({"kind": kind, "path": str(file), "created": is_new})
+        else:
+            output.say(f"Created {file}." if is_new else f"Kept {file}, which exists already.")
+    if not shared.json and "sample" in created and created["sample"][1]:
+        flags = [] if shared.policy is None else ["--policy", shared.policy]
+        output.say("For a dry run, run: ", shlex.join(["actlatch", "run", str(sample), *flags]))
+
+
+def _make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise ActlatchError(f"Cannot make {printable(str(folder))}: {error.strerror}.") from None
+
+
+def _write_new(path: Path, text: str) -> bool:
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except FileExistsError:
+        return False
+    except OSError as error:
+        raise ActlatchError(f"Cannot write {printable(str(path))}: {error.strerror}.") from None
+    return True

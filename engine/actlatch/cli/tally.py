@@ -1,0 +1,98 @@
+"""What a run of a file has come to so far, in memory that does not grow with its rows."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from actlatch.cli import exits, options, output
+from actlatch.cli.output import Part, Styled, counted
+from actlatch.model.outcome import Outcome
+from actlatch.model.states import Mode, Reason, State
+from actlatch.runtime.desk import Desk
+
+_EXAMPLES = 5
+_EXAMPLES_OF_DOUBT = 20
+_GOOD = (State.CONFIRMED, State.PREVIEWED)
+# Doubt comes last, where it stays on the screen.
+_ORDER = sorted(State, key=lambda state: (state not in _GOOD, state is State.UNKNOWN))
+
+
+def is_outage(outcome: Outcome[Any]) -> bool:
+    """A replay never is one, or no rerun could get past five stored unknowns."""
+    return not outcome.replayed and (
+        outcome.state is State.UNKNOWN
+        or outcome.reason in (Reason.NOT_SENT, Reason.SOURCE_UNAVAILABLE)
+    )
+
+
+class Tally:
+    def __init__(self, rows: int) -> None:
+        self.untried = self.rows = rows
+        self.outages_in_a_row = 0
+        self._states: Counter[State] = Counter()
+        self._replays: Counter[State] = Counter()
+        self._kinds: Counter[tuple[State, str | None]] = Counter()
+        self._examples: defaultdict[tuple[State, str | None], list[str]] = defaultdict(list)
+
+    def add(self, outcome: Outcome[Any]) -> None:
+        self.untried -= 1
+        self.outages_in_a_row = self.outages_in_a_row + 1 if is_outage(outcome) else 0
+        self._states[outcome.state] += 1
+        self._replays[outcome.state] += outcome.replayed
+        if outcome.state is not State.CONFIRMED:
+            kind = (outcome.state, outcome.reason)
+            self._kinds[kind] += 1
+            most = _EXAMPLES_OF_DOUBT if outcome.state is State.UNKNOWN else _EXAMPLES
+            if self._kinds[kind] <= most:
+                self._examples[kind].append(outcome.message)
+
+    @property
+    def exit_code(self) -> int:
+        if State.UNKNOWN in self._states:
+            return exits.UNKNOWN
+        all_well = not self.untried and all(state in _GOOD for state in self._states)
+        return exits.OK if all_well else exits.NOT_ALL_WELL
+
+    def summary(self, desk: Desk, stop: str | None) -> Iterator[Sequence[Part]]:
+        """The lines that end a run. `stop` says why it ended early, if it did."""
+        for kind in sorted(self._kinds, key=lambda kind: _ORDER.index(kind[0])):
+            yield from ([message] for message in self._examples[kind])
+            if more := self._kinds[kind] - len(self._examples[kind]):
+                reason = f" ({kind[1]})" if kind[1] else ""
+                yield [f"... and {more:,} more {kind[0]}{reason}."]
+            yield []
+        yield [Styled(f"{counted(self.rows, 'row')} in {desk.mode} mode", "bold")]
+        width = len(f"{self.rows:,}")
+        for state in filter(self._states.__contains__, _ORDER):
+            yield [f"  {self._states[state]:>{width},} ", output.state(state), self._split(state)]
+        if self.untried:
+            yield [f"  {self.untried:>{width},} not tried"]
+        yield from ([line] for line in (stop, *self._advice(desk)) if line)
+
+    def _split(self, state: State) -> str:
+        replays = self._replays[state]
+        if state is not State.CONFIRMED and not replays:
+            return ""
+        return f" ({self._states[state] - replays:,} new, {replays:,} replayed)"
+
+    def _advice(self, desk: Desk) -> Iterator[str]:
+        def listing(state: State) -> str:
+            return options.offer(desk, "list", f"--state {state}")
+
+        if desk.mode != Mode.LIVE:
+            how = "leave --mode out"
+            if desk.policy.mode is not Mode.LIVE:
+                how = 'set mode = "live" in the policy'
+            yield f"Nothing real was sent. To send, {how}."
+        if State.DENIED in self._states:
+            yield f"A denied row was not sent. For each one, run: {options.offer(desk, 'ledger')}"
+        for state in (State.HELD, State.FAILED):
+            if state in self._states:
+                yield f"For the {state} actions, run: {listing(state)}"
+        if self.untried or State.RELEASED in self._states:
+            yield "For the rest, run the same command again. No row is sent twice."
+        if State.UNKNOWN in self._states:
+            yield (
+                "An unknown may have been sent, and is not tried again until you resolve it. "
+                f"For all of them, run: {listing(State.UNKNOWN)}"
+            )
