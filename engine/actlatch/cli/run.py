@@ -12,7 +12,7 @@ from actlatch.cli import exits, options, output
 from actlatch.cli.interrupts import Interrupts, cut_short
 from actlatch.cli.options import Shared
 from actlatch.cli.tally import Tally
-from actlatch.model.errors import ActlatchError
+from actlatch.model.errors import ActlatchError, StoreError
 from actlatch.model.outcome import Outcome
 from actlatch.model.request import Request
 from actlatch.policy.policy import choose_mode
@@ -85,7 +85,9 @@ def run_command(shared: Shared, file: str, stop_after: int, **layout: Any) -> in
         except output.Closed:
             stop, code = "Stopped, since standard output was closed.", exits.OUTPUT_CLOSED
         except ActlatchError as error:
-            stop, code, fault = "Stopped by an error.", exits.BAD_CALL, error
+            if isinstance(error, StoreError):
+                tally.add_unanswered()
+            stop, fault = "Stopped early.", error
         if interrupts.pressed:
             stop, code = "Interrupted.", exits.INTERRUPTED
         if stop or not shared.json:
@@ -107,7 +109,7 @@ def _outcomes(
             with interrupts.allowed():
                 outcome = engine.run(request)
         except KeyboardInterrupt:
-            if stored := cut_short(engine, request, started):
+            if (stored := cut_short(engine, request, started)) is not None:
                 yield stored
             raise
         yield outcome

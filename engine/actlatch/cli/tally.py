@@ -29,6 +29,7 @@ class Tally:
     def __init__(self, rows: int) -> None:
         self.untried = self.rows = rows
         self.outages_in_a_row = 0
+        self._unanswered = 0
         self._states: Counter[State] = Counter()
         self._replays: Counter[State] = Counter()
         self._kinds: Counter[tuple[State, str | None]] = Counter()
@@ -45,6 +46,11 @@ class Tally:
             most = _EXAMPLES_OF_DOUBT if outcome.state is State.UNKNOWN else _EXAMPLES
             if self._kinds[kind] <= most:
                 self._examples[kind].append(outcome.message)
+
+    def add_unanswered(self) -> None:
+        """Count a row that a store's error cut short. It was tried, and may have been sent."""
+        self.untried -= 1
+        self._unanswered += 1
 
     @property
     def exit_code(self) -> int:
@@ -67,6 +73,8 @@ class Tally:
             yield [f"  {self._states[state]:>{width},} ", output.state(state), self._split(state)]
         if self.untried:
             yield [f"  {self.untried:>{width},} not tried"]
+        if self._unanswered:
+            yield [f"  {self._unanswered:>{width},} stopped by the error below"]
         yield from ([line] for line in (stop, *self._advice(desk)) if line)
 
     def _split(self, state: State) -> str:
@@ -89,7 +97,7 @@ class Tally:
         for state in (State.HELD, State.FAILED):
             if state in self._states:
                 yield f"For the {state} actions, run: {listing(state)}"
-        if self.untried or State.RELEASED in self._states:
+        if self.untried or self._unanswered or State.RELEASED in self._states:
             yield "For the rest, run the same command again. No row is sent twice."
         if State.UNKNOWN in self._states:
             yield (
