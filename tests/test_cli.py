@@ -222,6 +222,18 @@ def test_ctrl_c_leaves_a_true_summary_and_json_comes_row_by_row(cli, tmp_path, r
     assert len(receiver.requests) == 2
 
 
+def test_an_answer_that_follows_ctrl_c_at_once_is_what_the_summary_says(cli, receiver, monkeypatch):
+    def run(engine, request, real=Engine.run):
+        real(engine, request)
+        engine.resolve(request.id, "complete", "settled after the run ended unknown")
+        raise KeyboardInterrupt
+
+    receiver.script(Reply(500))
+    monkeypatch.setattr(Engine, "run", run)
+    result = cli("run", "rows.csv", "--json")
+    assert (result.code, states(result)) == (130, ["confirmed"])
+
+
 @pytest.mark.parametrize("form", [[], ["--json"]])
 def test_a_closed_pipe_stops_the_sends(tmp_path, receiver, form):
     receiver.script(Reply.hang())

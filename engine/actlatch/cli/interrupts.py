@@ -55,14 +55,17 @@ def cut_short(desk: Desk, request: Request, since: datetime) -> Outcome[Any] | N
         return None
     row = rows[-1]
     action = None if row.state in (State.DENIED, State.PREVIEWED) else desk.show(row.id)
+    # The answer may have come since the interruption, so the stored action has the last word.
+    latest = action or row
+    unsent = f"{row.id} is {row.state}{f' ({row.reason})' if row.reason else ''}, and was not sent."
     return Outcome(
         id=row.id,
         mode=row.mode,
-        state=row.state,
+        state=latest.state,
         stored_state=action.state if action else None,
-        reason=row.reason,
-        code=row.code,
-        message=action.message if action else f"{row.id} is {row.state}, and was not sent.",
+        reason=latest.reason,
+        code=latest.code,
+        message=action.message if action else unsent,
         result=action.result if action else None,
         replayed=row.replayed,
         invocations=row.invocations,
