@@ -9,7 +9,7 @@ import attrs
 
 from actlatch.model.payload import FrozenDict, strings
 from actlatch.policy.reading import BadKey
-from actlatch.policy.variables import VARIABLE
+from actlatch.policy.variables import BAD_VARIABLE, VARIABLE, check_variables
 
 TARGET = "{target}"
 STATUS_FIELD = "http_status"
@@ -18,7 +18,6 @@ HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _OWN_HEADERS = frozenset({"idempotency-key", "content-length", "transfer-encoding"})
 _MATCHERS = ("confirm_if", "not_sent_if", "refused_if")
-_BAD_VARIABLE = "has a ${ that starts no variable. Write ${NAME}, in letters, digits and _"
 
 
 def check_url(url: str) -> None:
@@ -44,7 +43,7 @@ def _check_url_template(template: str) -> None:
         template = f"https://host/{template[start.end() :]}"
     url = VARIABLE.sub("1", template)
     if "${" in url:
-        raise ValueError(_BAD_VARIABLE)
+        raise ValueError(BAD_VARIABLE)
     check_url(url)
 
 
@@ -102,6 +101,5 @@ class HttpOptions:
                 raise BadKey(key, "is given twice")
             if not HEADER_VALUE.fullmatch(value.strip()):
                 raise BadKey(key, "must be one line of ASCII text")
-            if "${" in VARIABLE.sub("", value):
-                raise BadKey(key, _BAD_VARIABLE)
+            check_variables(key, value)
             seen.add(name.lower())

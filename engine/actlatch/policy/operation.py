@@ -18,6 +18,7 @@ from actlatch.policy.reading import BadKey, Seconds
 _HALF_A_MINUTE = Seconds(30)
 _THREE_DAYS = Seconds(3 * 86400)
 _LONGEST_TIMEOUT_S = 86400
+_ADDRESS_GLOB = re.compile(r"(?=.*[@*?\[])(?!@)(?!.*[<>,;:\"])[!-~]+(?<![.@])")
 
 
 def _spellings(text: str) -> set[str]:
@@ -70,7 +71,7 @@ class Limit:
 class Operation:
     """One `[operations.NAME]` table. `options` is as written, with no variable filled in."""
 
-    adapter: Literal["mock", "http"] | None = None
+    adapter: Literal["mock", "http", "smtp", "command"] | None = None
     kind: Literal["action", "read"] = "action"
     targets: tuple[str, ...] = ()
     deny_targets: tuple[str, ...] = ()
@@ -96,6 +97,14 @@ class Operation:
                         f"{key}[{index}]",
                         "can match no target: it is empty, or starts or ends with a space",
                     )
+                if self.adapter == "smtp" and not _ADDRESS_GLOB.fullmatch(glob):
+                    raise BadKey(
+                        f"{key}[{index}]",
+                        "can match no address. Write a bare one in ASCII, or a glob such as "
+                        '"*@example.com"',
+                    )
+        if self.adapter == "smtp" and self.kind == "read":
+            raise BadKey("kind", 'must be "action", since the smtp adapter only sends')
         if self.max_text is not None and self.max_text < 0:
             raise BadKey("max_text", "must not be negative")
         if self.timeout > _LONGEST_TIMEOUT_S:
@@ -129,4 +138,5 @@ class Operation:
         return self._compile(tuple(form for glob in self.deny_targets for form in _spellings(glob)))
 
     def _compile(self, globs: tuple[str, ...]) -> re.Pattern[str]:
-        return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)")
+        flags = re.IGNORECASE if self.adapter == "smtp" else re.NOFLAG
+        return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)", flags)

@@ -5,9 +5,11 @@ from typing import Any
 import attrs
 
 from actlatch.model.errors import PolicyError
+from actlatch.policy.command_options import CommandOptions
 from actlatch.policy.http_options import HttpOptions
 from actlatch.policy.operation import Operation
 from actlatch.policy.reading import read_table
+from actlatch.policy.smtp_options import SmtpOptions
 
 
 @attrs.frozen
@@ -15,7 +17,12 @@ class NoOptions:
     """For an operation whose adapter comes from code, and so has its settings there."""
 
 
-_CLASSES: dict[str | None, type] = {None: NoOptions, "http": HttpOptions}
+_CLASSES: dict[str | None, type] = {
+    None: NoOptions,
+    "http": HttpOptions,
+    "smtp": SmtpOptions,
+    "command": CommandOptions,
+}
 
 
 def read_options(operation: Operation, where: str = "options") -> Any:

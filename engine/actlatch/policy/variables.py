@@ -4,8 +4,10 @@ import os
 import re
 
 from actlatch.model.errors import NotSent
+from actlatch.policy.reading import BadKey
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+BAD_VARIABLE = "has a ${ that starts no variable. Write ${NAME}, in letters, digits and _"
 
 
 class UnsetVariable(NotSent):
@@ -14,6 +16,12 @@ class UnsetVariable(NotSent):
     def __init__(self, name: str) -> None:
         super().__init__(f"unset_variable:{name}")
         self.name = name
+
+
+def check_variables(key: str, text: str) -> None:
+    """Refuse a mistyped variable, which would otherwise be used as it stands."""
+    if "${" in VARIABLE.sub("", text):
+        raise BadKey(key, BAD_VARIABLE)
 
 
 def expand(text: str) -> str:

@@ -45,6 +45,14 @@ def bundled(rule: Operation) -> object | None:
         from actlatch.adapters.http import HttpAdapter
 
         return HttpAdapter(rule)
+    if rule.adapter == "smtp":
+        from actlatch.adapters.smtp import SmtpAdapter
+
+        return SmtpAdapter(rule)
+    if rule.adapter == "command":
+        from actlatch.adapters.command import CommandAdapter
+
+        return CommandAdapter(rule)
     return None
 
 

@@ -1,0 +1,97 @@
+"""An SMTP connection under one deadline.
+
+`smtplib` times each read apart, so a dripping server could hold it for ever. Here every read and
+write gets only the time that is left.
+"""
+
+import io
+import smtplib
+import socket
+import threading
+import time
+from concurrent.futures import Future
+from ssl import SSLContext
+from typing import Any
+
+_PIECE_BYTES = 16 * 1024
+_MAX_REPLY_BYTES = 64 * 1024
+
+
+class Connection(smtplib.SMTP):
+    def __init__(self, deadline: float) -> None:
+        # Without a name, smtplib would ask the resolver for this machine's, with no timeout.
+        super().__init__(local_hostname="localhost")
+        self.deadline = deadline
+        self._reply_bytes = 0
+
+    def open(self, host: str, port: int) -> None:
+        seconds = self._seconds_left()
+        connected: Future[socket.socket] = Future()
+
+        def connect() -> None:
+            try:
+                connected.set_result(socket.create_connection((host, port), seconds))
+            except Exception as error:
+                connected.set_exception(error)
+
+        # A name look-up has no timeout, and each of a host's addresses gets a whole one.
+        threading.Thread(target=connect, name="actlatch-connect", daemon=True).start()
+        try:
+            self.sock = connected.result(seconds)
+        except BaseException:
+            connected.add_done_callback(_discard)
+            raise
+        self.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        own = self.sock.getsockname()[0]
+        self.local_hostname = f"[IPv6:{own}]" if ":" in own else f"[{own}]"
+
+    def secure(self, context: SSLContext, host: str) -> None:
+        # Whatever was read ahead came in the clear, and must not pass for a protected reply.
+        self.file = None
+        self.sock = context.wrap_socket(self._socket(), server_hostname=host)
+
+    def send(self, s: Any) -> None:
+        data = memoryview(s.encode("ascii") if isinstance(s, str) else s)
+        while data:
+            data = data[self._socket().send(data[:_PIECE_BYTES]) :]
+
+    def getreply(self) -> tuple[int, bytes]:
+        self._reply_bytes = 0
+        self.file = self.file or io.BufferedReader(_Reader(self))
+        return super().getreply()
+
+    def receive_into(self, buffer: Any) -> int:
+        count = self._socket().recv_into(buffer)
+        self._reply_bytes += count
+        # smtplib would take a line that was cut short for a whole reply.
+        if count == 0 or self._reply_bytes > _MAX_REPLY_BYTES:
+            raise ConnectionError
+        return count
+
+    def _socket(self) -> socket.socket:
+        if self.sock is None:
+            raise ConnectionError
+        self.sock.settimeout(self._seconds_left())
+        return self.sock
+
+    def _seconds_left(self) -> float:
+        left = self.deadline - time.monotonic()
+        if left <= 0:
+            raise TimeoutError
+        return left
+
+
+class _Reader(io.RawIOBase):
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._connection.receive_into(buffer)
+
+
+def _discard(connected: Future[socket.socket]) -> None:
+    if connected.exception() is None:
+        connected.result().close()
