@@ -166,16 +166,15 @@ def test_output_is_kept_on_request_and_never_changes_the_verdict(engine, script,
     assert made.run(request()).unwrap() == {"exit_code": 0, **kept}
 
 
-def test_a_read_gives_the_output_of_a_success_only(load):
+def test_a_read_gives_the_output_of_a_success_only(engine):
     def read(script):
-        rule = load(sh(script), rules='kind = "read"').operations["do"]
-        return CommandAdapter(rule).read(request(payload=LARGE))
+        made = engine(sh(script), "", 'kind = "read"', mode="read-only")
+        return made.read(request(payload=LARGE))
 
-    with pytest.raises(InDoubt, match="output_too_large"):
-        read("cat")
-    with pytest.raises(InDoubt, match="exit_3"):
-        read("echo half; exit 3")
-    assert read("echo whole") == "whole\n"
+    for script, code in [("cat", "output_too_large"), ("echo half; exit 3", "exit_3")]:
+        outcome = read(script)
+        assert (outcome.reason, outcome.code, outcome.result) == ("source_unavailable", code, None)
+    assert read("echo whole").unwrap() == "whole\n"
 
 
 @pytest.mark.parametrize(
