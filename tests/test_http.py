@@ -531,6 +531,22 @@ def test_a_read_tells_an_outage_from_a_verdict(adapter, receiver):
         adapter(receiver.url, operation='kind = "read"\ntimeout = "500ms"').read(request())
 
 
+@pytest.mark.parametrize("spare", [b"200 OK", b"429 Too Many Requests"])
+def test_a_spare_reply_never_answers_the_next_request(engine, port, spare):
+    def serve():
+        with port.accept()[0] as connection:
+            read_request(connection)
+            empty = b"\r\nContent-Length: 0\r\n\r\n"
+            connection.sendall(b"HTTP/1.1 200 OK" + empty + b"HTTP/1.1 " + spare + empty)
+            while connection.recv(4096):
+                pass
+
+    port.listen()
+    threading.Thread(target=serve, daemon=True).start()
+    live = engine(url_of(port), operation='timeout = "2s"')
+    assert [live.run(request(id)).state for id in "ab"] == ["confirmed", "unknown"]
+
+
 def test_ca_file_is_relative_to_the_policy(tmp_path):
     with Receiver(tls=True) as receiver:
         (tmp_path / "ca.pem").write_bytes(receiver.ca_file.read_bytes())

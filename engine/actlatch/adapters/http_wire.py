@@ -43,6 +43,7 @@ class _Call:
     tls: bool
     handshaking: bool = False
     written: bool = False
+    heard: bool = False
 
     def seconds_left(self) -> float:
         left = self.deadline - time.monotonic()
@@ -97,6 +98,9 @@ class Line:
                 headers=request.headers.raw,
                 content=request.content or None,
             ) as response:
+                if not call.heard:
+                    # Left over from a server that answered an earlier request twice.
+                    raise httpcore.RemoteProtocolError
                 if time.monotonic() < early:
                     call.deadline = early
                 reply = _read(response)
@@ -196,7 +200,9 @@ class _Stream(httpcore.NetworkStream):
         self._secure = secure
 
     def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
-        return self._inner.read(max_bytes, _CALL.get().seconds_left())
+        call = _CALL.get()
+        call.heard = call.written
+        return self._inner.read(max_bytes, call.seconds_left())
 
     def write(self, buffer: bytes, timeout: float | None = None) -> None:
         call = _CALL.get()
