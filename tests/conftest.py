@@ -1,3 +1,4 @@
+import asyncio
 import os
 import shutil
 
@@ -29,7 +30,11 @@ def world(tmp_path):
         world.close()
 
 
-DRIVERS = {"sync": lambda engine, request: engine.run(request)}
+DRIVERS = {
+    "sync": lambda engine, request: engine.run(request),
+    "async": lambda engine, request: asyncio.run(engine.arun(request)),
+    "batch": lambda engine, request: engine.run_many([request], concurrency=4)[0],
+}
 
 
 @pytest.fixture(params=DRIVERS)

@@ -14,8 +14,9 @@ from pathlib import Path
 import attrs
 import pytest
 
-from actlatch import Engine, Outcome, StoreError
+from actlatch import Outcome, StoreError
 from actlatch.cli import COMMANDS
+from actlatch.store.sqlite import SqliteStore
 from actlatch.testing.receiver import Receiver, Reply
 from cli_support import finish, invoke, spawn, start, write_policy, write_rows
 
@@ -222,16 +223,56 @@ def test_ctrl_c_leaves_a_true_summary_and_json_comes_row_by_row(cli, tmp_path, r
     assert len(receiver.requests) == 2
 
 
-def test_an_answer_that_follows_ctrl_c_at_once_is_what_the_summary_says(cli, receiver, monkeypatch):
-    def run(engine, request, real=Engine.run):
-        real(engine, request)
-        engine.resolve(request.id, "complete", "settled after the run ended unknown")
-        raise KeyboardInterrupt
+def test_an_answer_that_follows_ctrl_c_at_once_is_what_the_summary_says(cli, receiver):
+    receiver.respond = lambda _request: os.kill(os.getpid(), signal.SIGINT) or Reply(delay=0.05)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        result = cli("run", "rows.csv", "--json")
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert (result.code, states(result), len(receiver.requests)) == (130, ["confirmed"], 1)
 
-    receiver.script(Reply(500))
-    monkeypatch.setattr(Engine, "run", run)
-    result = cli("run", "rows.csv", "--json")
-    assert (result.code, states(result)) == (130, ["confirmed"])
+
+def test_concurrent_rows_are_printed_in_the_files_order(cli, receiver):
+    def last_first(request):
+        if request.path == "/t0":
+            receiver.wait_for(3)
+        return Reply()
+
+    receiver.respond = last_first
+    result = cli("run", "rows.csv", "--json", "--concurrency", "3")
+    assert (result.code, [row["id"] for row in result.rows]) == (0, ["r0", "r1", "r2"])
+
+
+def test_wait_sleeps_through_a_limit(cli, tmp_path, receiver):
+    write_policy(tmp_path, receiver.url, keys='limits = [{ count = 2, per = "1h" }]')
+    assert states(cli("run", "rows.csv", "--json")) == ["confirmed", "confirmed", "denied"]
+    write_policy(tmp_path, receiver.url, keys='limits = [{ count = 1, per = "200ms" }]')
+    write_rows(tmp_path, 4)
+    assert states(cli("run", "rows.csv", "--json", "--wait")) == ["confirmed"] * 4
+    assert [request.path for request in receiver.requests] == ["/t0", "/t1", "/t2", "/t3"]
+
+
+def test_wait_gives_up_on_a_destination_that_always_says_later(cli, receiver):
+    receiver.respond = lambda _request: Reply(429, headers={"Retry-After": "0"})
+    result = cli("run", "rows.csv", "--json", "--wait", "--stop-after", "1")
+    assert (states(result), len(receiver.requests)) == (["released"], 6)
+
+
+def test_run_approved_sends_what_was_approved_without_the_file(cli, tmp_path, receiver):
+    write_policy(tmp_path, receiver.url, keys="approval = true")
+    held = cli("run", "rows.csv")
+    (tmp_path / "rows.csv").unlink()
+    assert (held.code, "hello" in held.out, "hello" in cli("show", "r0").out) == (1, False, True)
+    approved = cli(*offered(held.out, "approve"), "--by", "finance")
+    assert cli("reject", "r1", "--note", "no").code == 0
+    assert receiver.requests == []
+    assert cli(*offered(approved.out, "run")).code == 0
+    assert [(request.path, request.json) for request in receiver.requests] == [
+        ("/t0", {"text": "hello"})
+    ]
+    assert "finance" in cli("show", "r0").out
+    assert [cli("run", *bad).code for bad in ([], ["x.csv", "--approved"])] == [2, 2]
 
 
 @pytest.mark.parametrize("form", [[], ["--json"]])
@@ -249,14 +290,14 @@ def test_a_closed_pipe_stops_the_sends(tmp_path, receiver, form):
 
 
 def test_a_store_that_fails_in_mid_run_still_leaves_a_summary(cli, receiver, monkeypatch):
-    def run(engine, request, real=Engine.run):
-        if request.id == "r1":
+    def read(store, body, real=SqliteStore.read):
+        if receiver.requests:
             raise StoreError("The disk is full.")
-        return real(engine, request)
+        return real(store, body)
 
-    monkeypatch.setattr(Engine, "run", run)
+    monkeypatch.setattr(SqliteStore, "read", read)
     result = cli("run", "rows.csv")
-    assert (result.code, result.err) == (2, "The disk is full.\n")
+    assert (result.code, result.err) == (2, "The disk is full. This run sent nothing for r1.\n")
     assert "1 confirmed (1 new, 0 replayed)\n  1 not tried" in result.out
     assert "1 stopped by the error" in result.out
 

@@ -61,7 +61,7 @@ def test_an_empty_policy_allows_nothing():
 
 
 def test_an_operations_defaults():
-    assert attrs.asdict(operation()) == {
+    assert attrs.asdict(operation(), filter=lambda field, _: field.init) == {
         "adapter": None,
         "kind": "action",
         "targets": (),
@@ -334,6 +334,9 @@ def test_the_reference_page_has_a_row_for_every_key():
     page = (Path(__file__).parents[1] / "docs/policy.md").read_text(encoding="utf-8")
     first_cells = "".join(line.split("|")[1] for line in page.splitlines() if line[:1] == "|")
     keys = [
-        field.name for cls in (_File, Operation, Approval, Limit) for field in attrs.fields(cls)
+        field.name
+        for cls in (_File, Operation, Approval, Limit)
+        for field in attrs.fields(cls)
+        if field.init
     ]
     assert [key for key in keys if f"`{key}`" not in first_cells] == []

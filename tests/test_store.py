@@ -101,6 +101,17 @@ def test_a_locked_store_means_no_submission(world):
     assert world.arrived == {"a-1": 1}
 
 
+def test_a_call_from_inside_a_transaction_is_refused_and_does_not_hang(world):
+    engine = world.engine()
+
+    def like_a_signal_handler(_tx):
+        with pytest.raises(StoreError, match="signal handler"):
+            engine.pause()
+        engine.close()
+
+    engine._store.write(like_a_signal_handler, True)
+
+
 def test_an_answer_that_cannot_be_stored_says_so_and_is_stored_later(world):
     store = world.store(lock_wait_s=0.05)
     other = sqlite3.connect(world.path, isolation_level=None, check_same_thread=False)

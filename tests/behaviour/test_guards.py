@@ -5,7 +5,8 @@ import threading
 import pytest
 
 from actlatch import Observation, OperatorError, PolicyError, Request, RequestError, State
-from support import raising, request, triggers
+from actlatch.runtime.needs import Write
+from support import crash_at, raising, request, triggers
 
 RULES = """
 targets = ["team-room", "alerts-*"]
@@ -19,6 +20,8 @@ BAD_SIGHTS = [
     (Observation(), "identity_uncertain", "identity_certain"),
     (Observation(target="other-room"), "target_mismatch", "target_matches"),
     (Observation(target="team-room", draft=True), "draft_present", "no_draft"),
+    (Observation(target="team-room", connected=print), "guard_error", "connected"),
+    (Observation(target="team-room", certain="false"), "guard_error", "connected"),
     (None, "guard_error", "connected"),
     (True, "guard_error", "connected"),
 ]
@@ -214,6 +217,24 @@ def test_a_pause_between_claim_and_submission_releases(world, run):
     operator.resume()
     run(engine, request())
     assert world.arrived == {"a-1": 1}
+
+
+def test_a_resume_in_the_middle_of_a_denial_does_not_skip_the_other_guards(world):
+    engine = world.engine(adapter=seeing(world))
+    engine.pause()
+    thaw = crash_at(engine, request(), lambda need: isinstance(need, Write))
+    engine.resume()
+    assert (thaw().reason, world.arrived) == ("capability_disabled", {})
+    engine.run(request())
+    assert world.arrived == {"a-1": 1}
+
+
+def test_a_misspelt_adapter_does_not_leave_the_policys_own_in_use(world):
+    rules = 'targets = ["*"]\nadapter = "mock"'
+    with pytest.raises(PolicyError, match="Did you mean notify"):
+        world.engine(rules, adapters={"Notfy": world.poster()})
+    engine = world.engine(rules, adapters={"delete": world.poster()})
+    assert engine.run(request(operation="delete")).reason == "operation_not_allowed"
 
 
 def test_pausing_one_operation_leaves_the_others_running(world, run):

@@ -2,7 +2,8 @@
 
 import contextvars
 import threading
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import pytest
 
@@ -156,10 +157,30 @@ def test_an_awaitable_is_awaited(world, run, inline):
     assert world.arrived == {"a": 1, "b": 1}
 
 
-@pytest.mark.parametrize("unfinished", [lambda: (n for n in [1]), Future])
+@pytest.mark.parametrize("unfinished", [lambda: (n for n in [1]), lambda: map(print, [1])])
 def test_unfinished_work_is_never_a_result(world, run, unfinished):
     adapter = world.poster(submit=lambda _request, _attempt: unfinished())
     assert run(world.engine(adapter=adapter), request()).state is State.UNKNOWN
+
+
+def test_a_future_is_waited_for(world, run):
+    with ThreadPoolExecutor(1) as pool:
+        adapter = world.poster(submit=lambda r, _: pool.submit(post, world.receiver.url, r.id))
+        assert run(world.engine(adapter=adapter), request()).unwrap() == 200
+
+
+def test_a_returned_outcome_confirms_only_if_it_is_confirmed(world, run):
+    inner = world.engine('targets = ["team-room"]')
+    adapter = world.poster(submit=lambda r, _: inner.run(request(f"in-{r.id}", r.target)))
+    outer = world.engine(adapter=adapter)
+    assert run(outer, request("a", "elsewhere")).state is State.UNKNOWN
+    assert run(outer, request("b")).unwrap() == {"status": 200}
+
+
+def test_an_absurd_retry_time_still_releases(world, run):
+    fault = NotSent(retry_at=datetime.max.replace(tzinfo=UTC))
+    outcome = run(world.engine(adapter=world.poster(raising(fault))), request())
+    assert (outcome.state, outcome.retry_at) == (State.RELEASED, None)
 
 
 @pytest.mark.parametrize("result", [object(), float("inf"), {1, 2}])

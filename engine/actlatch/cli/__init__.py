@@ -21,6 +21,8 @@ COMMANDS = {
     "ledger": "looking",
     "resolve": "orders",
     "reopen": "orders",
+    "approve": "orders",
+    "reject": "orders",
     "pause": "orders",
     "resume": "orders",
     "recover": "upkeep",

@@ -1,4 +1,4 @@
-"""An operator's orders: resolve, reopen, pause and resume."""
+"""An operator's orders: resolve, reopen, approve, reject, pause and resume."""
 
 from collections.abc import Callable, Iterable
 from typing import Literal
@@ -18,6 +18,7 @@ _ANY_MODE = "Makes no difference: a pause covers every mode."
 
 _ids = click.argument("ids", metavar="ID...", nargs=-1, required=True)
 _note = click.option("--note", required=True, help="What you found. It goes into the history.")
+_why = click.option("--note", help="Why. It goes into the history.")
 
 
 @options.command("resolve")
@@ -49,6 +50,24 @@ def resolve_command(
 def reopen_command(shared: Shared, ids: tuple[str, ...], note: str, by: str | None) -> int:
     """Let failed actions run again. This sends nothing."""
     return give_each(shared, ids, lambda desk, id: desk.reopen(id, note, by=by))
+
+
+@options.command("approve")
+@_ids
+@_why
+@options.by
+def approve_command(shared: Shared, ids: tuple[str, ...], note: str | None, by: str | None) -> int:
+    """Allow held actions one submission each. This sends nothing."""
+    return give_each(shared, ids, lambda desk, id: desk.approve(id, note, by=by))
+
+
+@options.command("reject")
+@_ids
+@_why
+@options.by
+def reject_command(shared: Shared, ids: tuple[str, ...], note: str | None, by: str | None) -> int:
+    """Fail held actions, and erase their payloads."""
+    return give_each(shared, ids, lambda desk, id: desk.reject(id, note, by=by))
 
 
 @options.command("pause", mode=_ANY_MODE)

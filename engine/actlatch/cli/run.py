@@ -1,21 +1,20 @@
 """The command `run`."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from typing import Any
 
 import click
 
 from actlatch.cli import exits, options, output
-from actlatch.cli.interrupts import Interrupts, cut_short
+from actlatch.cli.interrupts import first_interrupt_calls
 from actlatch.cli.options import Shared
+from actlatch.cli.rows import Rows
 from actlatch.cli.tally import Tally
-from actlatch.model.errors import ActlatchError, StoreError
-from actlatch.model.outcome import Outcome
-from actlatch.model.request import Request
+from actlatch.model.errors import ActlatchError
 from actlatch.policy.policy import choose_mode
+from actlatch.runtime.batch_driver import MAX_CONCURRENCY, Batch
 from actlatch.runtime.engine import Engine
 from actlatch.runtime.request_files import read_requests
 
@@ -36,7 +35,7 @@ def _read_fields(
 
 
 @options.command("run", mode="Default: the policy's. live comes from the policy alone.")
-@click.argument("file")
+@click.argument("file", required=False)
 @click.option("--operation", metavar="O", help="The operation of every row.")
 @click.option("--id", metavar="TEMPLATE", help="Such as 'remind:{Invoice No}'. Default: {id}.")
 @click.option("--target", metavar="TEMPLATE", help="Default: {target}.")
@@ -56,63 +55,66 @@ def _read_fields(
     default=5,
     help="Stop after N outages in a row; 0 never stops. Default: 5.",
 )
-def run_command(shared: Shared, file: str, stop_after: int, **layout: Any) -> int:
+@click.option(
+    "--concurrency",
+    metavar="N",
+    type=click.IntRange(1, MAX_CONCURRENCY),
+    default=1,
+    help="Run up to N rows at once. Rows for one target keep their order. Default: 1.",
+)
+@click.option("--wait", is_flag=True, help="Sleep until a limit has room, and go on.")
+@click.option("--approved", is_flag=True, help="Run the approved actions, in place of a FILE.")
+def run_command(
+    shared: Shared,
+    file: str | None,
+    stop_after: int,
+    concurrency: int,
+    wait: bool,
+    approved: bool,
+    **layout: Any,
+) -> int:
     """Run a file of requests, each at most once.
 
     FILE is CSV, JSON Lines or a JSON array, and - is standard input. All of it is checked before
     the first send. Exits 0 when every row is confirmed or previewed, 3 when any is unknown, and 1
     otherwise. 2 is a bad call, file, policy or store.
     """
+    if approved == (file is not None) or (approved and any(layout.values())):
+        raise click.UsageError("Give either a FILE with its options, or --approved.")
     policy = shared.load_policy()
     choose_mode(policy, shared.mode)
-    requests = read_requests(file, **layout)
-    tally = Tally(len(requests))
+    if file is None:
+        # With a mistaken --store, this would otherwise find nothing approved and call that success.
+        shared.desk().close()
+    requests = () if file is None else read_requests(file, **layout)
     stop, code, fault = None, None, None
-    with Engine(policy, store=shared.store, mode=shared.mode) as engine, Interrupts() as interrupts:
+    with Engine(policy, store=shared.store, mode=shared.mode) as engine:
+        held = engine._approved_jobs() if approved else []
+        tally = Tally(len(requests) + len(held))
         try:
             with _progress(tally.rows, shared.json) as advance:
-                for outcome in _outcomes(engine, requests, interrupts):
-                    tally.add(outcome)
-                    if shared.json:
-                        output.emit(outcome)
-                    advance()
-                    if 0 < stop_after <= tally.outages_in_a_row and tally.untried:
-                        outages = output.counted(stop_after, "outage")
-                        stop = f"Stopped after {outages} in a row. Check the destination."
-                        break
+                rows = Rows(
+                    tally=tally, json=shared.json, wait=wait, stop_after=stop_after, advance=advance
+                )
+                batch = Batch(engine._driver, held or map(engine._job, requests), concurrency, rows)
+                output.require_reader()
+                with first_interrupt_calls(batch.interrupt):
+                    batch.drive()
+            if rows.gave_up and tally.untried:
+                outages = output.counted(stop_after, "outage")
+                stop = f"Stopped after {outages} in a row. Check the destination."
         except KeyboardInterrupt:
-            interrupts.pressed = True
+            stop, code = "Interrupted.", exits.INTERRUPTED
         except output.Closed:
             stop, code = "Stopped, since standard output was closed.", exits.OUTPUT_CLOSED
         except ActlatchError as error:
-            if isinstance(error, StoreError):
-                tally.add_unanswered()
             stop, fault = "Stopped early.", error
-        if interrupts.pressed:
-            stop, code = "Interrupted.", exits.INTERRUPTED
         if stop or not shared.json:
             for line in tally.summary(engine, stop):
                 output.say(*line, err=shared.json or code == exits.OUTPUT_CLOSED)
     if fault:
         raise fault
     return code or tally.exit_code
-
-
-def _outcomes(
-    engine: Engine, requests: Iterable[Request], interrupts: Interrupts
-) -> Iterator[Outcome[Any]]:
-    """An outcome for each row, in order. A row is run only when its outcome is asked for."""
-    for request in requests:
-        output.require_reader()
-        started = datetime.now(UTC)
-        try:
-            with interrupts.allowed():
-                outcome = engine.run(request)
-        except KeyboardInterrupt:
-            if (stored := cut_short(engine, request, started)) is not None:
-                yield stored
-            raise
-        yield outcome
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Any
 from actlatch.cli import exits, options, output
 from actlatch.cli.output import Part, Styled, counted
 from actlatch.model.outcome import Outcome
-from actlatch.model.states import Mode, Reason, State
+from actlatch.model.states import Mode, State
 from actlatch.runtime.desk import Desk
 
 _EXAMPLES = 5
@@ -17,18 +17,9 @@ _GOOD = (State.CONFIRMED, State.PREVIEWED)
 _ORDER = sorted(State, key=lambda state: (state not in _GOOD, state is State.UNKNOWN))
 
 
-def is_outage(outcome: Outcome[Any]) -> bool:
-    """A replay never is one, or no rerun could get past five stored unknowns."""
-    return not outcome.replayed and (
-        outcome.state is State.UNKNOWN
-        or outcome.reason in (Reason.NOT_SENT, Reason.SOURCE_UNAVAILABLE)
-    )
-
-
 class Tally:
     def __init__(self, rows: int) -> None:
         self.untried = self.rows = rows
-        self.outages_in_a_row = 0
         self._unanswered = 0
         self._states: Counter[State] = Counter()
         self._replays: Counter[State] = Counter()
@@ -37,7 +28,6 @@ class Tally:
 
     def add(self, outcome: Outcome[Any]) -> None:
         self.untried -= 1
-        self.outages_in_a_row = self.outages_in_a_row + 1 if is_outage(outcome) else 0
         self._states[outcome.state] += 1
         self._replays[outcome.state] += outcome.replayed
         if outcome.state is not State.CONFIRMED:

@@ -207,6 +207,8 @@ def judge_observation(checks: Checks, target: str, seen: object) -> None:
     if not isinstance(seen, Observation | Objection):
         kind = type(seen).__name__
         seen = Objection(Reason.GUARD_ERROR, f"observe returned {kind}, not an Observation")
+    elif isinstance(seen, Observation) and not _is_plain(seen):
+        seen = Objection(Reason.GUARD_ERROR, "connected and certain must be True or False")
     if isinstance(seen, Objection):
         checks.skip(*TARGET_GUARDS)
         checks.judge("connected", seen)
@@ -224,6 +226,11 @@ def judge_observation(checks: Checks, target: str, seen: object) -> None:
         ("no_draft", seen.draft, Reason.DRAFT_PRESENT, "an unsent draft is in the way"),
     ):
         checks.judge(guard, Objection(reason, detail) if fails else None)
+
+
+def _is_plain(seen: Observation) -> bool:
+    """A method that nobody called, or the text "false", would count as true."""
+    return isinstance(seen.connected, int) and isinstance(seen.certain, int)
 
 
 def raised(who: str, error: BaseException) -> Objection:

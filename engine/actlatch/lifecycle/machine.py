@@ -8,6 +8,7 @@ at the first false condition and an outcome lists them all.
 from collections.abc import Callable, Mapping
 
 from transitions import Machine
+from transitions import State as MachineState
 
 from actlatch.lifecycle.table import TABLE, Row
 from actlatch.model.states import STATES, Mode, State, Verdict
@@ -45,10 +46,20 @@ def _conditions(row: Row) -> list[Condition]:
     return conditions
 
 
+class _QuietState(MachineState):
+    """No state has callbacks, and the library would log each entry to the host's log at INFO."""
+
+    def enter(self, event_data: object) -> None:
+        pass
+
+    def exit(self, event_data: object) -> None:
+        pass
+
+
 def _build() -> Machine:
     machine = Machine(
         model=None,
-        states=list(STATES),
+        states=[_QuietState(name) for name in STATES],
         initial=State.REQUESTED.value,
         auto_transitions=False,
         name="actlatch",

@@ -54,7 +54,9 @@ def begin(run: Run, straight_on: bool, tx: Transaction) -> Progress:
     action = load(run, tx)
     if action is not None and (action.state is not State.RELEASED or not run.is_same(action)):
         return None
-    judge_store(run, action, tx)
+    # After an objection, later guards were not asked. So it stands, even if its cause is gone.
+    if run.checks.objection is None or "not_paused" not in run.checks.verdicts:
+        judge_store(run, action, tx)
     setting, request, checks = run.setting, run.request, run.checks
     trigger = decide(checks.verdicts, setting.mode)
     if trigger == "deny":

@@ -44,6 +44,8 @@ INTERRUPTED = Ending(State.UNKNOWN, Reason.UNKNOWN_AFTER_CANCEL, still_running=T
 CANCELLED = Ending(State.RELEASED, Reason.CANCELLED)
 NEVER_STARTED = Ending(State.RELEASED, Reason.NOT_SENT, "never_started")
 
+CANCEL = Objection(Reason.CANCELLED, "the caller cancelled")
+
 _TRIGGERS = {
     State.CONFIRMED: "confirm",
     State.FAILED: "fail",
@@ -77,9 +79,7 @@ def read_answer(answer: Answer, keep_result: bool) -> Ending:
     if error is None:
         return confirmation(answer.value, keep_result)
     if isinstance(error, NotSent):
-        when = getattr(error, "retry_at", None)
-        retry_at = when.timestamp() if isinstance(when, datetime) else None
-        return Ending(State.RELEASED, Reason.NOT_SENT, code_of(error), retry_at=retry_at)
+        return Ending(State.RELEASED, Reason.NOT_SENT, code_of(error), retry_at=retry_time(error))
     if isinstance(error, Refused):
         return Ending(State.FAILED, Reason.REFUSED, code_of(error))
     reason = Reason.UNKNOWN_AFTER_ERROR
@@ -88,6 +88,11 @@ def read_answer(answer: Answer, keep_result: bool) -> Ending:
     elif isinstance(error, TimeoutError) or (isinstance(error, InDoubt) and error.timed_out):
         reason = Reason.UNKNOWN_AFTER_TIMEOUT
     return Ending(State.UNKNOWN, reason, code_of(error))
+
+
+def retry_time(error: object) -> float | None:
+    when = getattr(error, "retry_at", None) if isinstance(error, NotSent) else None
+    return when.timestamp() if isinstance(when, datetime) and 1970 < when.year < 9999 else None
 
 
 def code_of(error: BaseException) -> str | None:
@@ -192,20 +197,18 @@ def conclude(run: Run, ending: Ending, tx: Transaction) -> Outcome[Any]:
     )
 
 
-def withdraw(run: Run, tx: Transaction) -> None:
+def withdraw(run: Run, tx: Transaction) -> Outcome[Any]:
     """End a run that was cancelled before it made its call, however far it had come."""
-    objection = Objection(Reason.CANCELLED, "the caller cancelled")
     action = actions.load(tx, run.setting.space, run.request.id) if run.fingerprint else None
     if run.ledger_seq is None:
-        run.deny(tx, objection, action)
-    elif action is None or action.token != run.id:
-        run.stop(tx, State.DENIED, objection, action)
-    elif action.state is State.CLAIMED:
-        drop_claim(tx, action, Reason.CANCELLED)
-        actions.save(tx, action)
-        run.stop(tx, action.state, objection, action)
-    else:
-        conclude(run, CANCELLED, tx)
+        return run.deny(tx, CANCEL, action)
+    if action is None or action.token != run.id:
+        return run.stop(tx, State.DENIED, CANCEL, action)
+    if action.state is not State.CLAIMED:
+        return conclude(run, CANCELLED, tx)
+    drop_claim(tx, action, Reason.CANCELLED)
+    actions.save(tx, action)
+    return run.stop(tx, action.state, CANCEL, action)
 
 
 def store_mark(run: Run, boundary: object, tx: Transaction) -> None:

@@ -1,20 +1,39 @@
 """The engine: a policy, a store and adapters, ready to run requests."""
 
+import builtins
+import functools
+import json
 import os
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Set
+from functools import partial
+from typing import Any, TypeVar, cast
 
-from actlatch.model.adapter import Adapter
-from actlatch.model.errors import ActlatchError
+import attrs
+
+from actlatch.lifecycle.table import GUARDS
+from actlatch.model.adapter import Adapter, Event
+from actlatch.model.errors import ActlatchError, OperatorError, PolicyError, RequestError
 from actlatch.model.outcome import Outcome
+from actlatch.model.payload import FrozenDict
+from actlatch.model.records import Action, Transition
 from actlatch.model.request import Request
+from actlatch.model.states import Mode, State
+from actlatch.model.text import printable
 from actlatch.policy.policy import Policy
-from actlatch.runtime import bindings, steps
+from actlatch.runtime import bindings, reads, steps
+from actlatch.runtime.batch_driver import Batch, Consumer, Job
 from actlatch.runtime.bindings import Binding
+from actlatch.runtime.decorator import Decorated, Decorator, Register
 from actlatch.runtime.desk import Desk
+from actlatch.runtime.listeners import CATCH_UP_S, LOG, Listeners, log_outcome
 from actlatch.runtime.needs import Steps
 from actlatch.runtime.run import Run
+from actlatch.runtime.setting import Guard
 from actlatch.runtime.sync_driver import Driver
+from actlatch.store import actions, inbox
+from actlatch.store.base import Transaction
+
+T = TypeVar("T")
 
 
 class Engine(Desk):
@@ -22,7 +41,10 @@ class Engine(Desk):
 
     `store` overrides the policy's, and is created if need be. `mode` may be `read-only`, `dry-run`
     or `mock` whatever the policy says; `live` comes from the policy alone. `adapters` maps
-    operations to the objects that carry them out.
+    operations to the objects that carry them out, and wins over an `adapter` in the policy.
+
+    Each of `guards` is given the request, and returns True to let it pass, or False or a reason
+    to deny it. Each of `listeners` is given a `Transition` after each one is committed.
     """
 
     def __init__(
@@ -32,14 +54,21 @@ class Engine(Desk):
         store: str | os.PathLike[str] | None = None,
         mode: str | None = None,
         adapters: Mapping[str, Adapter] | None = None,
+        guards: Iterable[Guard] | Mapping[str, Guard] = (),
+        listeners: Iterable[Callable[[Transition], object]] = (),
     ) -> None:
-        supplied = dict(adapters or {})
+        supplied, own_guards = dict(adapters or {}), _name_guards(guards)
         for operation, adapter in supplied.items():
             bindings.check_adapter(operation, adapter)
         super().__init__(policy, store=store, mode=mode, create=True)
+        _refuse_misspelt(supplied.keys(), policy)
+        self._setting = attrs.evolve(self._setting, guards=own_guards)
         self._driver = Driver(self._store)
+        self._listeners = Listeners(listeners, self.mode, self._driver.threads)
+        self._store.on_commit = self._listeners.publish
+        self._register = Register()
         self._closed = False
-        self._own_adapters: list[object] = []
+        self._own_adapters: builtins.list[object] = []
         self._bindings: dict[str, Binding] = {}
         for operation, rule in policy.operations.items():
             served_by, name = supplied.get(operation), None
@@ -57,7 +86,97 @@ class Engine(Desk):
         again once it is stored: as `released` before the adapter is entered, as `unknown` after.
         `StoreError` says whether anything may have been sent.
         """
-        return self._driver.drive(self._steps(request))
+        return self._drive(self._steps(request))
+
+    async def arun(self, request: Request) -> Outcome[Any]:
+        """`run` for asyncio. A cancel is stored as `KeyboardInterrupt` is, and raised again."""
+        return await self._adrive(self._steps(request))
+
+    def run_many(
+        self, requests: Iterable[Request], concurrency: int = 1
+    ) -> builtins.list[Outcome[Any]]:
+        """Run up to `concurrency` requests at once, and return the outcomes in the input's order.
+
+        Requests for one target go one after another, in that order. If this raises, every run
+        that began is stored, and running the same requests again replays them.
+        """
+        return self._collect([self._job(request) for request in requests], concurrency)
+
+    def run_approved(self, concurrency: int = 1) -> builtins.list[Outcome[Any]]:
+        """Run each approved action from its held payload, oldest first."""
+        return self._collect(self._approved_jobs(), concurrency)
+
+    def read(self, request: Request) -> Outcome[Any]:
+        """Read from an operation with `kind = "read"`. The result is returned, and never stored."""
+        return self._drive(reads.read_steps(self._begin(request, self._binding(request))))
+
+    def poll(self, operation: str) -> builtins.list[Event]:
+        """The adapter's events that are allowed, not its own, and not yet acknowledged.
+
+        A pause gives an empty list. An outage raises `OutcomeError`.
+        """
+        request = Request("poll", operation, "*")
+        return self._driver.drive(reads.poll_steps(self._begin(request, self._binding(request))))
+
+    def ack(self, event: Event) -> None:
+        """Store that an event from `poll` is handled, so that it stays away in this mode."""
+        if event.operation not in self._bindings:
+            raise RequestError("Only an event that engine.poll returned can be acknowledged.")
+        digest = self._setting.event_digest(event.target, event.id)
+        self._write(lambda tx: inbox.acknowledge(tx, self.mode, event.operation, digest))
+
+    def verify(self, id: str) -> Action:
+        """Ask the adapter to find an unknown's effect. If it does not, the action stays unknown."""
+        action = self.show(id)
+        if action.state is not State.UNKNOWN:
+            raise OperatorError(f"Cannot verify {id}, since it is not unknown. {action.message}")
+        binding = self._bindings.get(action.operation, bindings.UNLISTED)
+        decorated = self._register.verifier(action.operation)
+        if binding.verify is None and decorated and self.mode is Mode.LIVE:
+            binding = attrs.evolve(binding, verify=decorated.verify, inline=decorated.inline)
+        if binding.verify is None:
+            raise OperatorError(f"{action.operation} has no verify method in {self.mode} mode.")
+        self._driver.drive(steps.verify(binding, action, None))
+        self._listeners.catch_up()
+        return self.show(id)
+
+    def action(
+        self,
+        operation: str,
+        *,
+        id: str,
+        target: str,
+        exclude: Iterable[str] = (),
+        inline: bool = False,
+        verify: Callable[[Action], Any] | None = None,
+    ) -> Decorator:
+        """Guard a function, so that calling it runs a request and returns the `Outcome`.
+
+        `id` and `target` are templates over its arguments. The arguments are the payload, but for
+        `self`, `cls` and those in `exclude`. With `inline`, it stays on the caller's thread and
+        keeps its own deadline. `verify` finds the effect of an unknown, as an adapter's does.
+        """
+        from actlatch.runtime.functions import GuardedFunction
+
+        def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+            guarded = GuardedFunction(function, operation, id, target, exclude)
+            decorated = Decorated(guarded, inline, verify)
+            self._register.add(decorated)
+
+            def prepare(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Steps[Outcome[Any]]:
+                request, call = guarded.prepare(args, kwargs)
+                binding = decorated.bind(self._binding(request), self._setting.mode, call)
+                return self._steps(request, binding)
+
+            def wrapper(*args: Any, **kwargs: Any) -> Outcome[Any]:
+                return self._drive(prepare(args, kwargs))
+
+            async def async_wrapper(*args: Any, **kwargs: Any) -> Outcome[Any]:
+                return await self._adrive(prepare(args, kwargs))
+
+            return functools.wraps(function)(async_wrapper if guarded.is_async else wrapper)
+
+        return cast(Decorator, decorate)
 
     def close(self) -> None:
         """Refuse further runs and let go of the store. An overdue call can still record its end."""
@@ -65,13 +184,113 @@ class Engine(Desk):
         for adapter in self._own_adapters:
             if close := getattr(adapter, "close", None):
                 close()
+        self._listeners.catch_up()
         self._driver.threads.close()
         super().close()
 
-    def _steps(self, request: Request) -> Steps[Outcome[Any]]:
+    def _binding(self, request: Request) -> Binding:
         if not isinstance(request, Request):
             raise TypeError(f"Expected a Request, not {type(request).__name__}.")
+        return self._bindings.get(request.operation, bindings.UNLISTED)
+
+    def _begin(self, request: Request, binding: Binding) -> Run:
         if self._closed:
             raise ActlatchError("This engine is closed.")
-        binding = self._bindings.get(request.operation, bindings.UNLISTED)
-        return steps.action_steps(Run(self._setting, binding, request, os.urandom(12).hex()))
+        return Run(self._setting, binding, request, os.urandom(12).hex())
+
+    def _start(self, request: Request, binding: Binding) -> tuple[Run, Steps[Outcome[Any]]]:
+        run = self._begin(request, binding)
+        is_read = binding.rule is not None and binding.rule.kind == "read"
+        return run, reads.read_steps(run) if is_read else steps.action_steps(run)
+
+    def _steps(self, request: Request, binding: Binding | None = None) -> Steps[Outcome[Any]]:
+        return self._start(request, binding or self._binding(request))[1]
+
+    def _drive(self, run_steps: Steps[Outcome[Any]]) -> Outcome[Any]:
+        outcome = self._driver.drive(run_steps)
+        self._listeners.catch_up()
+        log_outcome(outcome)
+        return outcome
+
+    async def _adrive(self, run_steps: Steps[Outcome[Any]]) -> Outcome[Any]:
+        from actlatch.runtime import async_driver
+
+        outcome = await async_driver.drive(self._driver, run_steps)
+        if not await async_driver.wait_briefly(self._listeners.when_caught_up, CATCH_UP_S):
+            self._listeners.behind = True
+        log_outcome(outcome)
+        return outcome
+
+    def _job(self, request: Request, binding: Binding | None = None) -> Job:
+        binding = binding or self._binding(request)
+        return Job(request, partial(self._start, request, binding), binding.inline)
+
+    def _approved_jobs(self) -> builtins.list[Job]:
+        self.recover()
+        jobs = []
+        for request in self._store.read(partial(_approved, self._setting.space)):
+            binding = self._binding(request)
+            if revived := self._register.revive(request):
+                binding = revived[0].bind(binding, self._setting.mode, revived[1])
+            jobs.append(self._job(request, binding))
+        return jobs
+
+    def _collect(self, jobs: Iterable[Job], concurrency: int) -> builtins.list[Outcome[Any]]:
+        collector = _Collector()
+        Batch(self._driver, jobs, concurrency, collector).drive()
+        self._listeners.catch_up()
+        return collector.outcomes
+
+    def _write(self, body: Callable[[Transaction], T]) -> T:
+        value = super()._write(body)
+        self._listeners.catch_up()
+        return value
+
+
+class _Collector(Consumer):
+    def __init__(self) -> None:
+        self.outcomes: list[Outcome[Any]] = []
+
+    def take(self, request: Request, outcome: Outcome[Any]) -> None:
+        log_outcome(outcome)
+        self.outcomes.append(outcome)
+
+
+def _approved(space: str, tx: Transaction) -> list[Request]:
+    return [
+        Request(action.id, action.operation, action.target, json.loads(payload))
+        for action in actions.with_payload(tx, space)
+        if action.state is State.RELEASED and (payload := actions.held_payload(tx, action))
+    ]
+
+
+def _refuse_misspelt(supplied: Set[str], policy: Policy) -> None:
+    """An adapter for an unlisted operation is idle. A slip would leave the policy's own in use."""
+    displaced = {name.casefold(): name for name, rule in policy.operations.items() if rule.adapter}
+    for name in supplied - policy.operations.keys():
+        import difflib
+
+        for near in difflib.get_close_matches(name.casefold(), displaced, cutoff=0.8):
+            if displaced[near] not in supplied:
+                raise PolicyError(
+                    f"adapters names {name}, which the policy does not list. "
+                    f"Did you mean {displaced[near]}?"
+                )
+        LOG.warning("The policy does not list %s, so its adapter will not be used.", name)
+
+
+def _name_guards(guards: Iterable[Guard] | Mapping[str, Guard]) -> Mapping[str, Guard]:
+    """Each guard under the name that verdicts and diagrams show."""
+    named: dict[str, Guard] = {}
+    pairs = guards.items() if isinstance(guards, Mapping) else ((None, guard) for guard in guards)
+    for given, guard in pairs:
+        if not callable(guard):
+            raise TypeError(f"A guard is a function of the request, not {type(guard).__name__}.")
+        function = guard.func if isinstance(guard, partial) else guard
+        base = name = printable(given or getattr(function, "__name__", type(guard).__name__), 80)
+        number = 1
+        while name in named or name in GUARDS:
+            number += 1
+            name = f"{base}_{number}"
+        named[name] = guard
+    return FrozenDict(named)

@@ -32,6 +32,7 @@ class Run:
         "amounts",
         "binding",
         "call",
+        "cancelled_as",
         "checks",
         "fingerprint",
         "followed",
@@ -58,6 +59,8 @@ class Run:
         # The call into `submit`, from the moment that the action is known to be submitted.
         self.call: Call | None = None
         self.followed = False
+        # The outcome that a cancel stored. It is raised and not returned, but a batch reports it.
+        self.cancelled_as: Outcome[Any] | None = None
         self.invocations = 0
         self.ledger_seq: int | None = None
 

@@ -181,12 +181,12 @@ def _submit(run: Run) -> Steps[Outcome[Any]]:
 
 def _record_cancel(run: Run) -> Steps[None]:
     if run.call is None:
-        yield Write(partial(endings.withdraw, run), True)
+        run.cancelled_as = yield Write(partial(endings.withdraw, run), True)
         return
     ending = endings.ending_of(run, run.call, cancelled=True)
     if ending.still_running:
         yield from _follow_in_background(run, run.call)
-    yield Write(partial(endings.conclude, run, ending), True)
+    run.cancelled_as = yield Write(partial(endings.conclude, run, ending), True)
 
 
 def _follow_in_background(run: Run, call: Call) -> Steps[None]:
@@ -210,7 +210,7 @@ def _renew_lease(run: Run, call: Call) -> Steps[None]:
     """Quiet before safe: for as long as an overdue call runs, the store says so."""
     while True:
         yield Await(call, _RENEW_EVERY_S)
-        if call.answer is not None:
+        if call.answer is not None or call.give_up():
             return
         with suppress(StoreError):
             yield Write(partial(endings.record, run, endings.OVERDUE), False)

@@ -5,16 +5,25 @@ import inspect
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any, TypeVar
+from types import GeneratorType
+from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar
 
 from actlatch.model.adapter import ATTEMPTS, Attempt
 from actlatch.model.errors import InDoubt
+from actlatch.model.outcome import Outcome
+from actlatch.model.states import State
 from actlatch.runtime.needs import Answer, Await, Body, Call, Need, Read, Sleep, Steps, Write
-from actlatch.runtime.threads import Threads
-from actlatch.store.base import Store
+from actlatch.runtime.threads import Lane, Threads
+from actlatch.store.base import Store, Transaction
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 T = TypeVar("T")
 
+Errand = tuple[Read | Write, Callable[[Answer], None]]
+
+_LAZY = (GeneratorType, map, filter, zip, enumerate)
 _PLAIN = frozenset({dict, list, str, int, bool, type(None)})
 
 
@@ -24,6 +33,9 @@ class Driver:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.threads = Threads()
+        # For event loops: the store's steps with whom to tell, and the adapters' tasks.
+        self.store_lane: Lane[Errand] = Lane(self.threads, self._run_errands)
+        self.tasks: set[object] = set()
 
     def drive(self, steps: Steps[T], error: BaseException | None = None) -> T:
         """Run `steps` to their end. If they are under way, `error` is thrown in first."""
@@ -62,19 +74,38 @@ class Driver:
             self.threads.start(partial(self.drive, need.steps))
         return None
 
+    def meet_together(self, needs: list[Read | Write]) -> list[Answer]:
+        """Serve several runs in one transaction, which is synced if any of them needs that."""
+
+        def serve(tx: Transaction) -> list[Answer]:
+            return [Answer(need.body(tx)) for need in needs]
+
+        syncs = [need.sync for need in needs if isinstance(need, Write)]
+        try:
+            if syncs:
+                return self.store.write(serve, any(syncs))
+            return self.store.read(serve) if needs else []
+        except Exception as error:
+            return [Answer(error=error)] * len(needs)
+
+    def _run_errands(self, errands: list[Errand]) -> None:
+        answers = self.meet_together([need for need, _ in errands])
+        for (_, tell), answer in zip(errands, answers, strict=True):
+            tell(answer)
+
     def enter_on_thread(
         self, call: Call, finish: Callable[[Awaitable[Any]], Any] | None = None
     ) -> None:
         """Start the call and come back. `finish` gets the value of an awaitable that it returns."""
         call.deadline = time.monotonic() + call.timeout_s
         context = contextvars.copy_context()
-        self.threads.start(partial(context.run, self._enter, call, finish or _run_in_new_loop))
+        self.threads.start(partial(context.run, self._enter, call, finish or run_in_new_loop))
 
     def enter_inline(self, call: Call) -> None:
         call.deadline = time.monotonic() + call.timeout_s
-        self.watch(call)
         try:
-            contextvars.copy_context().run(self._enter, call, _run_in_new_loop)
+            self.watch(call)
+            contextvars.copy_context().run(self._enter, call, run_in_new_loop)
         except BaseException as error:
             # Ctrl-C just outside the user's code. The call must not look as if it still ran.
             if call.entered and call.answer is None:
@@ -106,8 +137,8 @@ class Driver:
             return
         try:
             value = call.function(*arguments)
-            while type(value) not in _PLAIN and inspect.isawaitable(value):
-                value = finish(value)
+            while type(value) not in _PLAIN and (inspect.isawaitable(value) or is_future(value)):
+                value = finish(value) if inspect.isawaitable(value) else value.result()
             answer = Answer(finished(call, value))
         except BaseException as error:
             answer = Answer(error=error)
@@ -120,19 +151,28 @@ def runs_inline(call: Call) -> bool:
 
 
 def finished(call: Call, value: Any) -> Any:
-    """`value` as a call's result. Work that is still to be done is never one."""
+    """`value` as a call's result. Work that is not done, or not known to be, is never one."""
     if type(value) in _PLAIN:
         return value
-    from concurrent.futures import Future
-
-    if inspect.isgenerator(value) and call.submission is None:
+    if isinstance(value, Outcome):
+        if value.state is State.CONFIRMED:
+            return value.result
+        raise InDoubt(f"returned an outcome that is {value.state}")
+    lazy = isinstance(value, _LAZY) or type(value).__module__ == "itertools"
+    if lazy and call.submission is None:
         return list(value)
-    if inspect.isgenerator(value) or inspect.isasyncgen(value) or isinstance(value, Future):
+    if lazy or inspect.isasyncgen(value):
         raise InDoubt(f"returned an unfinished {type(value).__name__}")
     return value
 
 
-def _run_in_new_loop(awaitable: Awaitable[T]) -> T:
+def is_future(value: object) -> "TypeGuard[Future[Any]]":
+    from concurrent.futures import Future
+
+    return isinstance(value, Future)
+
+
+def run_in_new_loop(awaitable: Awaitable[T]) -> T:
     import asyncio
 
     async def wait() -> T:

@@ -5,7 +5,9 @@ import threading
 import time
 from collections.abc import Callable
 from queue import Empty, SimpleQueue
+from typing import Generic, TypeVar
 
+T = TypeVar("T")
 Job = Callable[[], object]
 
 _IDLE_S = 5.0
@@ -23,7 +25,7 @@ class Threads:
         self._lock = threading.Lock()
         self._idle: list[SimpleQueue[Job | None]] = []
         self._alarms: dict[object, tuple[float, Job]] = {}
-        self._watching = False
+        self._watcher: threading.Thread | None = None
 
     def _survive_fork(self) -> None:
         """A child has its parent's lists, and none of the threads."""
@@ -44,9 +46,9 @@ class Threads:
         self._survive_fork()
         with self._lock:
             self._alarms[name] = (at, job)
-            asleep, self._watching = not self._watching, True
-        if asleep:
-            self.start(self._watch)
+            if self._watcher is None or not self._watcher.is_alive():
+                self._watcher = threading.Thread(target=self._watch, name="actlatch", daemon=True)
+                self._watcher.start()
 
     def clear_alarm(self, name: object) -> None:
         self._alarms.pop(name, None)
@@ -81,8 +83,44 @@ class Threads:
             with self._lock:
                 alarms = self._alarms.copy()
                 if not alarms:
-                    self._watching = False
+                    self._watcher = None
                     return
             for name, (at, job) in alarms.items():
                 if at <= time.monotonic() and self._alarms.pop(name, None) is not None:
                     self.start(job)
+
+
+class Lane(Generic[T]):
+    """Hands items to `handle` on a background thread, in order, with all that have piled up."""
+
+    def __init__(self, threads: Threads, handle: Callable[[list[T]], None]) -> None:
+        self._threads = threads
+        self._handle = handle
+        self._reset()
+
+    def _reset(self) -> None:
+        self._pid = os.getpid()
+        self._lock = threading.Lock()
+        self._waiting: list[T] = []
+        self._busy = False
+
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    def put(self, item: T) -> None:
+        if self._pid != os.getpid():
+            self._reset()
+        with self._lock:
+            if not self._busy:
+                self._threads.start(self._drain)
+                self._busy = True
+            self._waiting.append(item)
+
+    def _drain(self) -> None:
+        while True:
+            with self._lock:
+                items, self._waiting = self._waiting, []
+                self._busy = bool(items)
+            if not items:
+                return
+            self._handle(items)

@@ -79,7 +79,7 @@ def stopped(setting: Setting, id: str, state: State, objection: Objection) -> st
     text = f"{printable(id, 200) or 'The request'} is {state}: {detail}"
     text += "" if detail.endswith((".", "?")) else "."
     if objection.retry_at is not None:
-        return f"{text} There is room again at {moment(utc(objection.retry_at + 0.999))}."
+        return f"{text} Try again at {moment(utc(objection.retry_at + 0.999))}."
     if objection.reason is Reason.CAPABILITY_DISABLED:
         return f"{text} To go on, run: {command(setting, 'resume')}"
     return text

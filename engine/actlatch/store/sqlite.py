@@ -56,9 +56,10 @@ class SqliteStore(Store):
         self._path = path.absolute()
         self._clock = clock
         self._lock_wait_s = lock_wait_s
-        self._lock = threading.Lock()
+        # Re-entrant only so that a signal handler is refused, and not left waiting for itself.
+        self._lock = threading.RLock()
         self._synced: bool | None = None
-        self._closed = self._scrub_due = False
+        self._busy = self._closed = self._scrub_due = False
         self.name = printable(str(self._path))
         self.key = b""
         with _OPENING:
@@ -67,18 +68,25 @@ class SqliteStore(Store):
         self.read(lambda _tx: None)
 
     def read(self, body: Callable[[Transaction], T]) -> T:
+        asked_at = time.monotonic()
         with self._lock:
+            self._refuse_if_busy()
             try:
-                return self._patiently(self._read, body)
+                self._busy = True
+                return self._patiently(self._read, body, asked_at)
             except sqlite3.Error as error:
                 raise self._failure(error) from error
             finally:
+                self._busy = False
                 self._tidy()
 
     def write(self, body: Callable[[Transaction], T], sync: bool) -> T:
+        asked_at = time.monotonic()
         with self._lock:
+            self._refuse_if_busy()
             try:
-                db = self._patiently(self._begin, sync)
+                self._busy = True
+                db = self._patiently(self._begin, sync, asked_at)
                 tx = _SqliteTransaction(db.execute, self._clock())
                 value = body(tx)
                 db.commit()
@@ -89,15 +97,24 @@ class SqliteStore(Store):
             except sqlite3.Error as error:
                 raise self._failure(error) from error
             finally:
+                self._busy = False
                 self._tidy()
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            self._tidy()
+            if not self._busy:
+                self._tidy()
 
     def __del__(self) -> None:
         self._disconnect()
+
+    def _refuse_if_busy(self) -> None:
+        if self._busy:
+            raise StoreError(
+                "The store was called in the middle of its own transaction, as from a signal "
+                "handler. Make that call on another thread."
+            )
 
     def _read(self, body: Callable[[Transaction], T]) -> T:
         db = self._db or self._connect()
@@ -107,6 +124,9 @@ class SqliteStore(Store):
 
     def _begin(self, sync: bool) -> sqlite3.Connection:
         db = self._db or self._connect()
+        if db.in_transaction:
+            # Ctrl-C got in before the last one was rolled back.
+            db.rollback()
         if sync is not self._synced:
             self._synced = None
             db.execute("PRAGMA synchronous = FULL" if sync else "PRAGMA synchronous = NORMAL")
@@ -114,14 +134,12 @@ class SqliteStore(Store):
         db.execute("BEGIN IMMEDIATE")
         return db
 
-    def _patiently(self, attempt: Callable[[A], T], argument: A) -> T:
-        give_up_at = None
+    def _patiently(self, attempt: Callable[[A], T], argument: A, asked_at: float) -> T:
         while True:
             try:
                 return attempt(argument)
             except sqlite3.OperationalError as error:
-                give_up_at = give_up_at or time.monotonic() + self._lock_wait_s
-                if not _is_busy(error) or time.monotonic() > give_up_at:
+                if not _is_busy(error) or time.monotonic() > asked_at + self._lock_wait_s:
                     raise
                 time.sleep(0.001)
 

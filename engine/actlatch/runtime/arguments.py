@@ -1,0 +1,92 @@
+"""A function's arguments as JSON data, and back."""
+
+import dataclasses
+import datetime
+import enum
+from collections.abc import Mapping
+from decimal import Decimal
+from functools import cache
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
+
+import attrs
+
+from actlatch.model.errors import RequestError
+from actlatch.model.payload import MAX_DEPTH, freeze
+
+if TYPE_CHECKING:
+    import cattrs
+
+_AS_TEXT = (Decimal, UUID, PurePath)
+_AS_ISO = (datetime.datetime, datetime.date, datetime.time)
+
+
+def as_data(value: Any, depth: int = 0) -> Any:
+    """Whatever has one plain form, in that form. The rest is left for `Request` to refuse."""
+    if isinstance(value, enum.Enum):
+        return as_data(value.value, depth)
+    if value is None or isinstance(value, str | int | float) or depth > MAX_DEPTH:
+        return value
+    if isinstance(value, _AS_TEXT):
+        return str(value)
+    if isinstance(value, _AS_ISO):
+        return value.isoformat()
+    if isinstance(value, list | tuple):
+        return [as_data(item, depth + 1) for item in value]
+    cls = type(value)
+    if hasattr(cls, "model_dump"):
+        return value.model_dump(mode="json")
+    if attrs.has(cls):
+        value = attrs.asdict(value, recurse=False)
+    elif dataclasses.is_dataclass(cls):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(cls)}
+    if isinstance(value, Mapping):
+        return {key: as_data(item, depth + 1) for key, item in value.items()}
+    return value
+
+
+def detached(value: Any) -> Any:
+    """A copy of the lists and dicts in `value`, so that what was judged is what gets sent."""
+    if type(value) is dict:
+        return {key: detached(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(detached, value))
+    return value
+
+
+def from_data(data: Any, annotation: Any) -> Any:
+    """The annotated type's value for `data`, if that gives the same data again; else `data`."""
+    try:
+        value = _converter().structure(data, annotation)
+        return value if freeze(as_data(value)) == data else data
+    except Exception:
+        return data
+
+
+def name_part(field: str, value: Any) -> Any:
+    """`value` as part of an id or a target. It must read the same in every process."""
+    data = as_data(value)
+    if isinstance(data, float) and data.is_integer():
+        return int(data)
+    if data is None or isinstance(data, str | int | float):
+        return data
+    raise RequestError(
+        f"{{{field}}} is of type {type(value).__name__}, which has no lasting spelling. "
+        "Name text or a number in the template."
+    )
+
+
+@cache
+def _converter() -> "cattrs.Converter":
+    import cattrs
+
+    converter = cattrs.Converter()
+    for kind in (Decimal, UUID):
+        converter.register_structure_hook(kind, lambda text, cls: cls(text))
+    for clock in _AS_ISO:
+        converter.register_structure_hook(clock, lambda text, cls: cls.fromisoformat(text))
+    converter.register_structure_hook_func(
+        lambda cls: hasattr(cls, "model_validate"), lambda data, cls: cls.model_validate(data)
+    )
+    return converter

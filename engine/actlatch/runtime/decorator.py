@@ -1,0 +1,79 @@
+"""The types of `engine.action`, and the register of what it has decorated."""
+
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, Protocol, TypeVar, overload
+
+import attrs
+
+from actlatch.model.outcome import Outcome
+from actlatch.model.request import Request
+from actlatch.model.states import Mode
+from actlatch.runtime.bindings import Binding, Method
+
+if TYPE_CHECKING:
+    from actlatch.runtime.functions import GuardedFunction
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Decorator(Protocol):
+    @overload
+    def __call__(  # type: ignore[overload-overlap]
+        self, function: Callable[P, Coroutine[Any, Any, R]], /
+    ) -> Callable[P, Coroutine[Any, Any, Outcome[R]]]: ...
+
+    @overload
+    def __call__(self, function: Callable[P, R], /) -> Callable[P, Outcome[R]]: ...
+
+
+class Decorated(NamedTuple):
+    function: "GuardedFunction"
+    inline: bool
+    verify: Method | None
+
+    def bind(self, listed: Binding, mode: Mode, call: Method) -> Binding:
+        """The operation's binding, with this call in the adapter's place."""
+        if mode is Mode.MOCK or listed.rule is None:
+            return attrs.evolve(listed, targets=None)
+        live = mode is Mode.LIVE
+        return Binding(
+            rule=listed.rule,
+            check_schema=listed.check_schema,
+            adapter_name=self.function.name,
+            inline=self.inline,
+            submit=call if live else None,
+            verify=self.verify if live else None,
+            read=call if listed.rule.kind == "read" else None,
+        )
+
+
+class Register:
+    """Finds the function behind a stored action, and never guesses between two."""
+
+    def __init__(self) -> None:
+        # The flag is False when several functions look alike, such as closures from one factory.
+        self._found: dict[tuple[object, ...], tuple[Decorated, bool]] = {}
+
+    def add(self, decorated: Decorated) -> None:
+        f = decorated.function
+        key = (f.operation, f.name, f.id.text, f.target.text, f.needs_only_data)
+        known, unique = self._found.get(key, (decorated, True))
+        self._found[key] = (decorated, unique and known.function.function == f.function)
+
+    def _of(self, operation: str) -> list[tuple[Decorated, bool]]:
+        return [found for key, found in list(self._found.items()) if key[0] == operation]
+
+    def revive(self, request: Request) -> tuple[Decorated, Method] | None:
+        fitting = [
+            (decorated, call, unique)
+            for decorated, unique in self._of(request.operation)
+            if decorated.function.needs_only_data and (call := decorated.function.revive(request))
+        ]
+        return fitting[0][:2] if len(fitting) == 1 and fitting[0][2] else None
+
+    def verifier(self, operation: str) -> Decorated | None:
+        found = [
+            (decorated, unique) for decorated, unique in self._of(operation) if decorated.verify
+        ]
+        return found[0][0] if len(found) == 1 and found[0][1] else None
