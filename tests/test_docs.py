@@ -1,4 +1,4 @@
-"""The README and docs/*.md are run as a reader would run them.
+"""The README and the pages under docs/ are run as a reader would run them.
 
 The blocks of a page run in order, in one namespace and one empty folder:
 
@@ -11,10 +11,12 @@ The blocks of a page run in order, in one namespace and one empty folder:
 A `python` block under `<!-- not run: WHY -->` is only compiled.
 """
 
+import inspect
 import os
 import re
 import runpy
 import shlex
+import shutil
 import socket
 import subprocess
 import sys
@@ -24,17 +26,28 @@ from typing import NamedTuple
 from unittest import mock
 from urllib.parse import unquote, urlsplit
 
+import attrs
 import httpx
 import pytest
 
-from actlatch import Policy, PolicyError
+import actlatch
+from actlatch import Engine, Policy, PolicyError
 from actlatch.cli import main
+from actlatch.model import records
 from actlatch.model.states import Reason
 
 ROOT = Path(__file__).parents[1]
 TUTORIAL = ROOT / "docs/tutorial.md"
 DEMO = ROOT / "docs/examples/demo.py"
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+EXAMPLES = ROOT / "docs/examples"
+
+# These need a server, which their tests start. Any other example is run here, with no arguments.
+RUN_BY = {
+    "demo.py": "test_docs.py",
+    "email_run/send_reminders.py": "test_smtp.py",
+    "reply_bot/reply_bot.py": "test_reply_bot.py",
+}
 
 FENCE = re.compile(
     r"^(?: *<!-- (?P<marker>[^\n]*) -->\n+)?"
@@ -174,6 +187,57 @@ def test_every_relative_link_leads_somewhere(page):
 
 def test_the_readme_leads_to_every_page():
     assert set(PAGES[1:]) - {ROOT / link.path for link in links(PAGES[0])} == set()
+
+
+@pytest.mark.parametrize(
+    "name", sorted(path.relative_to(EXAMPLES).as_posix() for path in EXAMPLES.rglob("*.py"))
+)
+def test_every_example_program_is_run(name, folder, monkeypatch):
+    if name in RUN_BY:
+        assert f"docs/examples/{name}" in read(ROOT / "tests" / RUN_BY[name])
+        return
+    copy = shutil.copytree(EXAMPLES, folder / "examples") / name
+    monkeypatch.setattr(sys, "argv", [str(copy)])
+    with pytest.raises(SystemExit) as stop:  # noqa: PT012
+        runpy.run_path(str(copy), run_name="__main__")
+        sys.exit()
+    assert not stop.value.code
+
+
+def reference():
+    """The text under each heading of the API reference."""
+    _, *parts = re.split(r"(?m)^## (.*)$", read(ROOT / "docs/api.md"))
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+def spelled(name, function):
+    """A signature as the reference writes it, with no types and no `self`."""
+    parameters = inspect.signature(function).parameters.values()
+    bare = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
+    return f"`{name}{inspect.Signature(bare)}`"
+
+
+def test_the_reference_has_each_public_name_and_no_other():
+    assert sorted(reference()) == sorted([*actlatch.__all__, "Other records"])
+
+
+@pytest.mark.parametrize("name", actlatch.__all__)
+def test_the_reference_has_each_member_and_its_true_signature(name):
+    value = getattr(actlatch, name)
+    wanted = [spelled(name, value)] if value is Engine or inspect.isfunction(value) else []
+    for member in set(dir(value)) - {*dir(Exception), *dir(str)}:
+        if not member.startswith("_"):
+            found = getattr(value, member)
+            wanted.append(spelled(member, found) if inspect.isroutine(found) else f"`{member}`")
+    assert [text for text in wanted if text not in reference()[name]] == []
+
+
+def test_the_reference_has_each_field_of_the_other_records():
+    rows = re.findall(r"(?m)^\| ([a-z ]+) \| (`.*)$", reference()["Other records"])
+    assert len(rows) == 5
+    for name, text in rows:
+        fields = attrs.fields_dict(getattr(records, name.title().replace(" ", "")))
+        assert re.findall(r"`(\w+)`", re.sub(r"\(.*?\)", "", text)) == list(fields)
 
 
 def test_each_reason_and_nothing_else_is_explained_once():
