@@ -28,6 +28,7 @@ COMMANDS = {
     "recover": "upkeep",
     "audit": "upkeep",
     "diagram": "diagram",
+    "drill": "drill",
 }
 
 
