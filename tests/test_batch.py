@@ -9,6 +9,8 @@ import pytest
 
 from actlatch import State, StoreError
 from actlatch.runtime import batch_driver
+from actlatch.runtime import engine as engine_module
+from actlatch.runtime.batch_driver import Batch
 from support import request
 
 
@@ -83,6 +85,24 @@ def test_ctrl_c_leaves_a_true_record(world, monkeypatch):
     assert world.arrived == dict.fromkeys(stored, 1)
     world.engine().run_many(requests, 3)
     assert world.arrived == {r.id: 1 for r in requests}
+
+
+def test_an_interrupt_during_the_commit_of_submitted_starts_no_call(world):
+    engine = world.engine()
+    batch = Batch(engine._driver, [engine._job(request())], 1, engine_module._Collector())
+    engine._store.on_commit = lambda _moves: batch.interrupt()
+    with pytest.raises(KeyboardInterrupt):
+        batch.drive()
+    assert (engine.show("a-1").reason, world.arrived) == ("cancelled", {})
+    engine.run(request())
+    assert world.arrived == {"a-1": 1}
+
+
+def test_order_is_kept_for_a_recipient_however_the_target_spells_it(world):
+    adapter = world.poster(lambda r, _: time.sleep(0.05 * (r.id == "first")))
+    adapter.targets = lambda r: [r.target.removeprefix("Dear ")]
+    world.engine(adapter=adapter).run_many([request("first", "Dear x"), request("second", "x")], 2)
+    assert list(world.arrived) == ["first", "second"]
 
 
 def test_a_failing_store_stops_the_batch(world, monkeypatch):

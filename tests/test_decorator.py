@@ -9,6 +9,7 @@ import typing
 from datetime import date
 from decimal import Decimal
 
+import pydantic
 import pytest
 
 from actlatch import ActlatchError, RequestError, State, current_attempt
@@ -117,7 +118,8 @@ def test_a_generator_cannot_be_guarded(guard):
 def test_an_id_needs_parts_that_are_there_and_read_the_same_every_time(guard):
     refund = guard(exclude="order")(lambda order, amount=1: None)
     assert [refund(order).reason for order in (None, "")] == ["invalid_input"] * 2
-    assert [refund(order).id for order in (7, 7.0, "{amount}")] == [
+    assert [refund(order).id for order in (7, 7.0, Decimal("7.00"), "{amount}")] == [
+        "refund:7",
         "refund:7",
         "refund:7",
         "refund:{amount}",
@@ -129,10 +131,10 @@ def test_an_id_needs_parts_that_are_there_and_read_the_same_every_time(guard):
 
 
 def test_a_change_to_an_argument_after_the_call_is_not_sent(world, guard):
-    items, seen = ["a"], []
-    engine = world.engine(adapters={}, guards=[lambda _request: items.append("b") or True])
-    engine.action("notify", id="{n}", target="t")(lambda n, items: seen.extend(items))(1, items)
-    assert (items, seen) == (["a", "b"], ["a"])
+    line, seen = Line(Decimal(5)), []
+    engine = world.engine(adapters={}, guards=[lambda _r: setattr(line, "price", 9000) or True])
+    engine.action("notify", id="{n}", target="t")(lambda n, lines: seen.extend(lines))(1, [line])
+    assert (line, seen) == (Line(9000), [Line(5)])
 
 
 def test_inline_keeps_the_callers_thread(guard):
@@ -162,6 +164,50 @@ def test_run_approved_calls_the_function_with_its_arguments_as_they_were(guard):
     guard(ALWAYS, exclude=["client"])(refund)
     assert [outcome.state for outcome in guard.engine.run_approved()] == [State.CONFIRMED]
     assert calls == [(*arguments, None, {"rush": 1})]
+
+
+@pytest.mark.parametrize(
+    "arguments", [{"amount": Decimal(250)}, {"amount": 5, "client": "sandbox"}]
+)
+def test_run_approved_makes_no_call_that_differs_from_the_approved_one(guard, arguments):
+    calls = []
+    refund = guard(f'{ALWAYS}\nadapter = "mock"', exclude=["client"])(
+        lambda order, amount, client="production": calls.append((amount, client))
+    )
+    refund("A", **arguments)
+    assert "again or engine.run_approved()" in guard.engine.approve("refund:A").message
+    assert ([o.reason for o in guard.engine.run_approved()], calls) == (["adapter_missing"], [])
+    refund("A", **arguments)
+    assert calls == [(arguments["amount"], arguments.get("client", "production"))]
+
+
+def test_one_annotation_that_cannot_be_resolved_does_not_spoil_the_others(guard):
+    def refund(order: "OnlyForTypeCheckers", amount: "Decimal"):  # noqa: F821
+        return type(amount).__name__
+
+    guard(ALWAYS)(refund)("A", Decimal(5))
+    guard.engine.approve("refund:A")
+    assert guard.engine.run_approved()[0].unwrap() == "Decimal"
+
+
+def test_a_secret_inside_a_model_is_refused_and_a_plain_model_is_data(guard):
+    class Login(pydantic.BaseModel):
+        password: pydantic.SecretStr | None = None
+
+    refund = guard()(lambda order, login: None)
+    with pytest.raises(RequestError, match="exclude="):
+        refund("A", Login(password="x"))
+    assert refund("A", Login()).state is State.CONFIRMED
+
+
+def test_one_functions_verify_never_settles_anothers_unknown(guard):
+    def other(order):
+        raise OSError
+
+    guard(verify=lambda _action: "found")(lambda order: None)
+    guard.engine.action("notify", id="other:{order}", target="shop")(other)("B")
+    with pytest.raises(ActlatchError, match="no verify method"):
+        guard.engine.verify("other:B")
 
 
 def test_run_approved_never_guesses_between_two_functions(world, guard, send):

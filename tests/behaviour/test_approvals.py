@@ -62,6 +62,12 @@ def test_an_amount_is_compared_as_a_decimal(world, run, amount, state):
     assert world.arrived == ({"a-1": 1} if state is State.CONFIRMED else {})
 
 
+def test_an_amount_cannot_hide_behind_a_key_with_a_dot(world, run):
+    engine = world.engine('targets = ["*"]\napproval = { field = "r.amount", over = 200 }')
+    assert run(engine, request(**{"r.amount": 1, "r": {"amount": 900}})).reason == "invalid_input"
+    assert run(engine, request(r={"amount": 900})).state is State.HELD
+
+
 def test_a_missing_amount_is_invalid(world, run):
     assert run(world.engine(OVER), request(total=900)).reason == "invalid_input"
 

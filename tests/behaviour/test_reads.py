@@ -71,7 +71,8 @@ def test_retry_allows_one_more_try_and_never_two(world, run, retry, statuses, re
     if reason == "source_unavailable":
         assert outcome.state is State.FAILED
         assert (
-            "team-room of notify is unavailable (http_503). Tell ops@example.com" in outcome.message
+            "notify (target team-room) is unavailable (http_503). Tell ops@example.com"
+            in outcome.message
         )
 
 

@@ -2,7 +2,7 @@
 
 import contextvars
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
@@ -157,7 +157,9 @@ def test_an_awaitable_is_awaited(world, run, inline):
     assert world.arrived == {"a": 1, "b": 1}
 
 
-@pytest.mark.parametrize("unfinished", [lambda: (n for n in [1]), lambda: map(print, [1])])
+@pytest.mark.parametrize(
+    "unfinished", [lambda: (n for n in [1]), lambda: map(print, [1]), lambda: [Future()]]
+)
 def test_unfinished_work_is_never_a_result(world, run, unfinished):
     adapter = world.poster(submit=lambda _request, _attempt: unfinished())
     assert run(world.engine(adapter=adapter), request()).state is State.UNKNOWN

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from actlatch.lifecycle.table import GUARDS, TARGET_GUARDS
 from actlatch.model.adapter import Observation
 from actlatch.model.errors import RequestError
-from actlatch.model.payload import MISSING, pick, strings
+from actlatch.model.payload import readings, strings
 from actlatch.model.records import Pause
 from actlatch.model.request import Request, check_name
 from actlatch.model.states import Mode, Reason, Verdict
@@ -99,11 +99,12 @@ def fits_schema(payload: Mapping[str, Any], check: SchemaCheck) -> Objection | N
 def read_amounts(payload: Mapping[str, Any], rule: Operation) -> dict[str, Decimal] | Objection:
     amounts = {}
     for field in rule.amount_fields:
-        value = pick(payload, field)
-        if value is MISSING:
-            return Objection(Reason.INVALID_INPUT, f"the payload lacks the amount {field}")
+        values = list(readings(payload, field))
+        if len(values) != 1:
+            fault = "has two fields that could be" if values else "lacks"
+            return Objection(Reason.INVALID_INPUT, f"the payload {fault} the amount {field}")
         try:
-            amounts[field] = amount(value)
+            amounts[field] = amount(values[0])
         except ValueError as error:
             return Objection(Reason.INVALID_INPUT, f"the payload's {field} {error}")
     return amounts

@@ -32,6 +32,12 @@ class Attempt:
     key: str
     _deadline: float = attrs.field(repr=False)
     _store_mark: Callable[[str], object] = attrs.field(repr=False)
+    _is_cancelled: Callable[[], bool] = attrs.field(default=bool, repr=False)
+
+    @property
+    def cancelled(self) -> bool:
+        """True once the caller has cancelled. If nothing has left yet, raise `NotSent`."""
+        return self._is_cancelled()
 
     @property
     def seconds_left(self) -> float:

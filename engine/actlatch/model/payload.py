@@ -116,9 +116,14 @@ MISSING: Any = object()
 
 def pick(data: Any, path: str) -> Any:
     """The field that `path` names, where `a.b` reaches into `a`; else `MISSING`."""
-    if isinstance(data, dict) and path in data:
-        return data[path]
-    head, dot, rest = path.partition(".")
-    if dot and isinstance(data, dict) and head in data:
-        return pick(data[head], rest)
-    return MISSING
+    return next(readings(data, path), MISSING)
+
+
+def readings(data: Any, path: str) -> Iterator[Any]:
+    """Each field that `path` could name, since a key may itself hold a dot."""
+    if isinstance(data, dict):
+        if path in data:
+            yield data[path]
+        head, dot, rest = path.partition(".")
+        if dot and head in data:
+            yield from readings(data[head], rest)

@@ -1,5 +1,6 @@
 """A function's arguments as JSON data, and back."""
 
+import copy
 import dataclasses
 import datetime
 import enum
@@ -7,6 +8,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from functools import cache
 from pathlib import PurePath
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
@@ -36,7 +38,7 @@ def as_data(value: Any, depth: int = 0) -> Any:
         return [as_data(item, depth + 1) for item in value]
     cls = type(value)
     if hasattr(cls, "model_dump"):
-        return value.model_dump(mode="json")
+        return value if _holds_secret(value.model_dump()) else value.model_dump(mode="json")
     if attrs.has(cls):
         value = attrs.asdict(value, recurse=False)
     elif dataclasses.is_dataclass(cls):
@@ -46,13 +48,28 @@ def as_data(value: Any, depth: int = 0) -> Any:
     return value
 
 
+def _holds_secret(value: Any) -> bool:
+    """A pydantic secret dumps as asterisks, which would give every value one identity."""
+    if isinstance(value, dict | list | tuple | set):
+        return any(map(_holds_secret, value.values() if isinstance(value, dict) else value))
+    return hasattr(value, "get_secret_value")
+
+
 def detached(value: Any) -> Any:
-    """A copy of the lists and dicts in `value`, so that what was judged is what gets sent."""
-    if type(value) is dict:
-        return {key: detached(item) for key, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(map(detached, value))
-    return value
+    """A copy of `value`, so that what was judged is what gets sent."""
+    return copy.deepcopy(dict(value) if isinstance(value, MappingProxyType) else value)
+
+
+def alike(one: Any, other: Any) -> bool:
+    """Equal, and of the same types all the way down. A tuple passes for a list."""
+    if isinstance(one, list | tuple) and isinstance(other, list | tuple):
+        named = hasattr(one, "_fields") or hasattr(other, "_fields")
+        same_kind = not named or type(one) is type(other)
+        return same_kind and len(one) == len(other) and all(map(alike, one, other))
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(alike(one[key], other[key]) for key in one)
+    numbers = {type(one), type(other)} == {int, float}
+    return (numbers or type(one) is type(other)) and bool(one == other)
 
 
 def from_data(data: Any, annotation: Any) -> Any:
@@ -66,6 +83,9 @@ def from_data(data: Any, annotation: Any) -> Any:
 
 def name_part(field: str, value: Any) -> Any:
     """`value` as part of an id or a target. It must read the same in every process."""
+    if isinstance(value, Decimal) and value.is_finite():
+        text = f"{value:f}"
+        return text.rstrip("0").rstrip(".") if "." in text else text
     data = as_data(value)
     if isinstance(data, float) and data.is_integer():
         return int(data)

@@ -102,7 +102,7 @@ class _Entry(asyncio.Future[Any]):
 
     def _stop(self) -> None:
         self._stopped = True
-        self._call.give_up()
+        self._call.cancel()
         if self._task and self._call.answer is None:
             self._task.cancel()
 

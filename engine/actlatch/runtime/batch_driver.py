@@ -35,6 +35,7 @@ class Job(NamedTuple):
     """`alone` is for an inline adapter, which blocks the thread that would serve the others."""
 
     request: Request
+    recipients: list[str]
     start: Callable[[], tuple[Run, Steps[Outcome[Any]]]]
     alone: bool
 
@@ -53,6 +54,9 @@ class Consumer:
     def go_on(self, outcome: Outcome[Any]) -> bool:
         """Called as each request ends. After a False none is started, and the rest finish."""
         return True
+
+    def waiting(self, request: Request, lease_until: float) -> None:
+        """Called again and again while a request waits for another worker, dead or alive."""
 
     def interrupted(self, request: Request) -> None:
         """Called for each request whose run raised, and so has no outcome."""
@@ -89,7 +93,7 @@ class Batch:
         self._reading: list[tuple[_Slot, Read | Write]] = []
         self._writing: list[tuple[_Slot, Read | Write]] = []
         self._ended_calls: SimpleQueue[tuple[_Slot, Call] | None] = SimpleQueue()
-        self._stopping = False
+        self._stopping = self._interrupted = False
         self._failure: Exception | None = None
 
     def drive(self) -> None:
@@ -111,7 +115,7 @@ class Batch:
 
     def interrupt(self) -> None:
         """Ctrl-C, but between two steps. A signal handler may call this."""
-        self._stopping = True
+        self._stopping = self._interrupted = True
         self._ended_calls.put(None)
 
     def _admit(self) -> bool:
@@ -133,7 +137,7 @@ class Batch:
             if numbered is None:
                 break
             index, job = numbered
-            slot = _Slot(index, job, ((job.request.id,), job.request.target.casefold()))
+            slot = _Slot(index, job, ((job.request.id,), *set(job.recipients)))
             self._unreported.append(slot)
             for key in slot.keys:
                 self._turns.setdefault(key, deque()).append(slot)
@@ -199,12 +203,16 @@ class Batch:
             self._writing.append((slot, need))
         elif isinstance(need, Read):
             self._reading.append((slot, need))
+        elif isinstance(need, Call) and self._interrupted:
+            raise KeyboardInterrupt
         elif isinstance(need, Call) and not runs_inline(need):
             need.on_end = partial(self._ended_calls.put, (slot, need))
             self._driver.enter_on_thread(need)
             slot.call, slot.wake_at = need, need.deadline
         elif isinstance(need, Sleep):
             slot.wake_at = time.monotonic() + need.seconds
+            if need.lease_until is not None:
+                self._consumer.waiting(slot.job.request, need.lease_until)
         else:
             return False
         return True
@@ -261,7 +269,7 @@ class Batch:
 
     def _cancel(self, error: BaseException) -> None:
         calls = [slot.call for slot in self._active.values() if slot.call is not None]
-        sending = [call for call in calls if not call.give_up() and call.submission]
+        sending = [call for call in calls if not call.cancel() and call.submission]
         give_up_at = time.monotonic() + _GRACE_S
         try:
             for call in sending:

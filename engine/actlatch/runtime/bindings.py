@@ -16,11 +16,17 @@ Method = Callable[..., Any]
 
 @attrs.frozen(kw_only=True)
 class Binding:
-    """An operation's rule and its adapter's methods. A method that the mode forbids is None."""
+    """An operation's rule and its adapter's methods. A method that the mode forbids is None.
+
+    For a decorated function, `caller` is its name, and `revivable` says whether the payload alone
+    would give the same call again.
+    """
 
     rule: Operation | None = None
     check_schema: SchemaCheck | None = None
     adapter_name: str | None = None
+    caller: str | None = None
+    revivable: bool = True
     inline: bool = False
     targets: Method | None = None
     observe: Method | None = None

@@ -68,7 +68,7 @@ def begin(run: Run, straight_on: bool, tx: Transaction) -> Progress:
         action = StoredAction(None, setting.space, *names, run.fingerprint, tx.now)
     else:
         move(tx, action, "rerun", run_id=run.id)
-    action.mark = None
+    action.mark, action.caller = None, run.binding.caller
     if trigger == "hold":
         return _hold(run, action, tx)
     _guarded(run, action, tx, "claim")
@@ -115,7 +115,7 @@ def _hold(run: Run, action: StoredAction, tx: Transaction) -> Outcome[Any]:
     action.end_lease()
     action.expires_at = tx.now + rule.approval.expires
     actions.save(tx, action)
-    actions.keep_payload(tx, action, json.dumps(run.request.payload))
+    actions.keep_payload(tx, action, json.dumps(run.request.payload), run.binding.revivable)
     return replay(run, action, tx, replayed=False)
 
 

@@ -32,15 +32,18 @@ class Decorated(NamedTuple):
     inline: bool
     verify: Method | None
 
-    def bind(self, listed: Binding, mode: Mode, call: Method) -> Binding:
+    def bind(self, listed: Binding, mode: Mode, call: Method, revivable: bool = True) -> Binding:
         """The operation's binding, with this call in the adapter's place."""
+        name = self.function.name
         if mode is Mode.MOCK or listed.rule is None:
-            return attrs.evolve(listed, targets=None)
+            return attrs.evolve(listed, targets=None, caller=name, revivable=revivable)
         live = mode is Mode.LIVE
         return Binding(
             rule=listed.rule,
             check_schema=listed.check_schema,
-            adapter_name=self.function.name,
+            adapter_name=name,
+            caller=name,
+            revivable=revivable,
             inline=self.inline,
             submit=call if live else None,
             verify=self.verify if live else None,
@@ -61,19 +64,17 @@ class Register:
         known, unique = self._found.get(key, (decorated, True))
         self._found[key] = (decorated, unique and known.function.function == f.function)
 
-    def _of(self, operation: str) -> list[tuple[Decorated, bool]]:
-        return [found for key, found in list(self._found.items()) if key[0] == operation]
+    def _named(self, operation: str, name: str) -> list[tuple[Decorated, bool]]:
+        return [found for key, found in list(self._found.items()) if key[:2] == (operation, name)]
 
-    def revive(self, request: Request) -> tuple[Decorated, Method] | None:
+    def revive(self, request: Request, name: str) -> tuple[Decorated, Method] | None:
         fitting = [
             (decorated, call, unique)
-            for decorated, unique in self._of(request.operation)
+            for decorated, unique in self._named(request.operation, name)
             if decorated.function.needs_only_data and (call := decorated.function.revive(request))
         ]
         return fitting[0][:2] if len(fitting) == 1 and fitting[0][2] else None
 
-    def verifier(self, operation: str) -> Decorated | None:
-        found = [
-            (decorated, unique) for decorated, unique in self._of(operation) if decorated.verify
-        ]
+    def verifier(self, operation: str, name: str) -> Decorated | None:
+        found = self._named(operation, name)
         return found[0][0] if len(found) == 1 and found[0][1] else None

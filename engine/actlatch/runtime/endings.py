@@ -62,7 +62,7 @@ _IN_WORDS = {
 
 def ending_of(run: Run, call: Call, cancelled: bool) -> Ending:
     """Stop waiting for `call`, and say how it stands."""
-    if call.give_up():
+    if call.cancel() if cancelled else call.give_up():
         return CANCELLED if cancelled else NEVER_STARTED
     run.invocations = 1
     if call.answer is None:
@@ -169,11 +169,20 @@ def _disagrees(run: Run, action: StoredAction, ending: Ending) -> bool:
     return action.state is not ending.state
 
 
+def _outlasts_release(run: Run, action: StoredAction, ending: Ending) -> bool:
+    """Whether `released` rests on an operator's word, given while the run's call could send."""
+    if not ending.still_running or action.state is not State.RELEASED:
+        return False
+    answer = run.call and run.call.answer
+    return not (answer and isinstance(answer.error, NotSent))
+
+
 def conclude(run: Run, ending: Ending, tx: Transaction) -> Outcome[Any]:
     """Record the ending, and end the run with it."""
     action = record(run, ending, tx)
     state, reason, code = action.state, action.reason, action.code
-    if action.token != run.id or _disagrees(run, action, ending):
+    at_odds = _disagrees(run, action, ending) or _outlasts_release(run, action, ending)
+    if action.token != run.id or at_odds:
         # Two accounts differ, so only this call's own confirmation is certain.
         state = State.CONFIRMED if ending.state is State.CONFIRMED else State.UNKNOWN
         reason, code = Reason.CONFLICT, ending.code

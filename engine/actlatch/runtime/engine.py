@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import attrs
 
+from actlatch.lifecycle.guards import list_recipients
 from actlatch.lifecycle.table import GUARDS
 from actlatch.model.adapter import Adapter, Event
 from actlatch.model.errors import ActlatchError, OperatorError, PolicyError, RequestError
@@ -131,9 +132,12 @@ class Engine(Desk):
         if action.state is not State.UNKNOWN:
             raise OperatorError(f"Cannot verify {id}, since it is not unknown. {action.message}")
         binding = self._bindings.get(action.operation, bindings.UNLISTED)
-        decorated = self._register.verifier(action.operation)
-        if binding.verify is None and decorated and self.mode is Mode.LIVE:
-            binding = attrs.evolve(binding, verify=decorated.verify, inline=decorated.inline)
+        caller = self._store.read(lambda tx: self._load(id, tx).caller)
+        if caller is not None and self.mode is Mode.LIVE:
+            # Only the function that made the call knows where to look for its effect.
+            decorated = self._register.verifier(action.operation, caller)
+            verify, inline = (decorated.verify, decorated.inline) if decorated else (None, False)
+            binding = attrs.evolve(binding, verify=verify, inline=inline)
         if binding.verify is None:
             raise OperatorError(f"{action.operation} has no verify method in {self.mode} mode.")
         self._driver.drive(steps.verify(binding, action, None))
@@ -162,10 +166,15 @@ class Engine(Desk):
             guarded = GuardedFunction(function, operation, id, target, exclude)
             decorated = Decorated(guarded, inline, verify)
             self._register.add(decorated)
+            if operation not in self._bindings:
+                LOG.warning("The policy does not list %s, so each call will be denied.", operation)
 
             def prepare(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Steps[Outcome[Any]]:
                 request, call = guarded.prepare(args, kwargs)
-                binding = decorated.bind(self._binding(request), self._setting.mode, call)
+                listed = self._binding(request)
+                may_hold = listed.rule is not None and listed.rule.approval is not None
+                revivable = may_hold and guarded.is_revivable(request, args, kwargs)
+                binding = decorated.bind(listed, self._setting.mode, call, revivable)
                 return self._steps(request, binding)
 
             def wrapper(*args: Any, **kwargs: Any) -> Outcome[Any]:
@@ -223,15 +232,22 @@ class Engine(Desk):
 
     def _job(self, request: Request, binding: Binding | None = None) -> Job:
         binding = binding or self._binding(request)
-        return Job(request, partial(self._start, request, binding), binding.inline)
+        found = binding.targets and list_recipients(request, binding.targets)
+        recipients = found if isinstance(found, list) else [request.target]
+        return Job(request, recipients, partial(self._start, request, binding), binding.inline)
 
     def _approved_jobs(self) -> builtins.list[Job]:
         self.recover()
         jobs = []
-        for request in self._store.read(partial(_approved, self._setting.space)):
+        for request, caller, revivable in self._store.read(partial(_approved, self._setting.space)):
             binding = self._binding(request)
-            if revived := self._register.revive(request):
-                binding = revived[0].bind(binding, self._setting.mode, revived[1])
+            if caller is not None:
+                # No other function or adapter may stand in for the one that asked.
+                revived = self._register.revive(request, caller) if revivable else None
+                if revived:
+                    binding = revived[0].bind(binding, self._setting.mode, revived[1])
+                else:
+                    binding = Binding(rule=binding.rule, caller=caller)
             jobs.append(self._job(request, binding))
         return jobs
 
@@ -256,12 +272,15 @@ class _Collector(Consumer):
         self.outcomes.append(outcome)
 
 
-def _approved(space: str, tx: Transaction) -> list[Request]:
-    return [
-        Request(action.id, action.operation, action.target, json.loads(payload))
-        for action in actions.with_payload(tx, space)
-        if action.state is State.RELEASED and (payload := actions.held_payload(tx, action))
-    ]
+def _approved(space: str, tx: Transaction) -> list[tuple[Request, str | None, bool]]:
+    """Each approved request, the function that asked, and whether its call can be made again."""
+    found = []
+    for action in actions.with_payload(tx, space):
+        payload, revivable = actions.held_payload(tx, action)
+        if action.state is State.RELEASED and payload is not None:
+            request = Request(action.id, action.operation, action.target, json.loads(payload))
+            found.append((request, action.caller, revivable))
+    return found
 
 
 def _refuse_misspelt(supplied: Set[str], policy: Policy) -> None:

@@ -7,11 +7,12 @@ import string
 import typing
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from types import SimpleNamespace
 from typing import Any
 
 from actlatch.model.errors import RequestError
 from actlatch.model.request import Request
-from actlatch.runtime.arguments import as_data, detached, from_data, name_part
+from actlatch.runtime.arguments import alike, as_data, detached, from_data, name_part
 from actlatch.runtime.bindings import Method, refuse_generator
 
 _FORMAT = string.Formatter()
@@ -122,11 +123,32 @@ class GuardedFunction:
             for p in parameters
         )
 
+    def is_revivable(
+        self, request: Request, args: Iterable[Any], kwargs: Mapping[str, Any]
+    ) -> bool:
+        """Whether `request` alone leads back to these very arguments, types and all."""
+        given = self._signature.bind(*args, **kwargs)
+        given.apply_defaults()
+        rebuilt = self._rebuild(request).arguments
+        return all(
+            name in rebuilt
+            and (
+                rebuilt[name] is value
+                or (name not in self._excluded and alike(rebuilt[name], value))
+            )
+            for name, value in given.arguments.items()
+        )
+
     def revive(self, request: Request) -> Method | None:
         """The call that gives exactly `request`, if this function has one."""
-        hints: dict[str, Any] = {}
-        with suppress(Exception):
-            hints = typing.get_type_hints(self.function)
+        bound = self._rebuild(request)
+        try:
+            again, method = self.prepare(bound.args, bound.kwargs)
+        except Exception:
+            return None
+        return method if again == request else None
+
+    def _rebuild(self, request: Request) -> inspect.BoundArguments:
         rest = copy.deepcopy(dict(request.payload))
         bound = self._signature.bind_partial()
         for name, parameter in self._signature.parameters.items():
@@ -135,12 +157,15 @@ class GuardedFunction:
             if parameter.kind is _VAR_KEYWORD:
                 bound.arguments[name] = rest
             elif name in rest:
-                plain = parameter.kind is _VAR_POSITIONAL or name not in hints
-                data = rest.pop(name)
-                bound.arguments[name] = data if plain else from_data(data, hints[name])
+                bound.arguments[name] = from_data(rest.pop(name), self._annotation(parameter))
         bound.apply_defaults()
-        try:
-            again, method = self.prepare(bound.args, bound.kwargs)
-        except Exception:
-            return None
-        return method if again == request else None
+        return bound
+
+    def _annotation(self, parameter: inspect.Parameter) -> Any:
+        """One at a time, since another parameter's may name what only a type checker imports."""
+        if parameter.kind is not _VAR_POSITIONAL and parameter.annotation is not parameter.empty:
+            alone = SimpleNamespace(__annotations__={"it": parameter.annotation})
+            scope = getattr(inspect.unwrap(self.function), "__globals__", {})
+            with suppress(Exception):
+                return typing.get_type_hints(alone, scope)["it"]
+        return Any

@@ -44,7 +44,10 @@ def judge_policy(run: Run, missing_method: str | None) -> None:
     """The guards that an action and a read share."""
     checks, request, rule = run.checks, run.request, run.binding.rule
     objection = guards.operation_listed(request.operation, run.setting.policy.operations)
-    if objection is None and missing_method:
+    if objection is None and missing_method and run.binding.caller:
+        detail = f"only the function {run.binding.caller} can send it. Make the same call again"
+        objection = Objection(Reason.ADAPTER_MISSING, detail)
+    elif objection is None and missing_method:
         objection = Objection(
             Reason.ADAPTER_MISSING,
             f"{request.operation} has no adapter with a {missing_method} method here. Name one in "

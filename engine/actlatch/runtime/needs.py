@@ -25,7 +25,10 @@ class Write(NamedTuple):
 
 
 class Sleep(NamedTuple):
+    """`lease_until` is set when the wait is for another worker."""
+
     seconds: float
+    lease_until: float | None = None
 
 
 class Answer(NamedTuple):
@@ -60,6 +63,7 @@ class Call:
         "_running",
         "answer",
         "argument",
+        "cancelled",
         "deadline",
         "entered",
         "function",
@@ -83,7 +87,7 @@ class Call:
         self.inline = inline
         self.submission = submission
         self.answer: Answer | None = None
-        self.entered = self._given_up = False
+        self.entered = self.cancelled = self._given_up = False
         # For the driver: when the wait ends, by the monotonic clock, and whom to wake.
         self.deadline = 0.0
         self.on_end: Callable[[], object] | None = None
@@ -102,6 +106,11 @@ class Call:
         with self._lock:
             self._given_up = not self.entered
             return self._given_up
+
+    def cancel(self) -> bool:
+        """`give_up`, and if it is too late for that, tell the user's code to stop."""
+        self.cancelled = True
+        return self.give_up()
 
     def end(self, answer: Answer) -> None:
         self.answer = answer

@@ -45,7 +45,7 @@ def _read(run: Run) -> Steps[Outcome[Any]]:
         checks.judge("operation_allowed", Objection(Reason.OPERATION_NOT_ALLOWED, detail))
     yield Read(partial(judging.judge_pause, run))
     yield from judging.judge_own_guards(run)
-    fetched = yield from _fetch(run, binding.read, f"{request.target} of {request.operation}")
+    fetched = yield from _fetch(run, binding.read, f"{request.operation} (target {request.target})")
     if isinstance(fetched, Objection):
         return (yield from _stop(run, fetched))
     return (
@@ -124,6 +124,8 @@ def _fetch(run: Run, function: Method | None, source: str) -> Steps[Answer | Obj
         if not tries:
             late = f"no answer within {duration(binding.timeout_s)}"
             outage = _outage(run, source, late if error is None else endings.code_of(error))
+            if isinstance(error, RequestError):
+                outage = outage._replace(detail=f"{outage.detail}. {printable(str(error), 300)}")
             return outage._replace(retry_at=endings.retry_time(error))
         yield Read(partial(judging.judge_pause, run))
     if run.checks.objection is None:

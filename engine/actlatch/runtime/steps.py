@@ -105,7 +105,7 @@ def _look_up(run: Run) -> Steps[StoredAction | None]:
         key = run.setting.attempt_key(action.id)
         if any(attempt.key == key for attempt in ATTEMPTS.get()):
             return action
-        yield Sleep(poll_s)
+        yield Sleep(poll_s, action.lease_until)
         poll_s = min(2 * poll_s, _SLOWEST_POLL_S)
 
 
@@ -191,8 +191,9 @@ def _record_cancel(run: Run) -> Steps[None]:
 
 def _follow_in_background(run: Run, call: Call) -> Steps[None]:
     if not run.followed:
-        run.followed = True
         yield Detach(_follow(run, call))
+        # Only now, since a cancel may come first. Two followers do no harm, but none would.
+        run.followed = True
 
 
 def _follow(run: Run, call: Call) -> Steps[None]:

@@ -124,7 +124,12 @@ class Driver:
         submission = call.submission
         if submission is None:
             return (call.argument,)
-        attempt = Attempt(submission.key, call.deadline, lambda text: write(submission.mark(text)))
+        attempt = Attempt(
+            submission.key,
+            call.deadline,
+            lambda text: write(submission.mark(text)),
+            lambda: call.cancelled,
+        )
         ATTEMPTS.set((*ATTEMPTS.get(), attempt))
         return call.argument, attempt
 
@@ -152,6 +157,10 @@ def runs_inline(call: Call) -> bool:
 
 def finished(call: Call, value: Any) -> Any:
     """`value` as a call's result. Work that is not done, or not known to be, is never one."""
+    if isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            if type(item) not in _PLAIN and (inspect.isawaitable(item) or is_future(item)):
+                raise InDoubt(f"returned an unfinished {type(item).__name__}")
     if type(value) in _PLAIN:
         return value
     if isinstance(value, Outcome):

@@ -34,7 +34,7 @@ def summary(setting: Setting, action: StoredAction) -> Action:
 
 
 def detail(setting: Setting, action: StoredAction, tx: Transaction) -> Action:
-    payload = actions.held_payload(tx, action)
+    payload, _ = actions.held_payload(tx, action)
     return attrs.evolve(
         summary(setting, action),
         result=None if action.result is None else json.loads(action.result),

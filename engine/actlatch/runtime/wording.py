@@ -56,18 +56,24 @@ def stored(setting: Setting, action: StoredAction) -> str:
             f"not sent. To allow it, run: {command(setting, 'approve', id)}"
         )
     if action.reason is None:
-        return f"{id} is {state}: a worker has it now."
+        until = moment(utc((action.lease_until or 0) + 0.999))
+        fate = State.UNKNOWN if state is State.SUBMITTED else State.RELEASED
+        return f"{id} is {state}. If its worker says no more by {until}, it becomes {fate}."
     cause = _CAUSES.get(action.reason, f"a guard stopped it ({action.reason})")
     text = f"{id} is {state}: {cause}{f' ({action.code})' if action.code else ''}"
     if state is State.UNKNOWN:
-        boundary = f'after "{action.mark}"' if action.mark else "before any mark"
+        boundary = f' after "{action.mark}"' if action.mark else ""
         owner = f"Tell {printable(setting.policy.owner)}. " if setting.policy.owner else ""
         return (
-            f"{text} {boundary}, so it may have been sent. {owner}Check the destination, then "
+            f"{text}{boundary}, so it may have been sent. {owner}Check the destination, then "
             f"run: {command(setting, 'resolve', id, RESOLVE_OPTIONS)}"
         )
     if state is State.FAILED:
         return f"{text}. To allow another try, run: {command(setting, 'reopen', id, '--note ...')}"
+    if action.approved and action.caller:
+        return (
+            f"{text}. To send it, call {printable(action.caller)} again or engine.run_approved()."
+        )
     if action.approved:
         return f"{text}. To send it, run: {command(setting, 'run', None, '--approved')}"
     return f"{text}. It is safe to run again." if state is State.RELEASED else f"{text}."

@@ -138,13 +138,15 @@ def counts(tx: Transaction, space: str) -> dict[State, int]:
     return {state: found[state] for state in State if found.get(state)}
 
 
-def keep_payload(tx: Transaction, action: StoredAction, payload: str) -> None:
-    tx.execute("INSERT INTO held_payloads VALUES (?, ?)", (action.seq, payload))
+def keep_payload(tx: Transaction, action: StoredAction, payload: str, revivable: bool) -> None:
+    """`revivable` says that the payload alone is enough to make the same call again."""
+    tx.execute("INSERT INTO held_payloads VALUES (?, ?, ?)", (action.seq, payload, int(revivable)))
 
 
-def held_payload(tx: Transaction, action: StoredAction) -> str | None:
-    row = tx.execute("SELECT payload FROM held_payloads WHERE action = ?", (action.seq,)).fetchone()
-    return None if row is None else str(row[0])
+def held_payload(tx: Transaction, action: StoredAction) -> tuple[str | None, bool]:
+    sql = "SELECT payload, revivable FROM held_payloads WHERE action = ?"
+    payload, revivable = tx.execute(sql, (action.seq,)).fetchone() or (None, False)
+    return payload, bool(revivable)
 
 
 def erase_payload(tx: Transaction, action: StoredAction) -> None:

@@ -25,9 +25,10 @@ class StoredAction:
     """The columns of `actions`, in their order. `seq` is None until the first save.
 
     `token` is the run that last claimed it. That run may still be working while `lease_until` is
-    set. `recipients` are digests, joined by spaces. `expires_at` is set while a payload is kept,
-    which is while the action is held or approved. `contradicted` says that a confirmation came
-    when the state could not take it. `entries` counts the history's rows.
+    set. `caller` names the decorated function that asked, if one did. `recipients` are digests,
+    joined by spaces. `expires_at` is set while a payload is kept, which is while the action is
+    held or approved. `contradicted` says that a confirmation came when the state could not take
+    it. `entries` counts the history's rows.
     """
 
     seq: int | None
@@ -46,6 +47,7 @@ class StoredAction:
     leased_at: float | None = None
     lease_until: float | None = None
     ledger_seq: int | None = None
+    caller: str | None = None
     recipients: str = ""
     submissions: int = 0
     submitted_at: float | None = None

@@ -22,6 +22,7 @@ CREATE TABLE actions (
     leased_at REAL,
     lease_until REAL,
     ledger_seq INTEGER,
+    caller TEXT,
     recipients TEXT NOT NULL,
     submissions INTEGER NOT NULL,
     submitted_at REAL,
@@ -85,7 +86,8 @@ CREATE TABLE usage (
 
 CREATE TABLE held_payloads (
     action INTEGER PRIMARY KEY,
-    payload TEXT NOT NULL
+    payload TEXT NOT NULL,
+    revivable INTEGER NOT NULL
 );
 
 -- An empty `operation` pauses everything.
