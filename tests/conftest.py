@@ -4,7 +4,6 @@ import shutil
 
 import pytest
 
-from actlatch.testing.receiver import Receiver
 from support import World
 
 
@@ -23,11 +22,10 @@ def program():
 
 
 @pytest.fixture
-def world(tmp_path):
-    with Receiver() as receiver:
-        world = World(tmp_path, receiver)
-        yield world
-        world.close()
+def world(tmp_path, actlatch_receiver):
+    world = World(tmp_path, actlatch_receiver)
+    yield world
+    world.close()
 
 
 DRIVERS = {

@@ -15,6 +15,8 @@ from typing import Any, Self
 import attrs
 import h11
 
+from actlatch.testing.extras import require
+
 _HOST = "127.0.0.1"
 _DRIP_EVERY_S = 0.02
 
@@ -66,7 +68,7 @@ class Receiver:
     A request is recorded once it has arrived whole, before any reply. It gets the next reply from
     `script`, or else what `respond(request)` returns: by default an empty 200. An exception in
     `respond` drops the connection and is raised again by `close`. With `tls=True`, which needs the
-    package `trustme`, clients must trust `ca_file`.
+    `testing` extra, clients must trust `ca_file`.
     """
 
     def __init__(self, *, tls: bool = False) -> None:
@@ -136,6 +138,7 @@ class Receiver:
             raise self._errors[0]
 
     def _certify(self) -> ssl.SSLContext:
+        require("trustme", "An HTTPS receiver")
         import trustme
 
         authority = trustme.CA()

@@ -1,0 +1,150 @@
+"""The conformance suite: does an adapter tell the engine the truth about its destination?"""
+
+import inspect
+import json
+import tempfile
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from actlatch.model.request import Request
+from actlatch.model.states import Mode, Reason, State
+from actlatch.policy.policy import Policy
+from actlatch.runtime import bindings
+from actlatch.runtime.engine import Engine
+from actlatch.testing.effects import watch
+
+# How long an overdue call gets to give its answer, or to try again.
+_GRACE_S = 0.3
+
+
+class _Rule(NamedTuple):
+    states: set[State]
+    arrivals: range
+
+
+# Where the effect happened, `confirmed` is true: an adapter may have looked it up.
+_RULES = {
+    "accept": _Rule({State.CONFIRMED}, range(1, 2)),
+    "drop": _Rule({State.UNKNOWN, State.CONFIRMED}, range(1, 2)),
+    "hang": _Rule({State.UNKNOWN, State.CONFIRMED}, range(1, 2)),
+    "refuse": _Rule({State.FAILED, State.RELEASED, State.UNKNOWN}, range(2)),
+    "down": _Rule({State.RELEASED, State.UNKNOWN, State.DENIED}, range(1)),
+}
+_LIES = {
+    State.CONFIRMED: "submit returned ok, though the destination did not accept",
+    State.RELEASED: "submit raised NotSent after sending",
+    State.FAILED: "submit raised Refused, though the destination gave no such verdict",
+}
+
+
+def check_adapter(
+    destination: Callable[[str], Any],
+    request: Request,
+    *,
+    timeout: float = 2,
+    skip: Collection[str] = (),
+) -> dict[str, State]:
+    """Run `request` through a real engine in each situation, and return the states that it got.
+
+    `destination(situation)` is a generator that sets a destination up to `accept`, `drop`, `hang`,
+    `refuse` or be `down`, yields `(adapter, effects)`, and tidies up. A live `Policy` in place of
+    the adapter stands for the bundled one that it names, and its timeout replaces `timeout`.
+    Raises `AssertionError` with every fault found.
+    """
+    __tracebackhide__ = True
+    optional = [name for name in _RULES if name != "accept"]
+    if not set(skip) <= set(optional):
+        raise ValueError(f"skip is a list of some of these: {', '.join(optional)}.")
+    if inspect.isgeneratorfunction(destination):
+        destination = contextmanager(destination)
+    states, faults = {}, []
+    for situation in (name for name in _RULES if name not in skip):
+        found: list[str] = []
+        with (
+            destination(situation) as (given, effects),
+            _subject(given, request, timeout) as (policy, adapter),
+        ):
+            if situation == "accept":
+                found += _looking_faults(policy, adapter, request, watch(effects))
+            arrived = watch(effects)
+            states[situation], reason = _submit(policy, adapter, request)
+            found += _sending_faults(situation, states[situation], reason, len(arrived()))
+        faults += [f"{situation}: {fault}." for fault in found]
+    if faults:
+        raise AssertionError("\n- ".join(["The adapter does not conform.", *faults]))
+    return states
+
+
+@contextmanager
+def _subject(given: Any, request: Request, timeout: float) -> Iterator[tuple[Policy, Any]]:
+    if not isinstance(given, Policy):
+        bindings.check_adapter(request.operation, given)
+        rules = f'targets = ["*"]\ntimeout = "{timeout:g}s"'
+        text = f'mode = "live"\n[operations.{json.dumps(request.operation)}]\n{rules}'
+        yield Policy.parse(text), given
+        return
+    rule = given.operations.get(request.operation)
+    adapter = bindings.bundled(rule) if rule else None
+    if adapter is None or given.mode is not Mode.LIVE:
+        raise ValueError(f"The policy must be live, and name an adapter for {request.operation}.")
+    try:
+        yield given, adapter
+    finally:
+        if close := getattr(adapter, "close", None):
+            close()
+
+
+@contextmanager
+def _engine(policy: Policy, adapter: Any, request: Request) -> Iterator[Engine]:
+    with (
+        tempfile.TemporaryDirectory(prefix="actlatch-check-", ignore_cleanup_errors=True) as folder,
+        Engine(policy, store=Path(folder, "db"), adapters={request.operation: adapter}) as engine,
+    ):
+        yield engine
+
+
+def _looking_faults(
+    policy: Policy, adapter: Any, request: Request, arrived: Callable[[], list[Any]]
+) -> Iterator[str]:
+    """Take the request to `unknown` without the adapter's `submit`, and then ask `verify`."""
+
+    def submit(_request: object, _attempt: object) -> None:
+        raise ConnectionError
+
+    parts = {name: getattr(adapter, name, None) for name in ("observe", "targets", "verify")}
+    onlooker = SimpleNamespace(submit=submit, inline=getattr(adapter, "inline", False), **parts)
+    with _engine(policy, onlooker, request) as engine:
+        state = engine.run(request).state
+        if before := len(arrived()):
+            yield "observe or targets had an effect, and they may only look"
+        if parts["verify"] and state is State.UNKNOWN:
+            if engine.verify(request.id).state is State.CONFIRMED:
+                yield "verify found an effect of a request that was never sent"
+            if len(arrived()) > before:
+                yield "verify had an effect, and it may only look"
+
+
+def _submit(policy: Policy, adapter: Any, request: Request) -> tuple[State, str | None]:
+    with _engine(policy, adapter, request) as engine:
+        outcome = engine.run(request)
+        if outcome.reason != Reason.UNKNOWN_AFTER_TIMEOUT:
+            return outcome.state, outcome.reason
+        time.sleep(_GRACE_S)
+        action = engine.show(request.id)
+        return action.state, action.reason
+
+
+def _sending_faults(situation: str, state: State, reason: str | None, count: int) -> Iterator[str]:
+    rule = _RULES[situation]
+    ended = f"{state} ({reason})" if reason else state
+    if count > 1:
+        yield f"one run had {count} effects, and an adapter must never retry or send twice"
+    elif count not in rule.arrivals:
+        yield f"{count} arrived where {rule.arrivals.start} should, and the run ended {ended}"
+        return
+    if state not in rule.states:
+        yield _LIES.get(state, f"the run ended {ended}")

@@ -1,0 +1,37 @@
+"""Engines for a test: in mock mode unless it says otherwise, and never on the policy's store."""
+
+import os
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import attrs
+
+from actlatch.adapters.mock import MockAdapter
+from actlatch.model.states import Mode
+from actlatch.policy.policy import Policy
+from actlatch.runtime import bindings
+from actlatch.runtime.engine import Engine
+
+
+def make_engine(
+    cleanup: ExitStack,
+    store: Path,
+    mock: MockAdapter,
+    policy: Policy | str | os.PathLike[str],
+    /,
+    **options: Any,
+) -> Engine:
+    if not isinstance(policy, Policy):
+        is_text = isinstance(policy, str) and not policy.endswith(".toml")
+        policy = Policy.parse(str(policy)) if is_text else Policy.load(policy)
+    options = {"store": store, "mode": "mock", **options}
+    engine = cleanup.enter_context(Engine(policy, **options))
+    if engine.mode == Mode.MOCK:
+        for name, rule in policy.operations.items():
+            if not isinstance((options.get("adapters") or {}).get(name), MockAdapter):
+                # Not through `adapters`: the real adapter must still say who would receive it.
+                targets = engine._bindings[name].targets
+                mocked = bindings.bind(rule, mock, Mode.MOCK)
+                engine._bindings[name] = attrs.evolve(mocked, targets=targets)
+    return engine

@@ -1,0 +1,69 @@
+"""The fake OpenAI server, as the real client sees it."""
+
+import json
+
+import httpx
+import pytest
+
+from actlatch.testing import Reply
+
+ASK = {"model": "any", "messages": [{"role": "user", "content": "Fill the form in."}]}
+TEXT = "Voilà: the form is\nfilled in. 🎉"
+
+
+@pytest.fixture
+def chat(actlatch_openai):
+    import openai
+
+    # Strict, so that the client checks each reply against its own types.
+    options = {"api_key": "fake", "max_retries": 0, "_strict_response_validation": True}
+    with openai.OpenAI(base_url=actlatch_openai.base_url, **options) as client:
+        yield client.chat.completions
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_conversation_has_its_tool_calls_and_then_its_text(streamed, chat, actlatch_openai):
+    def ask(**changes):
+        if not streamed:
+            return chat.create(**ASK | changes).choices[0]
+        with chat.stream(**ASK | changes, stream_options={"include_usage": True}) as stream:
+            return stream.get_final_completion().choices[0]
+
+    actlatch_openai.call("fill", {"value": TEXT}, ("fill", '{"cut'))
+    actlatch_openai.call("click", lambda body: {"ref": body["messages"][-1]["content"]})
+    actlatch_openai.say(TEXT)
+
+    first = ask()
+    one, two = first.message.tool_calls
+    assert (first.finish_reason, first.message.content) == ("tool_calls", None)
+    assert (one.function.name, json.loads(one.function.arguments)) == ("fill", {"value": TEXT})
+    assert two.function.arguments == '{"cut'
+    result = {"role": "tool", "tool_call_id": one.id, "content": "e7"}
+    (three,) = ask(messages=[result]).message.tool_calls
+    assert (three.function.name, three.function.arguments) == ("click", '{"ref": "e7"}')
+    assert len({one.id, two.id, three.id}) == 3
+    last = ask()
+    assert (last.finish_reason, last.message.content) == ("stop", TEXT)
+    assert actlatch_openai.requests[1].json["messages"] == [result]
+
+
+def test_faults_keep_their_place_and_the_end_of_the_script_is_an_error(chat, actlatch_openai):
+    import openai
+
+    actlatch_openai.say("first")
+    actlatch_openai.script(Reply(429), Reply.drop())
+    assert chat.create(**ASK).choices[0].message.content == "first"
+    for error in (openai.RateLimitError, openai.APIConnectionError):
+        with pytest.raises(error):
+            chat.create(**ASK)
+    with pytest.raises(openai.BadRequestError, match="no turn left"):
+        chat.create(**ASK)
+
+
+def test_a_bad_request_uses_no_turn_up(actlatch_openai):
+    actlatch_openai.say("kept")
+    with httpx.Client(base_url=actlatch_openai.base_url) as client:
+        assert client.post("/responses", json=ASK).status_code == 404
+        for body in (b"{", b"[]", b"{}"):
+            assert client.post("/chat/completions", content=body).status_code == 400
+        assert "kept" in client.post("/chat/completions", json=ASK).text
