@@ -1,0 +1,283 @@
+"""What a change of policy opens and closes.
+
+`narrower` and `neutral` are claims: no request can do more than before. What no rule here can
+vouch for is `wider`, and that includes every key that has no rule yet.
+"""
+
+import json
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, Literal
+
+import attrs
+
+from actlatch.model.states import Mode
+from actlatch.model.text import duration, printable
+from actlatch.policy.operation import Approval, Limit, Operation
+from actlatch.policy.policy import Policy
+from actlatch.review import changes_globs, changes_schema
+
+Direction = Literal["wider", "narrower", "neutral"]
+_Found = Iterator[tuple[Direction, str]]
+
+
+@attrs.frozen(kw_only=True)
+class Change:
+    """One difference. `text` is a sentence, and quotes nothing from `options` or `store`."""
+
+    operation: str | None
+    key: str
+    direction: Direction
+    text: str
+
+
+def compare(old: Policy, new: Policy) -> list[Change]:
+    """The differences, top-level keys first. Both policies are taken to lie in one folder."""
+    changes = list(_by_key(None, old, new, _POLICY_RULES, {"digest", "path", "operations"}))
+    for name in {**new.operations, **old.operations}:
+        before, after = old.operations.get(name), new.operations.get(name)
+        if before and after:
+            changes += _by_key(name, before, after, _OPERATION_RULES, ())
+        elif after:
+            reach = ", ".join(after.targets) or "no target yet"
+            kind = "read, which runs in every mode," if after.kind == "read" else "action"
+            changes.append(_change(name, "operations", "wider", f"This {kind} is new: {reach}."))
+        else:
+            changes.append(_change(name, "operations", "narrower", "It is gone, and so denied."))
+    return changes
+
+
+def _change(operation: str | None, key: str, direction: Direction, text: str) -> Change:
+    return Change(operation=operation, key=key, direction=direction, text=printable(text))
+
+
+def _by_key(
+    operation: str | None,
+    old: Any,
+    new: Any,
+    rules: Mapping[str, Callable[[Any, Any], _Found]],
+    ignored: Collection[str],
+) -> Iterator[Change]:
+    for key in _differing(old, new, ignored):
+        found = rules[key](old, new) if key in rules else _unjudged(key)
+        yield from (_change(operation, key, direction, text) for direction, text in found)
+
+
+def _differing(old: Any, new: Any, ignored: Collection[str]) -> list[str]:
+    return [
+        field.name.lstrip("_")
+        for field in attrs.fields(type(new))
+        if field.name.lstrip("_") not in (*ignored, "folder")
+        and _form(getattr(old, field.name)) != _form(getattr(new, field.name))
+    ]
+
+
+def _form(value: object) -> str:
+    """`==` would take true for 1, and pass over a field that is left out of comparisons."""
+
+    def plain(item: Any) -> object:
+        if not attrs.has(type(item)):
+            return repr(item)
+        return attrs.asdict(item, recurse=False, filter=lambda a, _: a.name.lstrip("_") != "folder")
+
+    return json.dumps(value, default=plain, sort_keys=True)
+
+
+def _unjudged(key: str) -> _Found:
+    yield "wider", f"{key} changed, in a way that cannot be shown to be narrower."
+
+
+def _wider_if(opened: bool) -> Direction:
+    return "wider" if opened else "narrower"
+
+
+def _mode(old: Policy, new: Policy) -> _Found:
+    order = list(Mode)
+    stronger = order.index(new.mode) > order.index(old.mode)
+    sends = ", so actions are really sent" * (new.mode is Mode.LIVE)
+    yield _wider_if(stronger), f"The mode goes from {old.mode} to {new.mode}{sends}."
+    rules = new.operations.items()
+    reads = [name for name, rule in rules if rule.kind == "read" and rule.adapter != "mock"]
+    if old.mode is Mode.MOCK and reads and not stronger:
+        yield "wider", f"Outside mock mode, reads go to the real source: {', '.join(reads)}."
+
+
+def _store(_old: Policy, _new: Policy) -> _Found:
+    yield "wider", "The store is another, which may know nothing of past sends, limits or pauses."
+
+
+def _owner(old: Policy, new: Policy) -> _Found:
+    yield "neutral", f"The owner goes from {old.owner or 'nobody'} to {new.owner or 'nobody'}."
+
+
+def _adapter(old: Operation, new: Operation) -> _Found:
+    before, after = (rule.adapter or "the program's own" for rule in (old, new))
+    yield "wider", f"The adapter goes from {before} to {after}, which is another destination."
+
+
+def _kind(old: Operation, new: Operation) -> _Found:
+    if new.kind == "read":
+        yield "wider", "It becomes a read, which runs in every mode and can be repeated."
+    else:
+        yield "wider", f"Its kind goes from {old.kind} to {new.kind}, so it may have effects."
+
+
+def _options(old: Operation, new: Operation) -> _Found:
+    if old.adapter == new.adapter == "mock":
+        yield "neutral", "The options changed, and the mock adapter ignores them."
+    elif old.adapter != new.adapter:
+        # Under the mock adapter even the names are unchecked, so one may hold a secret.
+        yield "wider", "The options changed along with the adapter."
+    else:
+        names = sorted(
+            name
+            for name in {*old.options, *new.options}
+            if _form(old.options.get(name)) != _form(new.options.get(name))
+        )
+        yield "wider", f"The destination may be another, since options changed: {', '.join(names)}."
+
+
+def _targets(old: Operation, new: Operation) -> _Found:
+    fold = old.adapter == new.adapter == "smtp"
+    if opened := changes_globs.uncovered(new.targets, old.targets, fold):
+        yield "wider", f"It may now reach {', '.join(opened)}."
+    if closed := changes_globs.uncovered(old.targets, new.targets, fold):
+        yield "narrower", f"It may no longer reach {_some(closed)}."
+    if not opened and not closed and set(old.targets) != set(new.targets):
+        yield "neutral", "The targets are written differently, and match the same."
+
+
+def _deny_targets(old: Operation, new: Operation) -> _Found:
+    fold = old.adapter == new.adapter == "smtp"
+    before, after = (changes_globs.spellings(rule.deny_targets) for rule in (old, new))
+    if lost := changes_globs.uncovered(before, after, fold):
+        yield "wider", f"It no longer denies {_some(lost)}."
+    if gained := changes_globs.uncovered(after, before, fold):
+        yield "narrower", f"It now denies {', '.join(gained)}."
+    if not lost and not gained and set(old.deny_targets) != set(new.deny_targets):
+        yield "neutral", "The denials are written differently, and match the same."
+
+
+def _some(globs: list[str]) -> str:
+    """Another glob may still match a part of what a pattern did."""
+    return ", ".join(f"all of {g}" if changes_globs.is_pattern(g) else g for g in globs)
+
+
+def _max_text(old: Operation, new: Operation) -> _Found:
+    longer = new.max_text is None or (old.max_text is not None and new.max_text > old.max_text)
+    before, after = (
+        "any length" if rule.max_text is None else f"{rule.max_text} characters"
+        for rule in (old, new)
+    )
+    yield _wider_if(longer), f"The longest text goes from {before} to {after}."
+
+
+def _timeout(old: Operation, new: Operation) -> _Found:
+    spans = f"from {duration(old.timeout)} to {duration(new.timeout)}"
+    yield _wider_if(new.timeout > old.timeout), f"The timeout goes {spans}."
+
+
+def _when(approval: Approval) -> str:
+    return "always" if approval.field is None else f"when {approval.field} is over {approval.over}"
+
+
+def _approval(old: Operation, new: Operation) -> _Found:
+    before, after = old.approval, new.approval
+    if after is None:
+        yield "wider", "It no longer needs an approval."
+        return
+    if before is None:
+        yield "narrower", f"It now needs an approval, {_when(after)}."
+        return
+    if (before.field, before.over) != (after.field, after.over):
+        lower = after.field == before.field and (after.over or 0) < (before.over or 0)
+        text = f"An approval is needed {_when(after)}, and no longer {_when(before)}."
+        if after.field is None:
+            text = f"An approval is always needed, and not only {_when(before)}."
+        yield _wider_if(not lower and after.field is not None), text
+    if after.field is None and before.field not in (None, *new.amount_fields):
+        yield "wider", f"A missing or bad {before.field} was denied, and can now be approved."
+    if before.expires != after.expires:
+        spans = f"{duration(after.expires)} in place of {duration(before.expires)}"
+        yield _wider_if(after.expires > before.expires), f"An approval lasts {spans}."
+    for key in _differing(before, after, {"field", "over", "expires"}):
+        yield from _unjudged(f"approval.{key}")
+
+
+def _implies(strict: Limit, loose: Limit) -> bool:
+    """Whether `strict` denies whenever `loose` does, whatever was sent before.
+
+    So 1 per 1h does not imply 100 per 1d: the store may hold a burst from before the change.
+    """
+    return (
+        strict.ceiling <= loose.ceiling
+        and strict.per >= loose.per
+        and strict.each in (None, loose.each)
+        and not _differing(strict, loose, {"count", "max", "per", "each"})
+    )
+
+
+def _limits(old: Operation, new: Operation) -> _Found:
+    lost = [was for was in old.limits if not any(_implies(now, was) for now in new.limits)]
+    gained = [now for now in new.limits if not any(_implies(was, now) for was in old.limits)]
+    for was in lost:
+        alike = [str(now) for now in new.limits if now.sum == was.sum and now not in old.limits]
+        fate = f"gives way to {' and '.join(alike)}" if alike else "is gone"
+        yield "wider", f"The limit of {was} {fate}."
+    for now in gained:
+        yield "narrower", f"It is now limited to {now}."
+    if not lost and not gained and set(old.limits) != set(new.limits):
+        yield "neutral", "The limits are written differently, and allow the same."
+
+
+def _schema(old: Operation, new: Operation) -> _Found:
+    before, after = old.schema or {}, new.schema or {}
+    if not changes_schema.implies(after, before):
+        fate = "may accept payloads that it refused" if after else "is gone"
+        yield "wider", f"The schema {fate}."
+    elif changes_schema.implies(before, after):
+        yield "neutral", "The schema is written differently, and accepts the same."
+    else:
+        yield "narrower", f"Payloads must fit a {'stricter ' * bool(before)}schema."
+
+
+def _show(old: Operation, new: Operation) -> _Found:
+    if shown := [field for field in new.show if field not in old.show]:
+        yield "wider", f"The ledger now holds the values of {', '.join(shown)}."
+    if hidden := [field for field in old.show if field not in new.show]:
+        yield "narrower", f"show no longer lists {', '.join(hidden)}."
+
+
+def _switch(key: str, wide: bool, on: str, off: str) -> Callable[[Operation, Operation], _Found]:
+    def rule(_old: Operation, new: Operation) -> _Found:
+        value = getattr(new, key)
+        yield _wider_if(value is wide), on if value else off
+
+    return rule
+
+
+_POLICY_RULES = {"mode": _mode, "store": _store, "owner": _owner}
+_OPERATION_RULES: Mapping[str, Callable[[Operation, Operation], _Found]] = {
+    "adapter": _adapter,
+    "kind": _kind,
+    "options": _options,
+    "targets": _targets,
+    "deny_targets": _deny_targets,
+    "max_text": _max_text,
+    "timeout": _timeout,
+    "approval": _approval,
+    "limits": _limits,
+    "schema": _schema,
+    "show": _show,
+    "stop_on_unknown": _switch(
+        "stop_on_unknown",
+        wide=False,
+        on="It now stops while another action for the target is unknown.",
+        off="It no longer stops while another action for the target is unknown.",
+    ),
+    "keep_result": _switch(
+        "keep_result", wide=True, on="Results are now stored.", off="Results are no longer stored."
+    ),
+    "retry": _switch(
+        "retry", wide=True, on="A read is now tried twice.", off="A read is no longer tried twice."
+    ),
+}
