@@ -10,9 +10,13 @@ import attrs
 from actlatch.model.errors import StoreError
 from actlatch.model.states import STATES, State
 from actlatch.store.base import Transaction
+from actlatch.store.cells import checked, json_object, kinds
 from actlatch.store.rows import Entry, StoredAction
 
 _COLUMNS = [field.name for field in attrs.fields(StoredAction) if field.init]
+_ACTION = kinds(*(field.type for field in attrs.fields(StoredAction) if field.init))
+_ENTRY = kinds(*Entry.__annotations__.values())
+_EVIDENCE = kinds(float, str, str, str)
 _CHANGING = _COLUMNS[_COLUMNS.index("state") :]
 
 _SELECT = f"SELECT {', '.join(_COLUMNS)} FROM actions WHERE space = ?"
@@ -34,7 +38,7 @@ _UNCONFIRMED = "state <> 'confirmed'"
 
 
 def _action(values: Sequence[Any]) -> StoredAction:
-    action = StoredAction(*values)
+    action = StoredAction(*checked("an action", values, _ACTION))
     action.fence = (action.state, action.token or "")
     action.state = _state(action.state)
     return action
@@ -82,6 +86,7 @@ def history(tx: Transaction, action: StoredAction) -> list[Entry]:
         "WHERE action = ? ORDER BY n",
         (action.seq,),
     ).fetchall()
+    rows = [checked("a history", row, _ENTRY) for row in rows]
     return [Entry(at, move, _state(old), _state(new), *rest) for at, move, old, new, *rest in rows]
 
 
@@ -146,6 +151,8 @@ def keep_payload(tx: Transaction, action: StoredAction, payload: str, revivable:
 def held_payload(tx: Transaction, action: StoredAction) -> tuple[str | None, bool]:
     sql = "SELECT payload, revivable FROM held_payloads WHERE action = ?"
     payload, revivable = tx.execute(sql, (action.seq,)).fetchone() or (None, False)
+    if payload is not None:
+        json_object("a held payload", payload)
     return payload, bool(revivable)
 
 
@@ -164,6 +171,21 @@ def add_evidence(tx: Transaction, action: StoredAction, kind: str, note: str, by
     )
 
 
-def evidence(tx: Transaction, action: StoredAction) -> list[tuple[float, str, str, str]]:
+def evidence(tx: Transaction, action: StoredAction) -> list[Sequence[Any]]:
     sql = "SELECT at, kind, note, actor FROM evidence WHERE action = ? ORDER BY seq"
-    return tx.execute(sql, (action.seq,)).fetchall()
+    rows = tx.execute(sql, (action.seq,)).fetchall()
+    return [checked("some evidence", row, _EVIDENCE) for row in rows]
+
+
+def losses(tx: Transaction) -> list[str]:
+    """Signs of an action that can no longer be found by its id, and so would be sent again."""
+    signs = {
+        "histories whose action is gone": "SELECT COUNT(DISTINCT action) FROM history "
+        "WHERE action NOT IN (SELECT seq FROM actions)",
+        "actions that are neither live nor mock": "SELECT COUNT(*) FROM actions "
+        "WHERE space NOT IN ('live', 'mock')",
+        "actions whose id is not the one in the ledger": "SELECT COUNT(*) FROM actions "
+        "JOIN ledger ON ledger.seq = ledger_seq AND run_id = token WHERE ledger.id <> actions.id",
+    }
+    found = {sign: tx.execute(sql, ()).fetchone()[0] for sign, sql in signs.items()}
+    return [f"The store has {sign}: {count}." for sign, count in found.items() if count]

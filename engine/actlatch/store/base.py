@@ -32,7 +32,7 @@ class Transaction:
         raise NotImplementedError
 
     def damage(self) -> list[str]:
-        """What the database itself reports as broken."""
+        """What the database itself reports as broken, or else signs of lost actions."""
         raise NotImplementedError
 
 

@@ -10,6 +10,7 @@ from actlatch.model.records import LedgerRow
 from actlatch.model.states import State, Verdict
 from actlatch.model.text import utc
 from actlatch.store.base import Transaction
+from actlatch.store.cells import checked, damaged, json_object, kinds
 
 # Verdicts are stored as one letter for each of these, and then the program's own guards as JSON.
 # The order is part of the store format: add a new guard at the end.
@@ -62,6 +63,8 @@ class Progress(NamedTuple):
 
 
 _COLUMNS = Opening._fields + Progress._fields
+_ROW = kinds(*Opening.__annotations__.values(), *Progress.__annotations__.values())
+_WHAT = "a ledger row"
 _INSERT = f"INSERT INTO ledger ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
 _UPDATE = (
     f"UPDATE ledger SET {', '.join(f'{name} = ?' for name in Progress._fields)} "
@@ -101,7 +104,7 @@ def _encode_verdicts(names: tuple[str, ...], values: tuple[str, ...]) -> str:
 @lru_cache(maxsize=256)
 def _decode_verdicts(text: str) -> Mapping[str, str]:
     fixed, _, own = text.partition(" ")
-    letters = dict(zip(_GUARD_ORDER, fixed, strict=False)) | json.loads(own or "{}")
+    letters = dict(zip(_GUARD_ORDER, fixed, strict=False)) | json_object(_WHAT, own or "{}")
     return FrozenDict({name: _VERDICTS[letter] for name, letter in letters.items()})
 
 
@@ -122,10 +125,14 @@ def page(
             sql += f" AND {test}"
             values.append(value)
     rows = tx.execute(f"{sql} ORDER BY seq LIMIT ?", (*values, size)).fetchall()
-    return [(seq, _row(dict(zip(_COLUMNS, rest, strict=True)))) for seq, *rest in rows]
+    try:
+        return [(seq, _row(rest)) for seq, *rest in rows]
+    except (KeyError, TypeError, ValueError):
+        raise damaged(_WHAT) from None
 
 
-def _row(values: dict[str, Any]) -> LedgerRow:
+def _row(row: list[Any]) -> LedgerRow:
+    values = dict(zip(_COLUMNS, checked(_WHAT, row, _ROW), strict=True))
     ended_at = values["ended_at"]
     values.update(
         started_at=utc(values["started_at"]),
@@ -133,7 +140,7 @@ def _row(values: dict[str, Any]) -> LedgerRow:
         guards=_decode_verdicts(values["guards"]),
         state=State(values["state"]),
         replayed=bool(values["replayed"]),
-        fields=FrozenDict(json.loads(values["fields"])),
-        shown=freeze(json.loads(values["shown"] or "{}")),
+        fields=FrozenDict(json_object(_WHAT, values["fields"])),
+        shown=freeze(json_object(_WHAT, values["shown"] or "{}")),
     )
     return LedgerRow(**values)

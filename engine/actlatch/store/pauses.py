@@ -3,11 +3,14 @@
 from actlatch.model.records import Pause
 from actlatch.model.text import utc
 from actlatch.store.base import Transaction
+from actlatch.store.cells import checked, kinds
 
 _IN_FORCE = "SELECT operation, reason, actor, at FROM pauses WHERE lifted_at IS NULL"
+_PAUSE = kinds(str, str | None, str, float)
 
 
-def _pause(operation: str, reason: str | None, by: str, at: float) -> Pause:
+def _pause(*row: object) -> Pause:
+    operation, reason, by, at = checked("a pause", row, _PAUSE)
     return Pause(operation=operation or None, reason=reason, by=by, at=utc(at))
 
 

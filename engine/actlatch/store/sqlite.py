@@ -1,5 +1,6 @@
 """The store as one SQLite file in WAL mode."""
 
+import json
 import os
 import sqlite3
 import sys
@@ -13,6 +14,7 @@ from typing import Any, TypeVar
 
 from actlatch.model.errors import StoreError
 from actlatch.model.text import printable
+from actlatch.store import actions
 from actlatch.store.base import Store, Transaction
 from actlatch.store.migrations import migrations
 
@@ -26,6 +28,8 @@ LOCK_WAIT_S = 15.0
 # Ctrl-C. So it waits only this long, and `_patiently` asks again.
 _BUSY_TIMEOUT_S = 0.03
 _HEADER_BYTES = 100
+# From stored JSON, and from SQLite's own complaint when it quotes a damaged schema.
+_UNREADABLE = (json.JSONDecodeError, UnicodeDecodeError)
 
 
 class _SqliteTransaction(Transaction):
@@ -38,7 +42,7 @@ class _SqliteTransaction(Transaction):
 
     def damage(self) -> list[str]:
         rows = self.execute("PRAGMA integrity_check(20)", ()).fetchall()
-        return [text for (text,) in rows if text != "ok"]
+        return [text for (text,) in rows if text != "ok"] or actions.losses(self)
 
 
 class SqliteStore(Store):
@@ -76,6 +80,8 @@ class SqliteStore(Store):
                 return self._patiently(self._read, body, asked_at)
             except sqlite3.Error as error:
                 raise self._failure(error) from error
+            except _UNREADABLE:
+                raise self._damaged() from None
             finally:
                 self._busy = False
                 self._tidy()
@@ -96,6 +102,8 @@ class SqliteStore(Store):
                 return value
             except sqlite3.Error as error:
                 raise self._failure(error) from error
+            except _UNREADABLE:
+                raise self._damaged() from None
             finally:
                 self._busy = False
                 self._tidy()
@@ -254,6 +262,9 @@ class SqliteStore(Store):
     def _not_ours(self) -> StoreError:
         return StoreError(f"{self.name} is not an actlatch store, and was left untouched.")
 
+    def _damaged(self) -> StoreError:
+        return StoreError(f"The store {self.name} is damaged. Restore it from a backup.")
+
     def _failure(self, error: sqlite3.Error) -> StoreError:
         if _code(error) == sqlite3.SQLITE_NOTADB:
             return self._not_ours()
@@ -261,7 +272,7 @@ class SqliteStore(Store):
             wait = f"{self._lock_wait_s:g}s"
             return StoreError(f"The store {self.name} was locked by another program for {wait}.")
         if _code(error) == sqlite3.SQLITE_CORRUPT:
-            return StoreError(f"The store {self.name} is damaged. Restore it from a backup.")
+            return self._damaged()
         # Without a code the text is Python's own, and may quote a stored value.
         cause = str(error) if _code(error) else type(error).__name__
         return StoreError(f"The store {self.name} failed: {printable(cause, 200)}.")

@@ -4,12 +4,16 @@ import json
 from collections.abc import Mapping
 from decimal import Decimal
 
+from actlatch.policy.amounts import amount
 from actlatch.store.base import Transaction
+from actlatch.store.cells import checked, damaged, json_object, kinds
 from actlatch.store.rows import StoredAction
 
 WHOLE_OPERATION = ""
 
 _KEY = "space = ? AND operation = ? AND scope = ?"
+_USE = kinds(float, str | None)
+_WHAT = "what a limit has counted"
 
 
 def _scopes(action: StoredAction) -> list[str]:
@@ -42,8 +46,16 @@ def window(
     """
     sql = f"SELECT at, amounts FROM usage WHERE {_KEY} AND at > ? AND counted = 1 ORDER BY at"
     rows = tx.execute(sql, (space, operation, scope, after)).fetchall()
+    # Times sort in order and text after them, so the last row answers for every time.
+    if rows:
+        checked(_WHAT, rows[-1], _USE)
     return [(at, _weight(amounts, field)) for at, amounts in rows]
 
 
 def _weight(amounts: str | None, field: str | None) -> Decimal:
-    return Decimal(1 if field is None else json.loads(amounts or "{}").get(field, 0))
+    if field is None:
+        return Decimal(1)
+    try:
+        return amount(json_object(_WHAT, amounts or "{}").get(field, 0))
+    except ValueError:
+        raise damaged(_WHAT) from None
