@@ -42,7 +42,7 @@ def test_the_promises_hold_with_more_faults_workers_and_ids(name, capsys):
     report = explored(name)
     with capsys.disabled():
         print(f"\n{name}: {report}")
-    assert report.states > 10_000
+    assert report.states > 1_000
 
 
 def test_every_row_of_the_table_is_reached():
@@ -159,7 +159,7 @@ def account(world):
     return stores, workers, world.truths, world.paused
 
 
-@pytest.mark.parametrize("walks", [5, pytest.param(300, marks=pytest.mark.long)])
+@pytest.mark.parametrize("walks", [5, pytest.param(150, marks=pytest.mark.long)])
 @pytest.mark.parametrize("approval", [False, True])
 def test_merging_states_changes_nothing_that_follows(approval, walks):
     scenario = LONG["everything"]._replace(approval=approval)

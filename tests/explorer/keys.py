@@ -12,10 +12,14 @@ counts until it is listed here. Left out is what the engine writes and never dec
   a trace is too short for the small jumps to outlast an approval or any to outlast a limit's
   window. So a time is past, or ends with the next small jump, or with the next large one.
 
-Run ids need no such care, since a run is named after its worker. A test checks this reasoning: it
-takes seeded walks with merging and without, and compares the keys and the choices at each step.
+`Model.needed_choices` also leaves out orders of steps that differ only in when a worker takes a
+step that nobody else can see.
+
+Run ids need no such care, since a run is named after its worker. A test checks the keys: it
+takes seeded walks with merging and without, and compares the states and the choices at each step.
 """
 
+from datetime import datetime
 from decimal import Decimal
 from functools import partial
 
@@ -78,7 +82,7 @@ def of_run(run):
 
 
 def _variables(pairs):
-    return tuple([(name, of(value)) for name, value in pairs if name not in _VARIABLES])
+    return frozenset([(name, of(value)) for name, value in pairs if name not in _VARIABLES])
 
 
 def of(value):
@@ -89,6 +93,8 @@ def of(value):
         return str(value)
     if isinstance(value, float):
         return "a time" if value >= START else value
+    if isinstance(value, datetime):
+        return "a time"
     if isinstance(value, Run | Setting | Binding | Request):
         return "the worker's own"
     if isinstance(value, Checks):
@@ -111,4 +117,6 @@ def of(value):
         return of(value.func), of(value.args)
     if attrs.has(type(value)):
         return of(attrs.astuple(value, recurse=False))
-    return value.__qualname__
+    if callable(value):
+        return value.__qualname__
+    raise TypeError(f"A worker holds a {type(value).__name__}. Say here what counts of it.")

@@ -52,7 +52,7 @@ QUICK = {
     "orders": Scenario(Budget(0, 1, 1)),
     "observe": Scenario(Budget(0, 1, 0), methods=OBSERVE),
     "pause": Scenario(Budget(0, 0, 1), ids="a", methods=OBSERVE),
-    "alone": Scenario(Budget(1, 1, 1), ids="a"),
+    "alone": Scenario(Budget(1, 1, 0), ids="a"),
     "guards": Scenario(Budget(1, 0, 0), ids="a", methods=OBSERVE, guard=True, inline=True),
     "mistake": Scenario(Budget(0, 1, 1, 1), ids="a", methods=("verify",)),
     "approval": Scenario(Budget(0, 1, 1), approval=True),
@@ -61,6 +61,7 @@ QUICK = {
 }
 
 LONG = {
+    "one-worker": Scenario(Budget(2, 2, 2, 1), ids="a", methods=("verify",), inline=True),
     "two-workers": Scenario(Budget(1, 1, 1)),
     "two-observers": Scenario(Budget(1, 1, 0), methods=OBSERVE),
     "two-faults": Scenario(Budget(2, 0, 0)),
@@ -69,11 +70,11 @@ LONG = {
     "two-inline": Scenario(Budget(0, 1, 1), inline=True),
     "two-and-approval": Scenario(Budget(1, 1, 2), methods=OBSERVE, approval=True),
     "two-together": Scenario(Budget(1, 0, 0), together=True),
-    "dry-beside-live": Scenario(Budget(1, 1, 2), "aa", BOTH, approval=True, limit=1, dry_run=True),
+    "dry-beside-live": Scenario(Budget(0, 1, 1), "aaa", BOTH, approval=True, dry_run=True),
     "three-workers": Scenario(Budget(0, 1, 0), ids="aaa"),
-    "two-ids": Scenario(Budget(1, 1, 0), ids="ab", limit=1),
+    "two-ids": Scenario(Budget(1, 1, 1), ids="ab", limit=1),
     "everything": Scenario(
-        Budget(3, 4, 6, 1), "aab", BOTH, guard=True, limit=1, together=True, walks=1000
+        Budget(3, 4, 6, 1), "aab", BOTH, guard=True, limit=1, together=True, walks=6000
     ),
 }
 

@@ -100,6 +100,8 @@ class _Search:
                 if world not in seen:
                     seen.add(world)
                     self._check(world, path)
+                if not any(worker.events for worker in world.workers):
+                    break
         return len(seen)
 
     def _take(self, step, may_lose_power):
