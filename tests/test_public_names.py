@@ -27,6 +27,7 @@ PUBLIC = [
     "StoreError",
     "Transition",
     "current_attempt",
+    "diagram",
     "read_requests",
 ]
 

@@ -9,24 +9,36 @@ from actlatch.cli import options, output
 from actlatch.cli.options import Shared
 from actlatch.model.errors import ActlatchError
 from actlatch.model.text import printable
-from actlatch.review.diagram import FORMATS, diagram
+from actlatch.policy.policy import Policy, choose_mode
+from actlatch.review.diagram import FORMATS, Diagram, diagram
+
+_EXTENSIONS = {".mmd": "mermaid", ".gv": "dot"} | {f".{format}": format for format in FORMATS}
 
 
-@options.command("diagram", mode=None)
+@options.command("diagram", mode="Draw the policy in this mode, or with mock, mock actions.")
+@click.option("--against", metavar="OLD", help="Draw what changed since this policy file.")
+@click.option("--action", metavar="ID", help="Draw the path of one action.")
+@click.option("--traffic", is_flag=True, help="Draw how often each move was made.")
+@click.option("--operation", metavar="NAME", help="Draw only this operation.")
 @click.option("--format", type=click.Choice(FORMATS), help="Default: FILE's extension, or dot.")
 @click.option("-o", "--output", "file", metavar="FILE", help="Default: standard output.")
-def diagram_command(shared: Shared, format: str | None, file: str | None) -> None:
-    """Draw the lifecycle. This needs no policy and no store."""
+def diagram_command(
+    shared: Shared,
+    against: str | None,
+    action: str | None,
+    traffic: bool,
+    operation: str | None,
+    format: str | None,
+    file: str | None,
+) -> None:
+    """Draw the lifecycle, or a policy (with --policy), a change, an action or traffic."""
     file = None if file == "-" else file
-    format = format or ("dot" if file is None else Path(file).suffix[1:].lower())
-    if format not in FORMATS:
-        raise click.UsageError(f"End the file's name in .{', .'.join(FORMATS)}, or give --format.")
+    format = format or ("dot" if file is None else _EXTENSIONS.get(Path(file).suffix.lower()))
+    if format is None:
+        raise click.UsageError("End the file's name in .dot, .mmd, .svg or .png, or give --format.")
     if format == "png" and file is None and (shared.json or sys.stdout.isatty()):
         raise click.UsageError("A PNG is not text. Name a file with -o.")
-    if shared.policy is not None:
-        shared.load_policy()
-        output.warn("The diagram shows the whole lifecycle, whatever the policy allows.")
-    drawing = diagram().render(format)
+    drawing = _choose(shared, against, action, traffic, operation).render(format)
     if file is not None:
         try:
             Path(file).write_bytes(drawing)
@@ -38,3 +50,25 @@ def diagram_command(shared: Shared, format: str | None, file: str | None) -> Non
         output.write(drawing)
     else:
         output.say(f"Wrote {file}.")
+
+
+def _choose(
+    shared: Shared, against: str | None, action: str | None, traffic: bool, operation: str | None
+) -> Diagram:
+    from actlatch.review.policy_graph import policy_graph
+
+    if (against is not None) + (action is not None) + traffic > 1:
+        raise click.UsageError("Give only one of --against, --action and --traffic.")
+    if action is not None and operation is not None:
+        raise click.UsageError("An action has one operation. Leave --operation out.")
+    if action is not None or traffic:
+        with shared.desk() as desk:
+            return diagram(desk, action=action, traffic=traffic, operation=operation)
+    if against is not None:
+        if shared.mode is not None:
+            raise click.UsageError("--against compares the policies' own modes. Leave --mode out.")
+        return diagram(shared.load_policy(), against=Policy.load(against), operation=operation)
+    if shared.policy is None and shared.mode is None and operation is None:
+        return diagram()
+    policy = shared.load_policy()
+    return Diagram(policy_graph(policy, choose_mode(policy, shared.mode), operation))

@@ -1,8 +1,11 @@
 """What a diagram says, apart from any format. Every string here is plain text."""
 
+import textwrap
 from enum import StrEnum
 
 import attrs
+
+from actlatch.model.text import printable
 
 
 class NodeKind(StrEnum):
@@ -19,6 +22,23 @@ class EdgeKind(StrEnum):
     OPERATOR = "operator"
 
 
+class Stress(StrEnum):
+    """How a part stands out from the plain lifecycle."""
+
+    NONE = "none"
+    FAINT = "faint"
+    SHUT = "shut"
+    TAKEN = "taken"
+    WIDER = "wider"
+    NARROWER = "narrower"
+
+
+class Head(str):
+    """A line that heads the lines under it."""
+
+    __slots__ = ()
+
+
 @attrs.frozen(kw_only=True)
 class Node:
     """`level` counts rows from the top, and several nodes may share one."""
@@ -27,6 +47,7 @@ class Node:
     caption: str
     kind: NodeKind
     level: int
+    stress: Stress = Stress.NONE
 
 
 @attrs.frozen(kw_only=True)
@@ -39,6 +60,7 @@ class Edge:
     details: tuple[str, ...]
     tooltip: str
     kind: EdgeKind
+    stress: Stress = Stress.NONE
 
 
 @attrs.frozen(kw_only=True)
@@ -48,11 +70,30 @@ class Legend:
     nodes: tuple[tuple[NodeKind, str], ...]
     edges: tuple[tuple[EdgeKind, str], ...]
     terms: tuple[tuple[str, str], ...]
+    stresses: tuple[tuple[Stress, str], ...] = ()
+
+
+@attrs.frozen
+class Fact:
+    """A line of the heading."""
+
+    term: str
+    text: str
+    stress: Stress = Stress.NONE
 
 
 @attrs.frozen(kw_only=True)
 class Graph:
+    """`title` and `facts` make a heading above the picture."""
+
     name: str
     nodes: tuple[Node, ...]
     edges: tuple[Edge, ...]
     legend: Legend
+    title: str = ""
+    facts: tuple[Fact, ...] = ()
+
+
+def wrap(text: str, width: int) -> list[str]:
+    """Lines of at most `width` characters, with control characters spelt out."""
+    return textwrap.wrap(printable(text), width, break_on_hyphens=False) or [""]

@@ -1,5 +1,6 @@
 """The table as a graph. Only the looks of the states are chosen here: each edge is a row."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 from actlatch.lifecycle.table import ALL_BUT_APPROVAL, QUIET, TABLE, TARGET_GUARDS, Row
@@ -7,6 +8,9 @@ from actlatch.model.states import Mode, State
 from actlatch.review.graph import Edge, EdgeKind, Graph, Legend, Node, NodeKind
 
 QUIET_MEANS = "no call for the action can still be running"
+
+# One edge: its source, trigger and destination.
+Move = tuple[State, str, State]
 
 _MAIN_PATH = (State.REQUESTED, State.CLAIMED, State.RECHECKED, State.SUBMITTED, State.CONFIRMED)
 
@@ -52,16 +56,29 @@ _LEGEND = Legend(
 )
 
 
-def lifecycle_graph() -> Graph:
+def lifecycle_graph(
+    node: Callable[[State, Node], Node] = lambda _state, node: node,
+    edge: Callable[[Move, Row, Edge], Edge] = lambda _move, _row, edge: edge,
+) -> Graph:
+    """Every diagram is this graph. `node` and `edge` reword its parts, and can add or drop none."""
     return Graph(
         name="lifecycle",
         nodes=tuple(
-            Node(name=state.value, caption=caption, kind=kind, level=level)
+            node(state, Node(name=state.value, caption=caption, kind=kind, level=level))
             for state, (kind, level, caption) in STATES.items()
         ),
-        edges=tuple(_edge(row, source) for row in TABLE for source in row.sources),
+        edges=tuple(
+            edge((source, row.trigger, row.dest), row, _edge(row, source))
+            for row in TABLE
+            for source in row.sources
+        ),
         legend=_LEGEND,
     )
+
+
+def word_lines(row: Row) -> list[str]:
+    """What tells an operator's moves of one name apart."""
+    return [f"as {row.word}"] if row.word else []
 
 
 def guard_terms(row: Row) -> list[str]:
@@ -78,7 +95,7 @@ def _edge(row: Row, source: State) -> Edge:
     terms = guard_terms(row)
     if row.modes != tuple(Mode):
         terms.insert(0, " or ".join(row.modes))
-    details = [f"as {row.word}"] if row.word else []
+    details = word_lines(row)
     if terms:
         details += ("[" + ",\n".join(terms) + "]").splitlines()
     return Edge(

@@ -1,0 +1,138 @@
+"""What a change of policy opened and closed."""
+
+import attrs
+
+from actlatch.lifecycle.table import Row
+from actlatch.model.states import State
+from actlatch.model.text import printable
+from actlatch.policy.policy import Policy
+from actlatch.review import policy_words as words
+from actlatch.review.changes import Change, compare
+from actlatch.review.graph import Edge, Fact, Graph, Node, Stress
+from actlatch.review.lifecycle_graph import Move, lifecycle_graph, word_lines
+from actlatch.review.reach import reach
+
+_STRESS = {"wider": Stress.WIDER, "narrower": Stress.NARROWER, "neutral": Stress.NONE}
+_MOST_CHANGES = 100
+_KEY = (
+    (Stress.WIDER, "+ wider"),
+    (Stress.NARROWER, "- narrower"),
+    (Stress.FAINT, "unchanged"),
+    (Stress.SHUT, "still impossible"),
+)
+_TERMS = (
+    ("opened", "a new request can make this move, and could not before"),
+    ("closed", "a new request could make this move, and no longer can"),
+)
+
+
+class _Side:
+    """One of the two policies."""
+
+    def __init__(self, policy: Policy, names: list[str]) -> None:
+        self.rules = {
+            name: rule
+            for name in names
+            if (rule := policy.operations.get(name)) and rule.kind == "action"
+        }
+        self.reaches = {name: reach(self.rules.get(name), policy.mode) for name in names}
+        found = [reach(None, policy.mode), *self.reaches.values()]
+        self.states = {state for each in found for state in each.states}
+        self.moves = {move for each in found for move in each.moves}
+
+    def values(self, name: str, key: str) -> list[str]:
+        return words.values(self.rules[name], key) if name in self.rules else []
+
+
+def change_graph(before: Policy, after: Policy, operation: str | None = None) -> Graph:
+    names = words.chosen(operation, before, after)
+    old, new = _Side(before, names), _Side(after, names)
+    changes = [c for c in compare(before, after) if c.operation is None or c.operation in names]
+    changes.sort(key=lambda change: list(_STRESS).index(change.direction))
+
+    def node(state: State, node: Node) -> Node:
+        was, now = state in old.states, state in new.states
+        if was and now:
+            return node
+        if was == now:
+            return attrs.evolve(node, caption="never reached", stress=Stress.SHUT)
+        caption = "now reached" if now else "no longer reached"
+        return attrs.evolve(node, caption=caption, stress=_shift(state, now))
+
+    def edge(move: Move, row: Row, edge: Edge) -> Edge:
+        was, now = move in old.moves, move in new.moves
+        keys = words.keys_on(row, after.mode)
+        said, stresses = {}, set()
+        for name in names:
+            said[name], found = _differences(old, new, name, move, keys, changes)
+            stresses |= found
+        details = word_lines(row)
+        if was != now:
+            stresses.add(_shift(row.dest, now))
+            details.append("opened" if now else "closed")
+            said = {n: [s for s in said[n] if s not in ("opened", "closed")] for n in names}
+        details += words.blocks(said, len(names))
+        rest = Stress.NONE if was != now or any(said.values()) else Stress.FAINT
+        stress = next((s for s in (Stress.WIDER, Stress.NARROWER) if s in stresses), rest)
+        sign = {Stress.WIDER: "+ ", Stress.NARROWER: "- "}.get(stress, "")
+        stress = stress if was or now else Stress.SHUT
+        return attrs.evolve(edge, title=sign + edge.title, details=tuple(details), stress=stress)
+
+    graph = lifecycle_graph(node, edge)
+    facts = [_fact(change) for change in changes[:_MOST_CHANGES]]
+    if more := len(changes) - len(facts):
+        facts.append(
+            Fact("not shown", f"{more:,} more. `actlatch check --against` lists them all.")
+        )
+    facts.append(Fact("policy", f"from {before.digest} to {after.digest}"))
+    subject = "The policy" if operation is None else operation
+    direction = changes[0].direction if changes else "neutral"
+    verdict = "allows the same as before" if direction == "neutral" else f"became {direction}"
+    return attrs.evolve(
+        graph,
+        name="change",
+        title=f"{subject} {verdict}",
+        facts=tuple(facts),
+        legend=attrs.evolve(graph.legend, edges=(), terms=_TERMS, stresses=_KEY),
+    )
+
+
+def _fact(change: Change) -> Fact:
+    text = change.text if change.operation is None else f"{change.operation}: {change.text}"
+    return Fact(change.direction, printable(text, 1000), _STRESS[change.direction])
+
+
+def _shift(dest: State, opened: bool) -> Stress:
+    """A hold or a preview takes the place of a send, so its opening widens nothing."""
+    if dest in (State.HELD, State.PREVIEWED):
+        return Stress.NONE
+    return Stress.WIDER if opened else Stress.NARROWER
+
+
+def _differences(
+    old: _Side, new: _Side, name: str, move: Move, keys: list[str], changes: list[Change]
+) -> tuple[list[str], set[Stress]]:
+    """What changed for one operation on one edge, and in which directions."""
+    before, after = old.reaches[name], new.reaches[name]
+    was, now = move in before.moves, move in after.moves
+    said, stresses = [], set()
+    # Only where the way first opens or closes. Past that, each edge would say it again.
+    if was != now and move[0] in before.states & after.states:
+        said.append("opened" if now else "closed")
+        stresses.add(_shift(move[2], now))
+    for key in keys if was or now else ():
+        then, present = old.values(name, key), new.values(name, key)
+        own = "approval" if key == "expires" else key
+        found = {
+            _STRESS[change.direction]
+            for change in changes
+            if change.operation == name and change.key.partition(".")[0] == own
+        }
+        if then != present or (was != now and now):
+            said += (f"was: {text}" for text in then if text not in present and now)
+            said += (f"now: {text}" for text in present if text not in then or not was)
+            stresses |= found
+        elif found and key in ("schema", "targets", "deny_targets"):
+            said.append(f"{key} changed")
+            stresses |= found
+    return said, stresses

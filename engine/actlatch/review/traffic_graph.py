@@ -1,0 +1,58 @@
+"""How often each move was made in a store."""
+
+import attrs
+
+from actlatch.lifecycle.table import Row
+from actlatch.model.request import check_name
+from actlatch.model.states import State
+from actlatch.review import policy_words
+from actlatch.review.graph import Edge, Fact, Graph, Node, Stress
+from actlatch.review.lifecycle_graph import Move, lifecycle_graph, word_lines
+from actlatch.runtime.desk import Desk
+from actlatch.store import traffic
+
+_TERMS = (
+    (
+        "on a move",
+        "how often it was made. An action that runs again counts again; a replay does not.",
+    ),
+    ("in a state", "the actions that are there now, or the runs that ended there"),
+)
+
+
+def traffic_graph(desk: Desk, operation: str | None = None) -> Graph:
+    space = desk._setting.space
+    if operation is not None:
+        check_name("operation", operation)
+    desk.recover()
+    counts = desk._store.read(lambda tx: traffic.count(tx, space, operation))
+    if not (counts.standing or counts.unstored):
+        # A misspelt name would look like a quiet operation.
+        policy_words.chosen(operation, desk.policy)
+
+    def node(state: State, node: Node) -> Node:
+        if state in counts.unstored:
+            return attrs.evolve(node, caption=_many(counts.unstored[state], "run"))
+        if state in counts.standing:
+            return attrs.evolve(node, caption=f"{counts.standing[state]:,} now")
+        return node
+
+    def edge(move: Move, row: Row, edge: Edge) -> Edge:
+        n = counts.moves.get(move) or counts.unstored.get(row.dest, 0)
+        details = (*word_lines(row), *([_many(n, "time")] if n else []))
+        return attrs.evolve(edge, details=details, stress=Stress.NONE if n else Stress.FAINT)
+
+    graph = lifecycle_graph(node, edge)
+    subject = "Traffic" if operation is None else f"Traffic of {operation}"
+    now = ", ".join(f"{counts.standing[s]:,} {s}" for s in State if s in counts.standing)
+    return attrs.evolve(
+        graph,
+        name="traffic",
+        title=f"{subject}: {_many(sum(counts.standing.values()), f'{space} action')}",
+        facts=(Fact("now", now),) if now else (),
+        legend=attrs.evolve(graph.legend, terms=_TERMS, stresses=((Stress.FAINT, "never made"),)),
+    )
+
+
+def _many(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"
