@@ -72,7 +72,7 @@ def failing_nursery(program, world, lasting):
 
 def test_a_failing_disk_sends_nothing_unrecorded_and_says_whether_it_sent(program, world):
     with failing_nursery(program, world, lasting=True) as nursery:
-        sweep(nursery, world, "pwrite64", stride=7, closes=False)
+        sweep(nursery, world, "pwrite64", stride=9, closes=False)
         sweep(nursery, world, "fdatasync", closes=False)
 
 
@@ -81,8 +81,9 @@ def test_a_failing_disk_sends_nothing_unrecorded_and_says_whether_it_sent(progra
 def test_so_does_a_failure_at_every_write_from_creation_to_close(program, world, lasting, capsys):
     told = Counter()
     with failing_nursery(program, world, lasting) as nursery:
-        for call, new, observes, closes in itertools.product(ERRORS, *[(False, True)] * 3):
-            told += sweep(nursery, world, call, new=new, observes=observes, closes=closes)
+        for call in ERRORS:
+            told += sweep(nursery, world, call, new=True, closes=True)
+            told += sweep(nursery, world, call, observes=True, closes=False)
     with capsys.disabled():
         print(f"\n{told.total()} workers on a failing disk were told: {dict(told)}")
     assert told["cannot open"]

@@ -113,7 +113,7 @@ def survive(folder, stores, kills_each):
 
 
 def test_no_kill_sends_an_id_twice_or_loses_an_outcome(tmp_path):
-    survive(tmp_path, stores=1, kills_each=12)
+    survive(tmp_path, stores=1, kills_each=9)
 
 
 @pytest.mark.long

@@ -9,20 +9,36 @@ from actlatch.model.text import printable
 SchemaCheck = Callable[[Mapping[str, Any]], str | None]
 
 
+class _BadSchema(ValueError):
+    """A fault that has been put into words."""
+
+
 def compile_schema(schema: Mapping[str, Any]) -> SchemaCheck:
     """Raises `ValueError` if `schema` is not a JSON Schema."""
+    try:
+        return _compile(schema)
+    except _BadSchema:
+        raise
+    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
+        # The libraries follow references and compile patterns without checking them first.
+        raise ValueError(
+            "is not a usable JSON Schema. Check each pattern, $ref, $id and $schema in it."
+        ) from None
+
+
+def _compile(schema: Mapping[str, Any]) -> SchemaCheck:
     import jsonschema
     import referencing
 
     default = jsonschema.Draft202012Validator
     if not isinstance(schema.get("$schema", ""), str):
-        raise ValueError("is not a valid JSON Schema at $schema")
+        raise _BadSchema("is not a valid JSON Schema at $schema")
     cls = jsonschema.validators.validator_for(schema, default)
     try:
         cls.check_schema(dict(schema))
     except jsonschema.SchemaError as error:
         place = ".".join(map(str, error.absolute_path))
-        raise ValueError(printable(f"is not a JSON Schema: at {place}, {error.message}")) from None
+        raise _BadSchema(printable(f"is not a JSON Schema: at {place}, {error.message}")) from None
     if cls is default:
         _refuse_misspelt_keywords(schema, cls.VALIDATORS)
     _refuse_dangling_references(schema)
@@ -56,7 +72,7 @@ def _refuse_dangling_references(schema: Mapping[str, Any]) -> None:
             try:
                 resolver.lookup(resource.contents["$ref"])
             except Unresolvable:
-                raise ValueError(
+                raise _BadSchema(
                     "has a $ref that leads nowhere. Nothing is fetched: define it under $defs."
                 ) from None
         todo += [(inner, resolver.in_subresource(inner)) for inner in resource.subresources()]
@@ -72,7 +88,7 @@ def _refuse_misspelt_keywords(schema: Mapping[str, Any], keywords: Mapping[str, 
     for key in schema:
         near = difflib.get_close_matches(key, known, n=1, cutoff=0.85)
         if near and key not in known:
-            raise ValueError(f"has the unknown keyword {printable(key)}. Did you mean {near[0]}?")
+            raise _BadSchema(f"has the unknown keyword {printable(key)}. Did you mean {near[0]}?")
     for inner in DRAFT202012.subresources_of(schema):
         if isinstance(inner, dict):
             _refuse_misspelt_keywords(inner, keywords)
