@@ -179,8 +179,8 @@ def test_a_read_gives_the_output_of_a_success_only(engine):
 
 @pytest.mark.parametrize(
     "script",
-    ["sleep 60 & sleep 60", "sleep 60 & exit 0", "exec <&- >&-; sleep 60", "yes"],
-    ids=["input unread", "grandchild holds the output", "pipes closed", "endless output"],
+    ["sleep 60 & sleep 60", "exec 8<&0; sleep 60 <&8 & exit 0", "exec <&- >&-; sleep 60", "yes"],
+    ids=["input unread", "grandchild holds unread input", "pipes closed", "endless output"],
 )
 def test_the_deadline_ends_the_whole_group(load, pulse, script):
     adapter = CommandAdapter(load(sh(pulse.HOLD + script)).operations["do"])
@@ -212,6 +212,24 @@ def test_background_work_ends_with_a_failure(engine, pulse):
 def test_background_work_outlives_a_success(engine, tmp_path):
     engine(sh("(sleep 0.2; echo >delivered) >/dev/null &")).run(request()).unwrap()
     eventually((tmp_path / "delivered").exists)
+
+
+def test_exit_0_confirms_while_a_child_keeps_the_output_and_the_child_may_still_print(
+    engine, tmp_path
+):
+    child = "for n in $(seq 400); do [ -e go ] || sleep 0.05; done; seq 50000 && echo >delivered"
+    made = engine(sh(f"({child}) & echo queued"), 'output = "text"', 'timeout = "10s"')
+    assert made.run(request()).unwrap() == {"exit_code": 0, "output": "queued\n"}
+    (tmp_path / "go").touch()
+    eventually((tmp_path / "delivered").exists)
+
+
+def test_nothing_starts_after_a_cancel(load, tmp_path):
+    adapter = CommandAdapter(load(sh("echo >>runs")).operations["do"])
+    with pytest.raises(NotSent, match="cancelled"):
+        adapter.submit(request(), Attempt("key", time.monotonic() + 30, print, lambda: True))
+    adapter.submit(request(), Attempt("key", time.monotonic() + 30, print))
+    assert (tmp_path / "runs").read_text() == "\n"
 
 
 PARENT = """

@@ -584,3 +584,16 @@ def test_the_receiver_records_a_hanging_request_and_answers_it_on_release(adapte
         assert not receipt.done()
         receiver.release()
         assert receipt.result() == {"http_status": 200}
+
+
+def test_a_cancel_stops_a_request_only_before_its_first_byte(receiver):
+    def cancelling(*answers):
+        return Attempt("key", time.monotonic() + 30, print, iter([*answers, *[True] * 9]).__next__)
+
+    with closing(HttpAdapter(policy(receiver.url).operations["send"])) as adapter:
+        # First on a new connection, then on one that is used again.
+        for sent in (1, 2):
+            with pytest.raises(NotSent, match="cancelled"):
+                adapter.submit(request(), cancelling())
+            adapter.submit(request(), cancelling(False))
+            assert [arrived.json for arrived in receiver.requests] == [{"text": "hi"}] * sent

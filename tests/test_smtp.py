@@ -19,9 +19,11 @@ from hypothesis import strategies as st
 from actlatch import Engine, NotSent, Policy, PolicyError, Request, RequestError, StoreError
 from actlatch.adapters import smtp_message
 from actlatch.adapters.smtp import SmtpAdapter
+from actlatch.adapters.smtp_wire import Connection
 from actlatch.model.adapter import Attempt
 from actlatch.model.errors import InDoubt
 from actlatch.policy.addresses import mailbox
+from support import eventually
 
 pytestmark = pytest.mark.filterwarnings("ignore:Session.login_data")
 
@@ -496,3 +498,44 @@ def test_the_spreadsheet_example_sends_each_good_row_once(tmp_path):
     page = (EXAMPLE.parents[2] / "smtp.md").read_text(encoding="utf-8")
     assert f"```text\n{done.stdout}```" in page
     assert "The server has 2 messages\n" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("step", "reply"), [("TO:<ana@example.com>", b"250 OK\r\n"), ("DATA", b"354 Go on\r\n")]
+)
+def test_a_cancel_while_the_server_is_slow_delivers_nothing(box, engine, step, reply):
+    made, reached, cancelled = engine(box.port), threading.Event(), threading.Event()
+
+    async def slow(session):
+        reached.set()
+        await asyncio.to_thread(cancelled.wait, 20)
+        session.transport.write(reply)
+
+    async def cancel():
+        task = asyncio.create_task(made.arun(mail()))
+        assert await asyncio.to_thread(reached.wait, 20)
+        task.cancel()
+        await asyncio.wait([task])
+        cancelled.set()
+
+    box.faults[step] = slow
+    asyncio.run(cancel())
+    eventually(lambda: made.show("a").state != "unknown")
+    assert (brief(made.show("a")), box.envelopes) == (("released", "cancelled"), [])
+    box.faults.clear()
+    assert (made.run(mail()).state, len(box.envelopes)) == ("confirmed", 1)
+
+
+def test_a_cancel_during_the_message_holds_the_final_dot_back(box, monkeypatch):
+    written = []
+
+    def send(line, data, real=Connection.send):
+        real(line, data)
+        written.append(isinstance(data, bytes) and b"Hello" in data)
+
+    monkeypatch.setattr(Connection, "send", send)
+    cancelling = Attempt("key", time.monotonic() + 30, print, lambda: any(written))
+    with pytest.raises(NotSent, match="cancelled"):
+        adapter(box.port).submit(mail(), cancelling)
+    adapter(box.port).submit(mail(subject="Control"), attempt(30))
+    assert [parse(envelope.content)["Subject"] for envelope in box.envelopes] == ["Control"]

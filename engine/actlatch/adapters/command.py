@@ -5,6 +5,7 @@ This file says what the program is given and what its end means. `command_proces
 
 import json
 import os
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from actlatch.adapters.command_process import Exit, run
@@ -33,7 +34,7 @@ class CommandAdapter:
 
     def submit(self, request: Request, attempt: Attempt) -> dict[str, Any]:
         """Return a receipt, or raise `NotSent`, `Refused` or `InDoubt`."""
-        ended = self._run(request, attempt.key, attempt.seconds_left)
+        ended = self._run(request, attempt.key, attempt.seconds_left, lambda: attempt.cancelled)
         if self._options.output is None:
             return {"exit_code": 0}
         try:
@@ -49,7 +50,9 @@ class CommandAdapter:
     def _is_a_flag(self, target: str) -> bool:
         return target.startswith("-") and any(map(TARGET.match, self._options.argv))
 
-    def _run(self, request: Request, key: str, seconds: float) -> Exit:
+    def _run(
+        self, request: Request, key: str, seconds: float, is_cancelled: Callable[[], bool] = bool
+    ) -> Exit:
         options = self._options
         if self._is_a_flag(request.target):
             raise NotSent("invalid_input")
@@ -64,7 +67,7 @@ class CommandAdapter:
             "ACTLATCH_TARGET": request.target,
         }
         line = json.dumps(request.payload, ensure_ascii=False, separators=(",", ":")) + "\n"
-        ended = run(argv, env, self._folder, line.encode(), seconds)
+        ended = run(argv, env, self._folder, line.encode(), seconds, is_cancelled)
         if ended.code == 0:
             return ended
         if ended.code in options.not_sent_codes:

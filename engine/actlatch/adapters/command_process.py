@@ -10,7 +10,7 @@ import selectors
 import signal
 import subprocess
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, NamedTuple, cast
@@ -21,6 +21,7 @@ MAX_OUTPUT_BYTES = 512 * 1024
 
 _PIECE_BYTES = 64 * 1024
 _LONGEST_MARGIN_S = 0.1
+_EXIT_POLL_S = 0.02
 
 # The traps let it survive a script's `kill 0`. It is told the program's id, since some programs,
 # such as `timeout`, move to a group of their own. No text of a request or a policy reaches it.
@@ -52,7 +53,12 @@ class Exit(NamedTuple):
 
 
 def run(
-    argv: list[str], env: Mapping[str, str], folder: Path, stdin: bytes, seconds: float
+    argv: list[str],
+    env: Mapping[str, str],
+    folder: Path,
+    stdin: bytes,
+    seconds: float,
+    is_cancelled: Callable[[], bool],
 ) -> Exit:
     """Raises `NotSent` if the program never ran, and `InDoubt` if the deadline ended it."""
     # A little early, so that the program is gone by the time that the caller is back.
@@ -69,12 +75,16 @@ def run(
             raise NotSent("watcher_failed")
         if time.monotonic() >= deadline:
             raise NotSent("start_timeout")
+        if is_cancelled():
+            raise NotSent("cancelled")
         program = _start(stack, "program", argv, env, folder, watcher.pid)
         ended = None
         try:
             lifeline.write(b"%d\n" % program.pid)
             output = _exchange(program, stdin, deadline)
             ended = Exit(program.wait(max(0, deadline - time.monotonic())), output)
+            if ended.code == 0:
+                _discard_the_rest(_pipes(program)[1])
             return ended
         except (TimeoutError, subprocess.TimeoutExpired):
             raise InDoubt("killed_at_deadline", timed_out=True) from None
@@ -123,17 +133,19 @@ def _pipes(process: "subprocess.Popen[bytes]") -> tuple[IO[bytes], IO[bytes]]:
 
 
 def _exchange(program: "subprocess.Popen[bytes]", data: bytes, deadline: float) -> bytes | None:
-    """Feed the program and read it to the end. Unlike `communicate`, this bounds what is kept."""
+    """Feed the program and read it until it exits. A child may hold its output for longer."""
     stdin, stdout = _pipes(program)
     os.set_blocking(stdin.fileno(), False)
+    os.set_blocking(stdout.fileno(), False)
     unsent, output = memoryview(data), bytearray()
     with selectors.DefaultSelector() as selector:
         selector.register(stdin, selectors.EVENT_WRITE)
         selector.register(stdout, selectors.EVENT_READ)
-        while selector.get_map():
+        # Input is never cut short, since a child that still reads it would act on a part.
+        while unsent or (selector.get_map() and program.poll() is None):
             if (left := deadline - time.monotonic()) <= 0:
                 raise TimeoutError
-            for key, _events in selector.select(left):
+            for key, _events in selector.select(min(left, _EXIT_POLL_S)):
                 if key.fileobj is stdout:
                     if not (piece := stdout.read(_PIECE_BYTES)):
                         selector.unregister(stdout)
@@ -147,4 +159,27 @@ def _exchange(program: "subprocess.Popen[bytes]", data: bytes, deadline: float) 
                 if not unsent:
                     selector.unregister(stdin)
                     stdin.close()
+    while len(output) <= MAX_OUTPUT_BYTES and (piece := stdout.read(_PIECE_BYTES)):
+        output += piece
     return bytes(output) if len(output) <= MAX_OUTPUT_BYTES else None
+
+
+def _discard_the_rest(stdout: IO[bytes]) -> None:
+    """Give a child that still holds the pipe a reader that outlives this process.
+
+    Without one, the child's next line of output would kill it by SIGPIPE, with its work undone.
+    """
+    if stdout.read(1) == b"":
+        return
+    os.set_blocking(stdout.fileno(), True)
+    with suppress(OSError):
+        subprocess.run(
+            ["/bin/sh", "-c", "exec 3<&0; command -p cat <&3 &"],
+            stdin=stdout,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env={},
+            process_group=0,
+            check=False,
+        )

@@ -5,6 +5,7 @@
 
 import time
 from collections import deque
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from actlatch.adapters import http_reply, http_request
@@ -37,7 +38,9 @@ class HttpAdapter:
 
     def submit(self, request: Request, attempt: Attempt) -> dict[str, Any]:
         """Return a receipt, or raise `NotSent`, `Refused` or `InDoubt`."""
-        reply = self._exchange(request, attempt.key, attempt.seconds_left)
+        reply = self._exchange(
+            request, attempt.key, attempt.seconds_left, lambda: attempt.cancelled
+        )
         return http_reply.receipt(self._options, reply)
 
     def read(self, request: Request) -> Any:
@@ -50,7 +53,13 @@ class HttpAdapter:
         while line := self._take_idle():
             line.close()
 
-    def _exchange(self, request: Request, key: str | None, seconds: float) -> http_reply.Reply:
+    def _exchange(
+        self,
+        request: Request,
+        key: str | None,
+        seconds: float,
+        is_cancelled: Callable[[], bool] = bool,
+    ) -> http_reply.Reply:
         deadline = time.monotonic() + seconds
         from actlatch.adapters.http_wire import Line
 
@@ -61,7 +70,7 @@ class HttpAdapter:
             line.close()
         line = line or Line(route)
         try:
-            return line.exchange(outgoing, deadline)
+            return line.exchange(outgoing, deadline, is_cancelled)
         finally:
             self._idle.append(line)
             if self._closed:

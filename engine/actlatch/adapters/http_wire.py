@@ -11,7 +11,7 @@ import os
 import ssl
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar
@@ -41,6 +41,7 @@ class _Call:
     deadline: float
     last_deadline: float
     tls: bool
+    is_cancelled: Callable[[], bool]
     handshaking: bool = False
     written: bool = False
     heard: bool = False
@@ -84,11 +85,13 @@ class Line:
         """Sends nothing, so a forked child can close its copy and leave the parent's intact."""
         self._pool.close()
 
-    def exchange(self, request: httpx.Request, deadline: float) -> Reply:
+    def exchange(
+        self, request: httpx.Request, deadline: float, is_cancelled: Callable[[], bool]
+    ) -> Reply:
         """The reply, once it has a status. Without one, raises `NotSent` or `InDoubt`."""
         # What is known early is said early, while the engine still waits to hear it.
         early = deadline - min(_LONGEST_MARGIN_S, (deadline - time.monotonic()) / 5)
-        call = _Call(early, deadline, tls=request.url.scheme == "https")
+        call = _Call(early, deadline, tls=request.url.scheme == "https", is_cancelled=is_cancelled)
         reply = None
         token = _CALL.set(call)
         try:
@@ -120,6 +123,8 @@ def _failure(call: _Call, error: Exception) -> NotSent | InDoubt:
     late = isinstance(error, httpcore.TimeoutException | TimeoutError)
     if call.written:
         return InDoubt(LATE if late else LOST, timed_out=late)
+    if isinstance(error, NotSent):
+        return error
     if late:
         return NotSent("connect_timeout")
     if isinstance(error, httpcore.ProxyError):
@@ -207,6 +212,8 @@ class _Stream(httpcore.NetworkStream):
     def write(self, buffer: bytes, timeout: float | None = None) -> None:
         call = _CALL.get()
         for piece in _split(buffer):
+            if not call.written and call.is_cancelled():
+                raise NotSent("cancelled")
             seconds = call.seconds_left()
             # On the way to an https URL, only the CONNECT to a proxy is written in the clear.
             if self._secure or not call.tls:

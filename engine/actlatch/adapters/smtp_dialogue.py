@@ -1,7 +1,8 @@
 """One SMTP transaction, and what each way of ending it proves.
 
-"Not sent" rests on no byte of the message having been written, or on the server's own verdict.
-Codes are made of a step and a number, since a server's text repeats addresses.
+"Not sent" rests on no byte of the message having been written, on its final dot having been held
+back, or on the server's own verdict. Codes are made of a step and a number, since a server's text
+repeats addresses.
 """
 
 import re
@@ -125,8 +126,9 @@ class _Dialogue:
     def send(self, message: bytes) -> int:
         self._step = "data"
         line = self._line
-        data = re.sub(rb"(?m)^\.", b"..", message.removesuffix(b"\r\n")) + b"\r\n.\r\n"
+        data = re.sub(rb"(?m)^\.", b"..", message.removesuffix(b"\r\n")) + b"\r\n"
         self._attempt.mark("sending the message")
+        self._stop_if_cancelled()
         status, text = line.docmd("DATA")
         if status != 354:
             raise _refusal(f"data_{status}", status, text)
@@ -134,8 +136,12 @@ class _Dialogue:
         self._may_quit = False
         if time.monotonic() >= self._early:
             raise TimeoutError
+        self._stop_if_cancelled()
         self._written, line.deadline = True, self._deadline
         line.send(data)
+        # A server discards a message whose connection closes before the dot.
+        self._stop_if_cancelled()
+        line.send(b".\r\n")
         # The verdict is worth more than the mark.
         with suppress(StoreError):
             self._attempt.mark("sent the message, awaiting the reply")
@@ -164,6 +170,10 @@ class _Dialogue:
                 self._line.docmd("QUIT")
         with suppress(OSError):
             self._line.close()
+
+    def _stop_if_cancelled(self) -> None:
+        if self._attempt.cancelled:
+            raise NotSent("cancelled")
 
     def _require(self, status: int, wanted: int) -> None:
         if status != wanted:
