@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import threading
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -268,3 +269,41 @@ def test_memory_stays_under_200_mb(tmp_path, form, rows, chars):
     print(f"{form}, {rows} rows of {chars}: {peak_kib * 1024 / 1e6:.0f} MB")
     assert count == rows
     assert peak_kib * 1024 < 200e6
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["id,Room,Message\n1,r,hi\n", '{"id": 1, "Room": "r", "payload": {"Message": "hi"}}'],
+)
+def test_a_column_without_its_braces_is_ambiguous_and_either_meaning_can_be_written(read, text):
+    def parts(target, body):
+        [request] = read(text, operation="o", target=target, fields={"body": body})
+        return request.target, request.payload["body"]
+
+    with pytest.raises(RequestError, match=r"--field body is ambiguous.*{Message}.*{=Message}"):
+        parts("{Room}", "Message")
+    with pytest.raises(RequestError, match="--target is ambiguous"):
+        parts("room", "{Message}")
+    assert parts("{Room}", "{Message}") == ("r", "hi")
+    assert parts("{=Room}", "{=Message}") == ("Room", "Message")
+    assert parts("lobby", "Message sent") == ("lobby", "Message sent")
+
+
+def test_a_workbook_is_known_by_its_content(read):
+    with zipfile.ZipFile(workbook := io.BytesIO(), "w") as archive:
+        archive.writestr("xl/workbook.xml", "<workbook/>")
+    with pytest.raises(RequestError, match=r"n\.xlsx is a workbook.*Save the sheet as CSV"):
+        read(workbook.getvalue(), "n.xlsx")
+    assert read(delimited("\t"), "export.xls") == EXPECTED
+
+
+@pytest.mark.parametrize("text", ["Ticket No;Who\n1;a\n", '{"Ticket No": 1}'])
+@pytest.mark.parametrize("id", ["{Ticket}", "{tiket no}"])
+def test_a_missing_column_brings_up_the_nearest_one(read, text, id):
+    with pytest.raises(RequestError, match='Perhaps you mean "Ticket No"'):
+        read(text, operation="o", id=id, target="t")
+
+
+def test_a_value_in_a_file_without_a_header_is_not_offered_as_a_column(read):
+    with pytest.raises(RequestError, match=r'no column "Ticket"\.$'):
+        read("Ticket 4711,a\n", operation="o", id="{Ticket}", target="t")

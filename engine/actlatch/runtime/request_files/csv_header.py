@@ -48,6 +48,7 @@ class Header:
 def find_header(head: list[str], first_line: int, columns: list[str]) -> Header:
     """The header among a file's first lines, the first of which is numbered `first_line`."""
     fewest, closest = columns, 0
+    likeliest = None
     for header in _candidates(head):
         absent = [column for column in columns if fold(column) not in header.names]
         if not absent:
@@ -56,8 +57,12 @@ def find_header(head: list[str], first_line: int, columns: list[str]) -> Header:
             _check_titles(head, header, first_line, columns)
             return header
         if len(absent) < len(fewest):
-            fewest, closest = absent, header.start
-    cause = f"the header has {missing(fewest, 'column')}"
+            fewest, closest, likeliest = absent, header.start, header
+        likeliest = likeliest or header
+    present: list[str] = []
+    if likeliest:
+        present = next(_reader(head[likeliest.start :], likeliest.delimiter), [])
+    cause = f"the header has {missing(fewest, 'column', present)}"
     if "\0" in head[0]:
         cause = "this is not plain text. If it is UTF-16, give --encoding utf-16-le or utf-16-be"
     raise LineError(first_line + closest, cause)

@@ -2,14 +2,14 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from actlatch.model.errors import RequestError
 from actlatch.model.payload import MISSING, pick
 from actlatch.model.request import check_name
 from actlatch.model.text import printable
-from actlatch.runtime.request_files.template import Template, fold_name
+from actlatch.runtime.request_files.template import Template, fold, fold_name
 
 Row = dict[str, Any]
 Parts = tuple[str, str, str, Row]
@@ -17,16 +17,32 @@ Parts = tuple[str, str, str, Row]
 _ENVELOPE = ("id", "operation", "target")
 # What a spreadsheet leaves of a long phone or order number.
 _ROUNDED = re.compile(r"\d(?:[.,]\d+)?E\+\d\d")
+# Only what reads like a heading is offered, since a file without a header has values there.
+_HEADING = re.compile(r"(?:[^\W\d]|[ .#/()-]){1,40}")
 
 
 def quoted(column: str) -> str:
     return f'"{printable(column, 60)}"'
 
 
-def missing(columns: list[str], noun: str) -> str:
-    """Name the absent columns, with the options that could stand in for them."""
+def _nearest(column: str, present: list[str]) -> str | None:
+    import difflib
+
+    wanted, names = fold(column), {fold(name): name for name in present}
+    longer = [name for name in names if set(wanted.split("_")) <= set(name.split("_"))]
+    near = longer or difflib.get_close_matches(wanted, names, n=1, cutoff=0.75)
+    return names[near[0]] if near else None
+
+
+def missing(columns: list[str], noun: str, present: Iterable[str] = ()) -> str:
+    """Name the absent columns, with the options or the `present` ones that could stand in."""
+    headings = [name.strip() for name in present if _HEADING.fullmatch(name.strip())]
+    near = (_nearest(column, headings) for column in columns if column not in _ENVELOPE)
+    guess = " and ".join(quoted(name) for name in near if name)
     options = [f"--{column}" for column in columns if column in _ENVELOPE]
     advice = f". Add what is missing, or give {' and '.join(options)}" if options else ""
+    if guess:
+        advice = f". Perhaps you mean {guess}{advice}"
     return f"no {noun} {' or '.join(map(quoted, columns))}{advice}"
 
 
@@ -58,6 +74,7 @@ class Layout:
         self.picks_fields = bool(self._fields)
 
         templates = [self._id, self._target, *self._fields.values()]
+        self._bare = [template for template in templates if template.bare]
         needed = [column for template in templates for column in template.columns]
         self.columns = list(dict.fromkeys(needed + ["operation"] * (operation is None)))
         self._used = {fold_name(column.partition(".")[0]) for column in self.columns}
@@ -65,6 +82,10 @@ class Layout:
     def parts(self, row: Row, *, may_nest: bool) -> Parts:
         """The id, operation, target and payload. With `may_nest`, a `payload` key is special."""
         nested = _own(row, "payload") if may_nest else MISSING
+        for template in self._bare:
+            _refuse_forgotten_braces(template, row)
+            if isinstance(nested, dict):
+                _refuse_forgotten_braces(template, nested)
 
         def value(column: str) -> Any:
             found = _find(row, column)
@@ -72,7 +93,7 @@ class Layout:
             if found is MISSING and isinstance(nested, dict) and column not in _ENVELOPE:
                 found = _find(nested, column)
             if found is MISSING:
-                raise RequestError(f"the row has {missing([column], 'key')}")
+                raise RequestError(f"the row has {missing([column], 'key', row)}")
             return found
 
         def name(column: str) -> str:
@@ -104,6 +125,15 @@ class Layout:
                     "Move it inside, or choose the fields with --field"
                 )
         return payload
+
+
+def _refuse_forgotten_braces(template: Template, row: Row) -> None:
+    if _find(row, template.bare) is not MISSING:
+        name = printable(template.bare, 60)
+        raise RequestError(
+            f"{template.option} is ambiguous, since {quoted(template.bare)} is also a column. "
+            f"Write {{{name}}} for the cell, or {{={name}}} for that very text"
+        )
 
 
 def _own(row: Row, column: str) -> Any:

@@ -18,6 +18,8 @@ from actlatch.runtime.request_files.source import LineError, Source
 from actlatch.runtime.request_files.spool import SpoolWriter
 
 _IS_JSON = {".json": True, ".jsonl": True, ".ndjson": True, ".csv": False, ".tsv": False}
+# How .xlsx, .ods and .xls start. The extension says less: many an .xls export is plain text.
+_WORKBOOK = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1")
 
 
 def read_requests(
@@ -48,7 +50,12 @@ def read_requests(
     name = "standard input" if path == "-" else printable(os.fspath(path))
     try:
         if path != "-":
-            with Path(path).open(encoding=encoding) as stream:
+            with Path(path).open("rb") as file, io.TextIOWrapper(file, encoding) as stream:
+                if file.peek().startswith(_WORKBOOK):
+                    raise RequestError(
+                        f"{name} is a workbook or an archive, not text. "
+                        "Save the sheet as CSV in UTF-8, and give that file."
+                    )
                 return _check(stream, Path(path).suffix.lower(), layout)
         stdin = io.TextIOWrapper(sys.stdin.buffer, encoding)
         try:

@@ -32,6 +32,8 @@ class Template:
                 self._literals[-1] += token[0]
             elif token[0] not in "{}":
                 self._literals[-1] += token
+            elif token == text and token.startswith("{="):
+                self._literals[-1] = token[2:-1]
             elif name := token[1:-1].strip():
                 self.columns.append(name)
                 self._literals.append("")
@@ -41,6 +43,9 @@ class Template:
                     "and {{ or }} for a brace itself."
                 )
         self.is_one_column = self._literals == ["", ""]
+        self.option = option
+        # Text with no brace at all, which may be a column whose braces were forgotten.
+        self.bare = text.strip() if self._literals == [text] else ""
 
     def fill(self, cell: Callable[[str], str]) -> str:
         text = self._literals[0]
