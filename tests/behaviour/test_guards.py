@@ -140,7 +140,10 @@ def test_only_live_mode_sends_and_the_others_use_no_id_up(world, run):
 def test_a_preview_says_what_would_go_and_what_was_not_checked(world, run):
     outcome = run(world.engine(adapter=seeing(world), mode="dry-run"), request(text="secret"))
     assert "notify to team-room with text (6 characters)" in outcome.message
-    assert "Not checked: connected, identity_certain, target_matches, no_draft" in outcome.message
+    assert outcome.message.endswith(
+        "The destination was not contacted, so the checks of the connection, "
+        "the target's identity and unsent drafts were skipped."
+    )
     assert "secret" not in outcome.message
 
 

@@ -1,6 +1,6 @@
 """The commands that look at a store: status, list, show and ledger."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 import attrs
@@ -10,7 +10,7 @@ from actlatch.cli import options, output
 from actlatch.cli.options import Shared
 from actlatch.cli.output import Part, Styled, say
 from actlatch.model.records import REMARKS, Action, LedgerRow, Pause, Transition
-from actlatch.model.states import Mode, State
+from actlatch.model.states import IN_FLIGHT, Mode, State
 from actlatch.model.text import moment
 from actlatch.runtime.desk import Desk
 
@@ -37,7 +37,9 @@ def status_command(shared: Shared) -> None:
         counts = ((s, status.counts[s]) for s in State if s in status.counts)
         output.table(None, ([output.state(s), f"{n:,}"] for s, n in counts), "  ")
         if status.approved:
-            say(f"Approved and not yet sent: {status.approved:,}.")
+            listing = options.offer(desk, "list", "--reason approved")
+            say(f"Approved and not yet sent: {status.approved:,}. To see them, run: {listing}")
+        say_in_flight(desk, status.counts)
         if State.UNKNOWN in status.counts:
             say("To see what is in doubt, run: ", options.offer(desk, "list", "--state unknown"))
 
@@ -59,6 +61,8 @@ def list_command(
         if not print_actions(shared, desk._each_action(state, reason, operation, since)):
             if not shared.json:
                 say(f"No {space(desk)} action matches.")
+            if state == State.UNKNOWN:
+                say_in_flight(desk, desk.status().counts, err=shared.json)
             if state in (State.DENIED, State.PREVIEWED):
                 ledger = options.offer(desk, "ledger")
                 say(f"A {state} run stores no action. For those, run: {ledger}", err=True)
@@ -137,6 +141,19 @@ def print_actions(shared: Shared, actions: Iterable[Action]) -> int:
         emit_action(action)
         count += 1
     return count
+
+
+def say_in_flight(desk: Desk, counts: Mapping[State, int], *, err: bool = False) -> None:
+    """After a crash, these are the doubts to come, which no list of unknowns has yet."""
+    for state in State:
+        if state in IN_FLIGHT and counts.get(state):
+            fate = State.UNKNOWN if state is State.SUBMITTED else State.RELEASED
+            say(
+                f"Still in flight: {output.counted(counts[state], f'{state} action')}. One whose "
+                f"run was killed becomes {fate} when its lease ends. To see them, run: ",
+                options.offer(desk, "list", f"--state {state}"),
+                err=err,
+            )
 
 
 def say_pause(pause: Pause) -> None:

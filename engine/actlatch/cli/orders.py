@@ -89,7 +89,11 @@ def pause_command(
 def resume_command(shared: Shared, operation: str | None, by: str | None) -> None:
     """Lift every pause, or that of one operation."""
     with shared.desk(urgent=True) as desk:
+        before = desk.status().pauses
         desk.resume(operation, by=by)
+        for pause in before:
+            if not shared.json and (not operation or pause.operation == operation):
+                output.say(f"Lifted the pause on {pause.operation or 'everything'}.")
         _print_pauses(shared, desk)
 
 

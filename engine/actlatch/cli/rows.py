@@ -1,5 +1,6 @@
 """What `run` does as its rows end: count them, print them, wait, or stop."""
 
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -7,16 +8,17 @@ from typing import Any
 import attrs
 
 from actlatch.cli import output
-from actlatch.cli.tally import Tally
+from actlatch.cli.tally import Tally, remedy
 from actlatch.model.outcome import Outcome
 from actlatch.model.request import Request
 from actlatch.model.states import Reason, State
-from actlatch.model.text import moment
+from actlatch.model.text import moment, utc
 from actlatch.runtime.batch_driver import Consumer
 
 # A destination that says "later" for ever is an outage after all.
 _MOST_WAITS_FOR_A_DESTINATION = 5
 _LONG_WAIT_S = 5
+_SILENT_WAIT_S = 1
 
 
 @attrs.define(kw_only=True)
@@ -27,14 +29,32 @@ class Rows(Consumer):
     stop_after: int
     advance: Callable[[], None]
     gave_up: bool = False
+    cause_is_known: bool = attrs.field(default=False, init=False)
     _outages_in_a_row: int = attrs.field(default=0, init=False)
     _told_until: float = attrs.field(default=0.0, init=False)
+    _told_lease: float = attrs.field(default=0.0, init=False)
+    _tell_at: dict[str, float] = attrs.field(factory=dict, init=False)
 
     def take(self, request: Request, outcome: Outcome[Any]) -> None:
+        self._tell_at.pop(request.id, None)
         self.tally.add(outcome)
         if self.json:
             output.emit(outcome)
         self.advance()
+
+    def waiting(self, request: Request, lease_until: float) -> None:
+        now = time.monotonic()
+        if now < self._tell_at.setdefault(request.id, now + _SILENT_WAIT_S):
+            return
+        self._tell_at[request.id] = math.inf
+        # A run that died with many rows in flight gets one line, and not one for each.
+        if lease_until - self._told_lease > _LONG_WAIT_S:
+            self._told_lease = lease_until
+            output.say(
+                f"Waiting for {request.id} until {moment(utc(math.ceil(lease_until)))} at the "
+                "latest: another run has it in flight, or was killed while it had.",
+                err=True,
+            )
 
     def interrupted(self, request: Request) -> None:
         self.tally.add_unanswered()
@@ -58,6 +78,7 @@ class Rows(Consumer):
             or outcome.reason in (Reason.NOT_SENT, Reason.SOURCE_UNAVAILABLE)
         ):
             self._outages_in_a_row += 1
+            self.cause_is_known = remedy(outcome) is not None
         elif outcome.invocations:
             self._outages_in_a_row = 0
         self.gave_up |= 0 < self.stop_after <= self._outages_in_a_row

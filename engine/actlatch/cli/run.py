@@ -34,6 +34,11 @@ def _read_fields(
     return fields or None
 
 
+def _refuse_dry_run(context: click.Context, _option: object, given: bool) -> None:
+    if given:
+        raise click.UsageError("There is no --dry-run. Use --mode dry-run.", context)
+
+
 @options.command("run", mode="Default: the policy's. live comes from the policy alone.")
 @click.argument("file", required=False)
 @click.option("--operation", metavar="O", help="The operation of every row.")
@@ -64,6 +69,7 @@ def _read_fields(
 )
 @click.option("--wait", is_flag=True, help="Sleep until a limit has room, and go on.")
 @click.option("--approved", is_flag=True, help="Run the approved actions, in place of a FILE.")
+@click.option("--dry-run", is_flag=True, hidden=True, expose_value=False, callback=_refuse_dry_run)
 def run_command(
     shared: Shared,
     file: str | None,
@@ -102,7 +108,8 @@ def run_command(
                     batch.drive()
             if rows.gave_up and tally.untried:
                 outages = output.counted(stop_after, "outage")
-                stop = f"Stopped after {outages} in a row. Check the destination."
+                stop = f"Stopped after {outages} in a row."
+                stop += "" if rows.cause_is_known else " Check the destination."
         except KeyboardInterrupt:
             stop, code = "Interrupted.", exits.INTERRUPTED
         except output.Closed:

@@ -7,7 +7,7 @@ from typing import Any
 from actlatch.cli import exits, options, output
 from actlatch.cli.output import Part, Styled, counted
 from actlatch.model.outcome import Outcome
-from actlatch.model.states import Mode, State
+from actlatch.model.states import Mode, Reason, State
 from actlatch.runtime.desk import Desk
 
 _EXAMPLES = 5
@@ -15,6 +15,29 @@ _EXAMPLES_OF_DOUBT = 20
 _GOOD = (State.CONFIRMED, State.PREVIEWED)
 # Doubt comes last, where it stays on the screen.
 _ORDER = sorted(State, key=lambda state: (state not in _GOOD, state is State.UNKNOWN))
+
+_REMEDIES = {
+    "http_401": "The destination did not accept the credentials (401). Check the token or login.",
+    "http_403": "The destination denied access (403). Check the token and what it may do.",
+    "http_407": "The proxy did not accept the credentials (407). Check the login in proxy.",
+    "http_429": "The destination asked for fewer requests (429). Try later.",
+    "auth_535": "The mail server did not accept the login (535). Check username and password.",
+    "program_not_found": "The program was not found. Check argv in the policy.",
+    "program_not_executable": "The program is not executable. Check its permissions.",
+}
+
+
+def remedy(outcome: Outcome[Any]) -> str | None:
+    """What to put right, where the code shows that the destination is not simply down."""
+    if outcome.reason != Reason.NOT_SENT or outcome.code is None:
+        return None
+    kind, _, name = outcome.code.partition(":")
+    if kind == "unset_variable":
+        return f"The environment variable {name} is empty or not set. Set it."
+    if kind.startswith("bad_"):
+        option = f"{kind.removeprefix('bad_')} {name}".strip()
+        return f"The adapter's {option} is not usable. Check it in the policy, with its variables."
+    return _REMEDIES.get(kind)
 
 
 class Tally:
@@ -25,12 +48,17 @@ class Tally:
         self._replays: Counter[State] = Counter()
         self._kinds: Counter[tuple[State, str | None]] = Counter()
         self._examples: defaultdict[tuple[State, str | None], list[str]] = defaultdict(list)
+        self._remedies: dict[str, None] = {}
+        self._waiting_helps = False
 
     def add(self, outcome: Outcome[Any]) -> None:
         self.untried -= 1
         self._states[outcome.state] += 1
         self._replays[outcome.state] += outcome.replayed
         if outcome.state is not State.CONFIRMED:
+            if advice := remedy(outcome):
+                self._remedies[advice] = None
+            self._waiting_helps |= outcome.retry_at is not None
             kind = (outcome.state, outcome.reason)
             self._kinds[kind] += 1
             most = _EXAMPLES_OF_DOUBT if outcome.state is State.UNKNOWN else _EXAMPLES
@@ -81,8 +109,23 @@ class Tally:
             how = "leave --mode out"
             if desk.policy.mode is not Mode.LIVE:
                 how = 'set mode = "live" in the policy'
-            yield f"Nothing real was sent. To send, {how}."
-        if State.DENIED in self._states:
+            would_send = not self._kinds or any(
+                state is not State.DENIED or reason == Reason.READ_ONLY
+                for state, reason in self._kinds
+            )
+            if would_send or State.CONFIRMED in self._states:
+                yield f"Nothing real was sent. To send, {how}."
+            else:
+                yield "Nothing real was sent, and no row got past the guards."
+        yield from self._remedies
+        if any(reason == Reason.CAPABILITY_DISABLED for _, reason in self._kinds):
+            yield f"A pause stopped rows. To lift it, run: {options.offer(desk, 'resume')}"
+        if self._waiting_helps:
+            yield "Some rows can go later. To sleep until then, run again with --wait."
+        if any(
+            state is State.DENIED and reason != Reason.CAPABILITY_DISABLED
+            for state, reason in self._kinds
+        ):
             yield f"A denied row was not sent. For each one, run: {options.offer(desk, 'ledger')}"
         for state in (State.HELD, State.FAILED):
             if state in self._states:

@@ -1,7 +1,7 @@
 """The commands that look after a store: recover and audit."""
 
 from actlatch.cli import exits, options, output
-from actlatch.cli.looking import emit_action, space
+from actlatch.cli.looking import emit_action, say_in_flight, space
 from actlatch.cli.options import Shared
 from actlatch.cli.output import Styled, say
 
@@ -11,13 +11,14 @@ def recover_command(shared: Shared) -> None:
     """Settle what stopped workers left. This sends nothing."""
     with shared.desk() as desk:
         settled = desk.recover()
-    for action in settled:
-        if shared.json:
-            emit_action(action)
-        else:
-            say(action.message)
-    if not shared.json:
-        say(f"Settled {output.counted(len(settled), 'action')}.")
+        for action in settled:
+            if shared.json:
+                emit_action(action)
+            else:
+                say(action.message)
+        if not shared.json:
+            say(f"Settled {output.counted(len(settled), 'action')}.")
+        say_in_flight(desk, desk.status().counts, err=shared.json)
 
 
 @options.command("audit")

@@ -32,6 +32,13 @@ _CAUSES: Mapping[str | None, str] = {
     Reason.APPROVED: "an operator approved it",
 }
 
+_CHECKS = {
+    "connected": "the connection",
+    "identity_certain": "the target's identity",
+    "target_matches": "the target's identity",
+    "no_draft": "unsent drafts",
+}
+
 
 def command(setting: Setting, verb: str, id: str | None = None, options: str = "") -> str:
     """A command line that can be pasted into a shell."""
@@ -112,8 +119,11 @@ def preview(request: Request, sizes: Mapping[str, int], held: bool, skipped: Ite
         f"{'wait for an approval, then ' * held}send {request.operation} to {request.target} "
         f"with {fields or 'no payload'}."
     )
-    names = ", ".join(skipped)
-    return f"{text} Not checked: {names}." if names else text
+    checks = list(dict.fromkeys(_CHECKS.get(guard, guard) for guard in skipped))
+    if not checks:
+        return text
+    names = " and ".join(filter(None, (", ".join(checks[:-1]), checks[-1])))
+    return f"{text} The destination was not contacted, so the checks of {names} were skipped."
 
 
 def conflict(setting: Setting, action: StoredAction, answer: str) -> str:
