@@ -1,0 +1,130 @@
+"""What becomes of each request and each press of a button. It keeps the record and does no I/O."""
+
+import logging
+import threading
+from collections.abc import Callable
+from typing import Literal
+
+import attrs
+
+from actlatch.browser.gate import Gate
+from actlatch.browser.held import Held, Why
+from actlatch.browser.message import READS, WEBSOCKET, Message, bare_path, field_names
+from actlatch.browser.rules import Rule
+from actlatch.model.errors import ActlatchError
+
+_log = logging.getLogger("actlatch")
+
+
+@attrs.frozen
+class Press:
+    """The page script's report. `would_send` is set when the press completes a final submit."""
+
+    label: str | None = None
+    step: str | None = None
+    final: bool = False
+    would_send: Held | None = None
+
+
+class Judge:
+    def __init__(
+        self,
+        allow: tuple[Rule, ...],
+        final: tuple[Rule, ...],
+        on_held: Callable[[Held], object] | None,
+    ) -> None:
+        self._allow, self._final, self._on_held = allow, final, on_held
+        self._changed = threading.Condition()
+        self._held: list[Held] = []
+        self._last = Press()
+        self._gate: Gate | None = None
+
+    @property
+    def held(self) -> list[Held]:
+        with self._changed:
+            return list(self._held)
+
+    def wait_for(self, count: int, timeout: float) -> list[Held]:
+        with self._changed:
+            if not self._changed.wait_for(lambda: len(self._held) >= count, timeout):
+                raise TimeoutError(f"{len(self._held)} of {count} requests held in {timeout:g}s.")
+            return list(self._held)
+
+    def open_gate(self) -> Gate:
+        with self._changed:
+            if self._gate:
+                raise ActlatchError("A guard lets one final request through, once.")
+            self._gate = Gate()
+            return self._gate
+
+    def close_gate(self) -> None:
+        if self._gate:
+            self._gate.close()
+
+    def decide(self, message: Message) -> Held | Gate | Literal["pass", "preflight"]:
+        """A record if it is held, the gate if it is the one final request, or else what to do."""
+        gate = self._gate
+        finals = [rule for rule in self._final if rule.is_final(message)]
+        if finals and message.is_preflight:
+            # To hold it would hide the request that it asks about, so the proxy answers it.
+            return "pass" if gate and gate.is_open else "preflight"
+        if not finals and not message.writes:
+            return "pass"
+        if not finals and not all(self._allows(message, method) for method in message.writes):
+            return self.hold(message, "not_allowed")
+        # Once the final submit is under way, any allowed write may be it, or a repeat of it.
+        if not finals and not (gate and gate.touched):
+            return "pass"
+        if gate and _could_submit(message, finals):
+            if gate.take(guessed=not finals):
+                return gate
+            if gate.touched:
+                return self.hold(message, "repeat")
+        return self.hold(message, "final" if finals else "repeat")
+
+    def press(self, press: Press) -> bool:
+        """Whether the script may let the button act."""
+        self._last = press
+        if not press.final or (self._gate and self._gate.press()):
+            return True
+        if press.would_send:
+            self._record(press.would_send)
+        return False
+
+    def page_loaded(self) -> None:
+        self._last = Press()
+
+    def hold(self, message: Message, reason: Why) -> Held:
+        # An override's word comes from the page, and may be anything.
+        method = (message.writes or message.methods)[-1]
+        if method not in ("POST", "PUT", "PATCH", "DELETE"):
+            method = message.methods[0]
+        last = self._last
+        names = field_names(name for name, _ in message.pairs)
+        path = bare_path(message.target)
+        return self._record(
+            Held(method, path, last.label, last.step, names, host=message.authority, reason=reason)
+        )
+
+    def _allows(self, message: Message, method: str) -> bool:
+        return any(rule.allows(message, method) for rule in self._allow)
+
+    def _record(self, held: Held) -> Held:
+        with self._changed:
+            self._held.append(held)
+            self._changed.notify_all()
+        try:
+            if self._on_held:
+                self._on_held(held)
+        except Exception as error:
+            _log.warning("on_held raised %s. The request stays held.", type(error).__name__)
+        return held
+
+
+def _could_submit(message: Message, finals: list[Rule]) -> bool:
+    """A stray read of the final URL must not use the gate up, and have its 200 taken for a yes."""
+    if message.is_incidental or WEBSOCKET in message.methods:
+        return False
+    return bool(message.writes) or any(
+        rule.method in READS and rule.method == message.method for rule in finals
+    )
