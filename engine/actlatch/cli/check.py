@@ -1,10 +1,13 @@
 """The command `check`. It prints no option's value, since those hold URLs and credentials."""
 
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from actlatch.cli import options, output
+import click
+
+from actlatch.cli import exits, options, output
 from actlatch.cli.init import PLACEHOLDER_URL
 from actlatch.cli.options import Shared
 from actlatch.cli.output import Styled, say
@@ -13,8 +16,9 @@ from actlatch.model.payload import strings
 from actlatch.model.states import Mode
 from actlatch.model.text import duration
 from actlatch.policy.operation import Operation
-from actlatch.policy.policy import choose_mode, store_path
+from actlatch.policy.policy import Policy, choose_mode, store_path
 from actlatch.policy.variables import VARIABLE
+from actlatch.review.changes import compare
 
 _MEANINGS = {
     Mode.READ_ONLY: "every action is denied",
@@ -22,11 +26,46 @@ _MEANINGS = {
     Mode.MOCK: "actions go to a stand-in, and nothing real is sent",
     Mode.LIVE: "actions are really sent",
 }
+_DIRECTIONS = {"wider": "bold red", "narrower": "green", "neutral": "dim"}
+# In lower case only as a whole word, and not as a query's key such as ?$filter=.
+_BARE_VARIABLE = re.compile(r"\$[A-Z_][A-Z0-9_]+\b|(?<![\w$?&])\$[A-Za-z_]")
 
 
 @options.command("check", mode="Check for this mode. Default: the policy's.")
-def check_command(shared: Shared) -> None:
-    """Summarise the policy and warn of traps in it."""
+@click.option("--against", metavar="OLD", help="Compare with this policy, and exit 1 if wider.")
+def check_command(shared: Shared, against: str | None) -> int | None:
+    """Summarise the policy and warn of traps in it, or compare it with an older one."""
+    if against is None:
+        _describe(shared)
+        return None
+    if shared.mode is not None or shared.store is not None:
+        raise click.UsageError("--against compares two files as written. Drop --mode and --store.")
+    new, old = shared.load_policy(), Policy.load(against)
+    changes = sorted(compare(old, new), key=lambda change: [*_DIRECTIONS].index(change.direction))
+    wider = sum(change.direction == "wider" for change in changes)
+    if shared.json:
+        for change in changes:
+            output.emit(change)
+    else:
+        rows = (
+            (Styled(c.direction, _DIRECTIONS[c.direction]), _place(c.operation, c.key), c.text)
+            for c in changes
+        )
+        if output.table(None, rows):
+            say()
+        verdict = "is not wider than" if changes else "allows the same as"
+        tail = f", in {output.counted(wider, 'way')}." if wider else "."
+        say(f"{shared.policy_file} {'is wider than' if wider else verdict} {against}{tail}")
+    return exits.NOT_ALL_WELL if wider else exits.OK
+
+
+def _place(operation: str | None, key: str) -> str:
+    if operation is None:
+        return key
+    return operation if key == "operations" else f"{operation}.{key}"
+
+
+def _describe(shared: Shared) -> None:
     policy = shared.load_policy()
     mode = choose_mode(policy, shared.mode)
     warnings = [] if policy.operations else ["No operation is listed, so everything is denied."]
@@ -100,5 +139,19 @@ def _traps(rule: Operation, mode: Mode) -> Iterator[str]:
         for name in dict.fromkeys(names):
             if not os.environ.get(name):
                 yield f"needs the environment variable {name} for a real call, and it is not set"
+        for key in _with_bare_variable(rule):
+            yield f"has a $NAME in options.{key}, which is used as it stands. Write ${{NAME}}"
         if mode is Mode.LIVE and rule.options.get("url") == PLACEHOLDER_URL:
             yield "still has the placeholder URL that `actlatch init` wrote"
+
+
+def _with_bare_variable(rule: Operation) -> Iterator[str]:
+    """The keys alone, since what follows a $ may be part of a password."""
+    for key, value in rule.options.items():
+        texts = list(strings(value))
+        if key == "argv":
+            # A shell fills its own script's variables in.
+            pairs = zip(["", *texts], texts, strict=False)
+            texts = [text for before, text in pairs if not re.fullmatch(r"-[a-z]*c", before)]
+        if any(map(_BARE_VARIABLE.search, texts)):
+            yield key

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import attrs
 
+from actlatch.model.payload import canonical
 from actlatch.model.states import Mode
 from actlatch.model.text import duration, printable
 from actlatch.policy.operation import Approval, Limit, Operation
@@ -71,7 +72,7 @@ def _differing(old: Any, new: Any, ignored: Collection[str]) -> list[str]:
     ]
 
 
-def _form(value: object) -> str:
+def _form(value: object) -> bytes:
     """`==` would take true for 1, and pass over a field that is left out of comparisons."""
 
     def plain(item: Any) -> object:
@@ -79,7 +80,7 @@ def _form(value: object) -> str:
             return repr(item)
         return attrs.asdict(item, recurse=False, filter=lambda a, _: a.name.lstrip("_") != "folder")
 
-    return json.dumps(value, default=plain, sort_keys=True)
+    return canonical(json.loads(json.dumps(value, default=plain)))
 
 
 def _unjudged(key: str) -> _Found:
@@ -255,7 +256,29 @@ def _switch(key: str, wide: bool, on: str, off: str) -> Callable[[Operation, Ope
     return rule
 
 
-_POLICY_RULES = {"mode": _mode, "store": _store, "owner": _owner}
+def _hook(old: Policy, new: Policy) -> _Found:
+    before, after = old._hook, new._hook
+    for key, opens in (("allow", True), ("deny", False), ("script_tools", False)):
+        was, now = getattr(before, key), getattr(after, key)
+        if gained := changes_globs.uncovered(now, was, False):
+            yield _wider_if(opens), f"hook.{key} now covers {', '.join(gained)}."
+        if lost := changes_globs.uncovered(was, now, False):
+            yield _wider_if(not opens), f"hook.{key} no longer covers {_some(lost)}."
+        if not gained and not lost and set(was) != set(now):
+            yield "neutral", f"hook.{key} is written differently, and matches the same."
+    if added := [name for name in after.helpers if name not in before.helpers]:
+        yield "wider", f"A script tool may now run {', '.join(added)}."
+    if removed := [name for name in before.helpers if name not in after.helpers]:
+        yield "narrower", f"A script tool may no longer run {', '.join(removed)}."
+        yield "wider", f"Other tools may now save a file as {', '.join(removed)}."
+    if before.handoff != after.handoff:
+        text = f"The hand-off goes from {before.handoff or 'none'} to {after.handoff or 'none'}."
+        yield _wider_if(after.handoff is not None), text
+    for key in _differing(before, after, {"allow", "deny", "script_tools", "helpers", "handoff"}):
+        yield from _unjudged(f"hook.{key}")
+
+
+_POLICY_RULES = {"mode": _mode, "store": _store, "owner": _owner, "hook": _hook}
 _OPERATION_RULES: Mapping[str, Callable[[Operation, Operation], _Found]] = {
     "adapter": _adapter,
     "kind": _kind,

@@ -1,0 +1,66 @@
+"""SQL that sums a store up. It selects no payload and no result, and is the same in any dialect."""
+
+from collections.abc import Sequence
+
+from actlatch.model.records import CONFLICT
+from actlatch.model.states import State
+from actlatch.store.base import Transaction
+
+
+def _runs(space: str) -> str:
+    return f"FROM ledger WHERE mode {'=' if space == 'mock' else '<>'} 'mock'"
+
+
+def run_span(tx: Transaction, space: str) -> tuple[int, float, float]:
+    """How many runs there are, and when the first and the last began."""
+    sql = f"SELECT COUNT(*), MIN(started_at), MAX(started_at) {_runs(space)}"
+    count, first, last = tx.execute(sql, ()).fetchone()
+    return count, first or 0.0, last or 0.0
+
+
+def runs_by_period(
+    tx: Transaction, space: str, ends: Sequence[float]
+) -> list[tuple[int, str, int, int]]:
+    """Rows of period, state, replayed and count. Period n ends just before `ends[n]`."""
+    # Not by division: a cast truncates in SQLite and rounds in PostgreSQL, and FLOOR is optional.
+    cases = " ".join(f"WHEN started_at < ? THEN {n}" for n in range(len(ends)))
+    periods = f"SELECT CASE {cases} ELSE {len(ends) - 1} END AS n, state, replayed {_runs(space)}"
+    sql = f"SELECT n, state, replayed, COUNT(*) FROM ({periods}) AS r GROUP BY n, state, replayed"
+    return tx.execute(sql, tuple(ends)).fetchall()
+
+
+def denials(
+    tx: Transaction, space: str, guard_reasons: Sequence[str]
+) -> list[tuple[str, str, int, float]]:
+    """Rows of reason, operation, count and latest start. A late no leaves a run `released`."""
+    marks = ", ".join("?" * len(guard_reasons))
+    sql = (
+        f"SELECT reason, operation, COUNT(*), MAX(started_at) {_runs(space)} "
+        f"AND (state = ? OR (state = ? AND reason IN ({marks}))) GROUP BY reason, operation"
+    )
+    return tx.execute(sql, (State.DENIED, State.RELEASED, *guard_reasons)).fetchall()
+
+
+def before_newest_runs(tx: Transaction, space: str, count: int) -> int:
+    """The `seq` behind which the ledger has its newest `count` rows."""
+    sql = f"SELECT seq {_runs(space)} ORDER BY seq DESC LIMIT 1 OFFSET ?"
+    row = tx.execute(sql, (count,)).fetchone()
+    return 0 if row is None else int(row[0])
+
+
+def conflicts(tx: Transaction, space: str) -> int:
+    """How many actions had a late answer that disagreed with the store."""
+    sql = (
+        "SELECT COUNT(*) FROM actions WHERE space = ? "
+        "AND seq IN (SELECT action FROM history WHERE move = ?)"
+    )
+    return int(tx.execute(sql, (space, CONFLICT)).fetchone()[0])
+
+
+def approved(tx: Transaction, space: str) -> int:
+    """How many actions have an approval that is not used yet."""
+    sql = (
+        "SELECT COUNT(*) FROM actions WHERE space = ? AND state <> ? "
+        "AND seq IN (SELECT action FROM held_payloads)"
+    )
+    return int(tx.execute(sql, (space, State.HELD)).fetchone()[0])

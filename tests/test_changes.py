@@ -1,0 +1,339 @@
+"""Comparing policies. The oracle is the engine's own guards, never the comparison's rules."""
+
+import itertools
+import json
+import random
+from decimal import Decimal
+
+import attrs
+import jsonschema
+import pytest
+
+from actlatch import Policy
+from actlatch.lifecycle import guards
+from actlatch.policy import policy as policy_module
+from actlatch.policy.operation import Approval, Limit, Operation
+from actlatch.policy.schema import compile_schema
+from actlatch.review import changes_schema
+from actlatch.review.changes import compare
+from cli_support import invoke
+
+WIDER, NARROWER, NEUTRAL, BOTH = {"wider"}, {"narrower"}, {"neutral"}, {"wider", "narrower"}
+HTTP = 'adapter = "http"\noptions = { url = "https://example.com/%s" }'
+SMTP = 'adapter = "smtp"\noptions = { host = "localhost", sender = "a@example.com" }\n'
+OVER = 'approval = { field = "amount", over = %s }'
+COUNT = 'limits = [{ count = %s, per = "%s" }]'
+BUDGET = 'limits = [{ sum = "%s", max = %s, per = "1d" }]'
+
+
+def policy(rules="", top=""):
+    return Policy.parse(f"{top}\n[operations.op]\n{rules}")
+
+
+def directions(old, new):
+    return {change.direction for change in compare(old, new)}
+
+
+def with_rule(rule):
+    return attrs.evolve(policy(), operations={"op": rule})
+
+
+@pytest.mark.parametrize(
+    ("strict", "loose"),
+    [
+        ('targets = ["a"]', 'targets = ["a", "b"]'),
+        ('targets = ["team-a", "team-?x", "team-[0-9]*"]', 'targets = ["team-*"]'),
+        ('targets = ["a[*]"]', 'targets = ["a*"]'),
+        ('deny_targets = ["ceo"]', ""),
+        ('deny_targets = ["c*"]', 'deny_targets = ["ceo"]'),
+        ("max_text = 0", ""),
+        ("max_text = 10", "max_text = 11"),
+        ("", 'timeout = "31s"'),
+        ("approval = true", ""),
+        (OVER % 200, OVER % 200.01),
+        (f"approval = true\n{BUDGET % ('amount', 9)}", f"{OVER % 2}\n{BUDGET % ('amount', 9)}"),
+        ("approval = true", 'approval = { expires = "4d" }'),
+        (COUNT % (5, "1h"), ""),
+        (COUNT % (5, "1h"), COUNT % (6, "1h")),
+        (COUNT % (5, "1d"), COUNT % (5, "1h")),
+        (COUNT % (5, "1h"), 'limits = [{ count = 5, per = "1h", each = "target" }]'),
+        (BUDGET % ("amount", 10), BUDGET % ("amount", 11)),
+        ("stop_on_unknown = true", ""),
+        ('schema = { required = ["a"] }', ""),
+        ('schema = { required = ["a", "b"] }', 'schema = { required = ["a"] }'),
+        ("schema.properties.a.maximum = 1", "schema.properties.a.maximum = 2"),
+        ("", 'show = ["text"]'),
+        ("keep_result = false", ""),
+        ('kind = "read"', 'kind = "read"\nretry = true'),
+    ],
+)
+def test_loosening_is_wider_and_the_way_back_is_narrower(strict, loose):
+    assert directions(policy(strict), policy(loose)) == WIDER
+    assert directions(policy(loose), policy(strict)) == NARROWER
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("", 'kind = "read"'),
+        ("", 'adapter = "mock"'),
+        (HTTP % "a", HTTP % "b"),
+        ('targets = ["a"]', 'targets = ["A"]'),
+        (OVER % 200, 'approval = { field = "fee", over = 1 }'),
+        # Always asking also stops denying a request that has no amount.
+        (OVER % 200, "approval = true"),
+        (COUNT % (1, "1h"), COUNT % (100, "1d")),
+        (BUDGET % ("amount", 10), BUDGET % ("fee", 1)),
+        ("schema.properties.a.const = 1", "schema.properties.a.const = true"),
+    ],
+)
+def test_what_cannot_be_shown_narrower_is_wider_both_ways(one, other):
+    assert "wider" in directions(policy(one), policy(other))
+    assert "wider" in directions(policy(other), policy(one))
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("", 'timeout = "30s"\napproval = false\nkeep_result = true'),
+        ('targets = ["a", "b*"]', 'targets = ["b*", "bc", "a"]'),
+        (SMTP + 'targets = ["A@example.com"]', SMTP + 'targets = ["a@example.com"]'),
+        ('deny_targets = ["e\\u0301"]', 'deny_targets = ["e\\u0301", "\\u00e9"]'),
+        (OVER % 200, OVER % '"200.00"'),
+        (COUNT % (5, "60m"), COUNT % (5, "1h")),
+        ('schema = { title = "a", required = ["a"] }', 'schema = { required = ["a"] }'),
+        ('adapter = "mock"', 'adapter = "mock"\noptions.url = "x"'),
+    ],
+)
+def test_another_spelling_is_neither_wider_nor_narrower(one, other):
+    assert directions(policy(one), policy(other)) <= NEUTRAL
+    assert directions(policy(other), policy(one)) <= NEUTRAL
+
+
+def test_a_stronger_mode_a_new_operation_and_another_store_are_wider():
+    modes = [policy(top=f'mode = "{mode}"') for mode in ("read-only", "dry-run", "mock", "live")]
+    for weak, strong in itertools.combinations(modes, 2):
+        assert (directions(weak, strong), directions(strong, weak)) == (WIDER, NARROWER)
+    assert directions(Policy.parse(""), policy()) == WIDER
+    assert directions(policy(), Policy.parse("")) == NARROWER
+    assert directions(policy(), policy(top='store = "other.db"')) == WIDER
+    assert directions(policy(), policy(top='owner = "ops"')) == NEUTRAL
+
+
+def test_leaving_mock_mode_makes_a_read_real():
+    mock, dry = (policy('kind = "read"', f'mode = "{mode}"') for mode in ("mock", "dry-run"))
+    assert directions(mock, dry) == BOTH
+
+
+def test_a_key_without_a_rule_is_wider_at_every_level():
+    def grown(cls):
+        field = attrs.field(default=1, eq=False)
+        return attrs.make_class("Grown", {"later": field}, (cls,), frozen=True, kw_only=True)
+
+    top, rule, approval, limit = map(grown, (Policy, Operation, Approval, Limit))
+    fields = {field.alias: getattr(policy(), field.name) for field in attrs.fields(Policy)}
+    for make in (
+        lambda value: top(**fields, later=value),
+        lambda value: with_rule(rule(later=value)),
+        lambda value: with_rule(Operation(approval=approval(later=value))),
+        lambda value: with_rule(Operation(limits=(limit(count=1, per=60, later=value),))),
+    ):
+        assert compare(make(1), make(1)) == []
+        assert "wider" in directions(make(1), make(True))
+
+
+def test_each_key_of_the_file_is_kept_where_the_comparison_sees_it():
+    kept = {field.alias for field in attrs.fields(Policy)}
+    assert {field.name for field in attrs.fields(policy_module._File)} <= kept
+
+
+def test_no_sentence_quotes_an_option_or_the_store():
+    versions = [
+        policy(HTTP % "SECRET1", 'store = "SECRET2.db"'),
+        policy((HTTP % "SECRET3").replace(" }", ', headers.SECRET4 = "SECRET5" }')),
+        policy('adapter = "mock"\noptions.SECRET6 = "SECRET7"'),
+        Policy.parse(""),
+    ]
+    for old, new in itertools.permutations(versions, 2):
+        assert compare(old, new)
+        assert "SECRET" not in repr(compare(old, new))
+
+
+PIECES = ["a", "b", "A", "*", "*", "?", "[ab]", "[!a]", "[A-z]", "[*]", "[", "]", "!", "\u0301"]
+TARGETS = [
+    "".join(letters)
+    for size in (1, 2, 3)
+    for letters in itertools.product("abA*[]\u0301\u00e1", repeat=size)
+]
+
+
+def check_soundness(seed, count, draw, vary, verdicts):
+    """Wherever no change is called wider, each verdict must be at most what it was."""
+    rng, narrowed = random.Random(seed), 0
+    for _ in range(count):
+        keys = draw(rng)
+        old, new = Operation(**keys), Operation(**keys | vary(rng, keys))
+        found = directions(with_rule(old), with_rule(new))
+        if "wider" not in found:
+            before, after = verdicts(old), verdicts(new)
+            assert all(a <= b for a, b in zip(after, before, strict=True)), (old, new)
+            assert "narrower" in found or before == after, (old, new)
+            narrowed += before != after
+    assert narrowed > count // 20
+
+
+SIZES = [150, pytest.param(5000, marks=pytest.mark.long)]
+
+
+@pytest.mark.parametrize("count", SIZES)
+def test_globs_not_called_wider_allow_no_new_target(count):
+    def glob(rng):
+        return "".join(rng.choices(PIECES, k=rng.randint(1, 3)))
+
+    def draw(rng):
+        return {
+            "targets": (glob(rng), rng.choice(["*", "a*", "?*b"])),
+            "deny_targets": (glob(rng),),
+        }
+
+    def vary(rng, keys):
+        key = rng.choice(list(keys))
+        return {key: (glob(rng), *keys[key][: rng.randint(0, 2)])}
+
+    def verdicts(rule):
+        return [guards.target_allowed(target, [target], rule) is None for target in TARGETS]
+
+    check_soundness(1, count, draw, vary, verdicts)
+
+
+@pytest.mark.parametrize("count", SIZES)
+def test_limits_and_approvals_not_called_wider_let_no_request_further(count):
+    def limit(rng):
+        size = rng.randint(0, 4)
+        what = rng.choice([{"count": size}, {"sum": rng.choice("xy"), "max": Decimal(size)}])
+        return Limit(per=rng.choice([2, 4, 8]), each=rng.choice([None, "target"]), **what)
+
+    def draw(rng):
+        over = Approval(field=rng.choice("xy"), over=Decimal(rng.randint(0, 3)))
+        return {
+            "approval": rng.choice([None, Approval(), over, over]),
+            "limits": tuple(limit(rng) for _ in range(rng.randint(0, 2))),
+            "max_text": rng.choice([None, 0, 1, 2]),
+        }
+
+    def vary(rng, keys):
+        key = rng.choice(list(keys))
+        return {key: draw(rng)[key]}
+
+    rng = random.Random(2)
+    cases = [
+        (
+            {name: rng.randint(0, 4) for name in rng.choice(["xy", "xy", "xy", "x", "y", ""])}
+            | {"text": "t" * rng.randint(0, 3)},
+            sorted((-rng.randint(0, 8), rng.choice("ab")) for _ in range(rng.randint(0, 4))),
+        )
+        for _ in range(150)
+    ]
+
+    def reach(rule, payload, past):
+        """0 is denied, 1 held and 2 sent, for a request to the target a at time 0."""
+        amounts = guards.read_amounts(payload, rule)
+        if isinstance(amounts, guards.Objection):
+            return 0
+        if rule.max_text is not None and guards.text_fits(payload, rule.max_text):
+            return 0
+        for one in rule.limits:
+            window = [
+                (at, Decimal(1)) for at, to in past if at > -one.per and (to == "a" or not one.each)
+            ]
+            if guards.within_limit(one, amounts.get(one.sum, Decimal(1)), window):
+                return 0
+        return 1 if guards.needs_approval(rule, amounts) else 2
+
+    check_soundness(3, count * 2, draw, vary, lambda rule: [reach(rule, *case) for case in cases])
+
+
+@pytest.mark.parametrize("count", SIZES)
+def test_a_schema_called_stricter_accepts_no_new_payload(count):
+    rng = random.Random(4)
+    values = [0, 1, True, 2, "", "ab", [], [1], ["a", 1], {}, {"a": 1}]
+    payloads = [*values, *({"a": v} for v in values), *({"b": v, "a": 1} for v in values)]
+
+    def keyword(depth):
+        def inner():
+            return dict(keyword(depth - 1) for _ in range(rng.randint(0, 2)))
+
+        flat = [
+            lambda: ("required", rng.sample("ab", rng.randint(1, 2))),
+            lambda: ("enum", rng.sample(values[:6], 3)),
+            lambda: ("type", rng.choice(["object", "integer", "array"])),
+            lambda: (
+                rng.choice(["maximum", "minimum", "maxLength", "minContains"]),
+                rng.randint(0, 2),
+            ),
+        ]
+        deep = [
+            lambda: ("properties", {name: inner() for name in rng.sample("ab", rng.randint(1, 2))}),
+            lambda: (rng.choice(["additionalProperties", "unevaluatedProperties", "items"]), False),
+            lambda: (rng.choice(["not", "items", "contains", "if", "then"]), inner()),
+            lambda: ("prefixItems", [inner()]),
+        ]
+        return rng.choice(flat + deep * depth)()
+
+    def accepted(schema):
+        validator = jsonschema.Draft202012Validator(schema)
+        return {json.dumps(payload) for payload in payloads if validator.is_valid(payload)}
+
+    narrowed = 0
+    for _ in range(count * 2):
+        old = dict(keyword(2) for _ in range(2))
+        new = old | dict([keyword(2)])
+        if changes_schema.implies(new, old):
+            before, after = accepted(old), accepted(new)
+            assert after <= before, (old, new)
+            narrowed += after < before
+    assert narrowed > count // 10
+
+
+def test_naming_a_property_beside_a_closed_list_is_wider():
+    old = policy("schema.additionalProperties = false")
+    new = policy('schema = { additionalProperties = false, properties.a.type = "string" }')
+    faults = [compile_schema(one.operations["op"].schema)({"a": "x"}) for one in (old, new)]
+    assert [fault is None for fault in faults] == [False, True]
+    assert directions(old, new) == WIDER
+
+
+def test_check_against_exits_1_only_for_a_wider_policy(tmp_path):
+    (tmp_path / "base").mkdir()
+    (tmp_path / "base/old.toml").write_text('[operations.op]\ntargets = ["a"]')
+    (tmp_path / "actlatch.toml").write_text('[operations.op]\ntargets = ["a", "b\\u001b[2J"]')
+    wider = invoke(tmp_path, "check", "--against", "base/old.toml")
+    assert wider.code == 1
+    assert "wider  op.targets  It may now reach b\\x1b[2J." in wider.out
+    back = ("check", "--policy", "base/old.toml", "--against")
+    narrower = invoke(tmp_path, *back, "actlatch.toml", "--json")
+    assert (narrower.code, [row["direction"] for row in narrower.rows]) == (0, ["narrower"])
+    assert invoke(tmp_path, *back, "base/old.toml").code == 0
+    assert invoke(tmp_path, *back, "missing.toml").code == 2
+    assert invoke(tmp_path, *back, "actlatch.toml", "--mode", "mock").code == 2
+    (tmp_path / "empty.toml").touch()
+    assert invoke(tmp_path, "check", "--against", "empty.toml").code == 1
+
+
+@pytest.mark.parametrize(
+    ("adapter", "options", "key"),
+    [
+        ("http", 'url = "https://x.test/", headers.A = "Bearer $SECRET"', "headers"),
+        ("http", 'url = "https://x.test/bot$SECRET/send"', "url"),
+        ("http", 'url = "https://x.test/${SECRET}?$filter=a"', None),
+        ("command", 'argv = ["send", "--token=$SECRET"]', "argv"),
+        ("command", 'argv = ["sh", "-c", "send $SECRET"]', None),
+    ],
+)
+def test_check_warns_of_a_variable_without_braces(tmp_path, adapter, options, key):
+    text = f'[operations.op]\ntargets = ["a"]\nadapter = "{adapter}"\noptions = {{ {options} }}'
+    (tmp_path / "actlatch.toml").write_text(text)
+    result = invoke(tmp_path, "check", "--json", env={"SECRET": "set"})
+    warning = f"op has a $NAME in options.{key}, which is used as it stands. Write ${{NAME}}."
+    assert result.rows[0]["warnings"] == ([warning] if key else [])
+    assert "SECRET" not in result.out
