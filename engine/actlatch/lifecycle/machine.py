@@ -6,6 +6,7 @@ at the first false condition and an outcome lists them all.
 """
 
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 
 from transitions import Machine
 from transitions import State as MachineState
@@ -94,3 +95,33 @@ def decide(verdicts: Mapping[str, Verdict], mode: Mode) -> str:
         if fire(State.REQUESTED, trigger, verdicts, mode):
             return trigger
     return "deny"
+
+
+# The machine's answer depends on its arguments alone, and working it out is a fifth of a run.
+
+
+def fire_again(
+    state: State, trigger: str, verdicts: Mapping[str, Verdict], mode: Mode | None, word: str | None
+) -> State | None:
+    return _fired(state, trigger, (*verdicts,), (*verdicts.values(),), mode, word)
+
+
+def decide_again(verdicts: Mapping[str, Verdict], mode: Mode) -> str:
+    return _decided((*verdicts,), (*verdicts.values(),), mode)
+
+
+@lru_cache(maxsize=4096)
+def _fired(
+    state: State,
+    trigger: str,
+    guards: tuple[str, ...],
+    verdicts: tuple[Verdict, ...],
+    mode: Mode | None,
+    word: str | None,
+) -> State | None:
+    return fire(state, trigger, dict(zip(guards, verdicts, strict=True)), mode, word)
+
+
+@lru_cache(maxsize=1024)
+def _decided(guards: tuple[str, ...], verdicts: tuple[Verdict, ...], mode: Mode) -> str:
+    return decide(dict(zip(guards, verdicts, strict=True)), mode)

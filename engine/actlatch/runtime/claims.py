@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from actlatch.lifecycle.guards import Objection
-from actlatch.lifecycle.machine import decide
+from actlatch.lifecycle.machine import decide_again
 from actlatch.lifecycle.table import GUARDS
 from actlatch.model.outcome import Outcome
 from actlatch.model.states import Reason, State, Verdict
@@ -58,7 +58,7 @@ def begin(run: Run, straight_on: bool, tx: Transaction) -> Progress:
     if run.checks.objection is None or "not_paused" not in run.checks.verdicts:
         judge_store(run, action, tx)
     setting, request, checks = run.setting, run.request, run.checks
-    trigger = decide(checks.verdicts, setting.mode)
+    trigger = decide_again(checks.verdicts, setting.mode)
     if trigger == "deny":
         return run.deny(tx, _objection(run), action)
     if trigger == "preview":

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from actlatch.lifecycle.machine import fire
+from actlatch.lifecycle.machine import fire_again
 from actlatch.model.records import CONFLICT, NOTE
 from actlatch.model.states import IN_FLIGHT, Mode, Reason, State, Verdict
 from actlatch.store import actions, ledger, usage
@@ -28,7 +28,7 @@ def try_move(
 ) -> bool:
     """Make the move if the table and its guards allow it. The caller then saves the action."""
     source = action.state
-    dest = fire(source, trigger, verdicts, mode, word)
+    dest = fire_again(source, trigger, verdicts, mode, word)
     if dest is None:
         return False
     action.state, action.reason, action.code, action.updated_at = dest, reason, code, tx.now
