@@ -59,12 +59,31 @@ class Stepping:
         await asyncio.sleep(0)
 
 
-@pytest.mark.parametrize("wrapped", [False, True])
-def test_a_cancel_at_any_turn_of_the_loop_is_recorded_and_nothing_follows_it(world, wrapped):
-    adapter = Stepping(world.receiver.url)
-    if wrapped:
-        adapter.submit = lambda request, attempt, submit=adapter.submit: submit(request, attempt)
-    engine = world.engine(adapter=adapter)
+def test_a_cancel_reaches_a_coroutine_that_a_plain_function_returned(world):
+    async def main():
+        started, stopped = asyncio.Event(), asyncio.Event()
+
+        async def send():
+            started.set()
+            try:
+                await asyncio.Event().wait()
+            finally:
+                stopped.set()
+
+        engine = world.engine(adapter=world.poster(submit=lambda _request, _attempt: send()))
+        task = asyncio.create_task(engine.arun(request()))
+        await started.wait()
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        await asyncio.wait_for(stopped.wait(), 20)
+        return engine.show("a-1").state
+
+    assert asyncio.run(main()) is State.UNKNOWN
+
+
+def test_a_cancel_at_any_turn_of_the_loop_is_recorded_and_nothing_follows_it(world):
+    engine = world.engine(adapter=Stepping(world.receiver.url))
 
     async def cancel_after(turns, id):
         task = asyncio.create_task(engine.arun(request(id)))
@@ -82,7 +101,8 @@ def test_a_cancel_at_any_turn_of_the_loop_is_recorded_and_nothing_follows_it(wor
         assert world.arrived[id] == sent_before
         (row,) = engine.ledger(id=id)
         assert row.ended_at is not None
-        assert row.state in (("unknown", "confirmed") if sent_before else ROWS_WITHOUT_EFFECT)
+        unsent = ("denied", "released", "unknown")
+        assert row.state in (("unknown", "confirmed") if sent_before else unsent)
         return row.state
 
     seen = []
@@ -90,9 +110,6 @@ def test_a_cancel_at_any_turn_of_the_loop_is_recorded_and_nothing_follows_it(wor
         seen.append(state)
     assert set(seen) == {"denied", "released", "unknown", "confirmed"}
     assert engine.audit() == []
-
-
-ROWS_WITHOUT_EFFECT = ("denied", "released", "unknown")
 
 
 def test_a_cancel_while_submitted_is_being_committed_releases(world):
