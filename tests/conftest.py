@@ -39,3 +39,22 @@ DRIVERS = {
 def run(request):
     """Run one request through each driver in turn."""
     return DRIVERS[request.param]
+
+
+@pytest.fixture(scope="session")
+def postgres(program):
+    from postgres_server import Server, add_to_path
+
+    add_to_path()
+    program("pgrep")
+    with Server(program("initdb")) as server:
+        yield server
+
+
+@pytest.fixture
+def postgres_world(tmp_path, actlatch_receiver, postgres):
+    from postgres_server import PostgresWorld
+
+    world = PostgresWorld(tmp_path, actlatch_receiver, postgres)
+    yield world
+    world.close()

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import subprocess
 import time
 from collections import Counter
 
@@ -106,6 +107,10 @@ class World:
     def stored_bytes(self):
         """All that is on disk. Call it when no engine is open: it would drop their file locks."""
         return b"".join(file.read_bytes() for file in self.folder.glob("actlatch.db*"))
+
+    def holds(self, text):
+        """Whether `text` is on disk now. Another process looks, so the file locks stay."""
+        return subprocess.run(["grep", "-rqa", text, self.folder], check=False).returncode == 0
 
     def close(self):
         for engine in self.engines:

@@ -165,6 +165,21 @@ def test_the_canonical_form_and_the_digests_are_pinned_as_the_store_format():
     assert setting.recipient_digest("team-room") == "6d5a5eab29c3d9fa5af0"
 
 
+def test_a_store_of_the_first_format_is_migrated_whole(world):
+    first = world.engine()
+    first.run(request())
+    before = first.show("a-1"), first.ledger()
+    first.close()
+    undo = ("DROP TABLE windows", "ALTER TABLE actions DROP pruned_in", "PRAGMA user_version = 1")
+    sql(world.path, *undo)
+    engine = world.engine()
+    assert (engine.show("a-1"), engine.ledger()) == before
+    assert (engine.run(request()).replayed, sql(world.path, "PRAGMA user_version")) == (
+        True,
+        [(2,)],
+    )
+
+
 def test_two_stores_give_one_id_different_keys(tmp_path):
     keys = set()
     for name in "ab":

@@ -1,7 +1,5 @@
 """An approval covers one submission of exactly one payload, and expires."""
 
-import subprocess
-
 import pytest
 
 from actlatch import NotSent, Observation, OperatorError, State
@@ -141,14 +139,10 @@ def test_a_rejected_action_needs_a_new_approval_when_it_is_reopened(world, run):
 
 
 @pytest.mark.parametrize("end", ["submitted", "rejected", "expired"])
-def test_a_held_payload_leaves_the_disk_while_the_engine_is_still_open(world, end):
-    def on_disk():
-        found = subprocess.run(["grep", "-rqa", "SECRET", world.folder], check=False)
-        return found.returncode == 0
-
+def test_a_held_payload_leaves_the_store_while_the_engine_is_still_open(world, end):
     engine = world.engine(ALWAYS)
     engine.run(request(text="SECRET " * 5000))
-    assert on_disk()
+    assert world.holds("SECRET")
     if end == "submitted":
         engine.approve("a-1")
         engine.run_approved()
@@ -157,4 +151,4 @@ def test_a_held_payload_leaves_the_disk_while_the_engine_is_still_open(world, en
     else:
         world.clock.advance(3601)
         engine.recover()
-    assert not on_disk()
+    assert not world.holds("SECRET")

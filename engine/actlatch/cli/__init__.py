@@ -27,6 +27,8 @@ COMMANDS = {
     "resume": "orders",
     "recover": "upkeep",
     "audit": "upkeep",
+    "prune": "upkeep",
+    "migrate": "upkeep",
     "diagram": "diagram",
     "drill": "drill",
 }

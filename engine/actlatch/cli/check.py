@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 import click
 
@@ -16,9 +15,10 @@ from actlatch.model.payload import strings
 from actlatch.model.states import Mode
 from actlatch.model.text import duration
 from actlatch.policy.operation import Operation
-from actlatch.policy.policy import Policy, choose_mode, store_path
+from actlatch.policy.policy import Policy, choose_mode, is_url, store_path
 from actlatch.policy.variables import VARIABLE
 from actlatch.review.changes import compare
+from actlatch.store.opening import store_name
 
 _MEANINGS = {
     Mode.READ_ONLY: "every action is denied",
@@ -70,7 +70,7 @@ def _describe(shared: Shared) -> None:
     mode = choose_mode(policy, shared.mode)
     warnings = [] if policy.operations else ["No operation is listed, so everything is denied."]
     try:
-        store = str(store_path(policy) if shared.store is None else Path(shared.store).absolute())
+        store = store_name(store_path(policy) if shared.store is None else shared.store)
     except PolicyError as error:
         store = None
         warnings.append(str(error))
@@ -86,7 +86,11 @@ def _describe(shared: Shared) -> None:
     say(f"{shared.policy_file} is a valid policy, with the digest {policy.digest}.")
     say("Mode: ", Styled(mode, "bold"), f" ({_MEANINGS[mode]})")
     if store is not None:
-        say("Store: ", store, "" if os.path.lexists(store) else " (not created yet)")
+        say(
+            "Store: ",
+            store,
+            "" if is_url(store) or os.path.lexists(store) else " (not created yet)",
+        )
     if policy.owner:
         say("Owner: ", policy.owner)
     for name, summary in operations.items():

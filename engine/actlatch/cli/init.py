@@ -7,10 +7,11 @@ from pathlib import Path
 
 from actlatch.cli import options, output
 from actlatch.cli.options import Shared
-from actlatch.model.errors import ActlatchError
+from actlatch.model.errors import ActlatchError, StoreError
 from actlatch.model.text import printable
-from actlatch.policy.policy import Policy, store_path
+from actlatch.policy.policy import Policy, is_url, store_path
 from actlatch.runtime.desk import Desk
+from actlatch.store.opening import store_name
 
 PLACEHOLDER_URL = "http://127.0.0.1:9/rooms/{target}/messages"
 
@@ -65,7 +66,10 @@ def init_command(shared: Shared) -> None:
     path = Path(shared.policy_file)
     sample = path.parent / "sample.csv"
     store = "actlatch.db"
-    if shared.store is not None:
+    if shared.store is not None and is_url(shared.store):
+        # A password does not belong in a policy. PGPASSWORD or ${NAME} can supply it.
+        store = store_name(shared.store)
+    elif shared.store is not None:
         store = shared.store
         if not Path(store).is_absolute():
             store = os.path.relpath(Path(store).resolve(), path.resolve().parent)
@@ -78,13 +82,17 @@ def init_command(shared: Shared) -> None:
     else:
         policy = shared.load_policy()
         place = store_path(policy) if shared.store is None else shared.store
-    had_store = Path(place).exists()
-    Desk(policy, store=place, create=True).close()
+    try:
+        Desk(policy, store=place).close()
+        had_store = True
+    except StoreError:
+        Desk(policy, store=place, create=True).close()
+        had_store = False
 
-    created = {"policy": (path, _write_new(path, text))}
+    created: dict[str, tuple[Path | str, bool]] = {"policy": (path, _write_new(path, text))}
     if created["policy"][1]:
         created["sample"] = (sample, _write_new(sample, _SAMPLE))
-    created["store"] = (Path(place), not had_store)
+    created["store"] = (store_name(place) if is_url(place) else Path(place), not had_store)
     for kind, (file, is_new) in created.items():
         if shared.json:
             output.emit({"kind": kind, "path": str(file), "created": is_new})

@@ -159,18 +159,20 @@ def target_settled(doubtful_id: str | None) -> Objection | None:
 
 
 def within_limit(
-    limit: Limit, weight: Decimal, window: Sequence[tuple[float, Decimal]]
+    limit: Limit, weight: Decimal, used: Decimal, window: Iterable[tuple[float, Decimal]]
 ) -> Objection | None:
-    """Whether `weight` more fits beside `window`, the times and weights so far, oldest first."""
+    """Whether `weight` fits beside `used`. `window` has its times and parts, oldest first."""
     if weight > limit.ceiling:
         return Objection(Reason.LIMIT_REACHED, f"this request alone is over the limit of {limit}")
-    total = weight
-    for at, earlier in reversed(window):
-        total = EXACT.add(total, earlier)
-        if total > limit.ceiling:
-            detail = f"the limit of {limit} is reached"
-            return Objection(Reason.LIMIT_REACHED, detail, retry_at=at + limit.per)
-    return None
+    total = EXACT.add(used, weight)
+    if total <= limit.ceiling:
+        return None
+    objection = Objection(Reason.LIMIT_REACHED, f"the limit of {limit} is reached")
+    for at, earlier in window:
+        total = EXACT.subtract(total, earlier)
+        if total <= limit.ceiling:
+            return objection._replace(retry_at=at + limit.per)
+    return objection
 
 
 def latest(objections: Iterable[Objection | None]) -> Objection | None:

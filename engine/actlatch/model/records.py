@@ -130,3 +130,11 @@ class Finding:
     id: str | None
     kind: str
     message: str
+
+
+@attrs.frozen(kw_only=True)
+class Pruned:
+    """How many actions lost their history and result, and how many ledger rows went."""
+
+    actions: int
+    ledger_rows: int

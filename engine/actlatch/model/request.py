@@ -54,6 +54,9 @@ def check_name(kind: str, name: str) -> None:
         raise RequestError(f"the {kind} is longer than {MAX_NAME_CHARS} characters")
     if _CONTROL.search(name):
         raise RequestError(f"the {kind} holds a line break or another control character")
+    # What an index of PostgreSQL can hold.
+    if not name.isascii() and len(name.encode()) > 2 * MAX_NAME_CHARS:
+        raise RequestError(f"the {kind} is longer than {2 * MAX_NAME_CHARS} bytes")
     # "17 " would be a second id for row 17, and "ceo " would slip past a denial of "ceo".
     if name != name.strip():
         raise RequestError(f"the {kind} starts or ends with a space")

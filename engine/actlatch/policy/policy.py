@@ -77,12 +77,18 @@ class Policy:
         return _parse(text.removeprefix("\ufeff"), None, Path.cwd())
 
 
-def store_path(policy: Policy) -> Path:
-    """Where the policy keeps its store."""
+def is_url(place: str | os.PathLike[str]) -> bool:
+    """Also for a URL that no store has, or that `Path` mangled, lest it be printed as a path."""
+    return re.match(r"\s*[A-Za-z][\w+.-]+:/", os.fspath(place)) is not None
+
+
+def store_path(policy: Policy) -> Path | str:
+    """Where the policy keeps its store: a file, or a URL that may hold a password."""
     try:
-        return policy._folder / os.path.expanduser(expand(policy._store))  # noqa: PTH111
+        place = expand(policy._store)
     except UnsetVariable as error:
         raise PolicyError(f"store needs the environment variable {error.name}. Set it.") from None
+    return place.strip() if is_url(place) else policy._folder / os.path.expanduser(place)  # noqa: PTH111
 
 
 def choose_mode(policy: Policy, asked: str | None) -> Mode:

@@ -37,9 +37,9 @@ def check(action: StoredAction, history: list[Entry]) -> Iterator[Finding]:
     def finding(kind: str, text: str) -> Finding:
         return Finding(id=action.id, kind=kind, message=printable(f"{action.id}: {text}."))
 
-    state, submissions = State.REQUESTED, 0
+    state, submissions = action.pruned_in or State.REQUESTED, 0
     for n, entry in enumerate(history, 1):
-        if entry.source is not state:
+        if entry.source != state:
             yield finding("bad_history", f"entry {n} starts from {entry.source}, not {state}")
         remark = entry.trigger in REMARKS and entry.dest is entry.source
         if not remark and (entry.source, entry.trigger, entry.dest) not in EDGES:
@@ -50,7 +50,9 @@ def check(action: StoredAction, history: list[Entry]) -> Iterator[Finding]:
             yield finding("conflict", f"at {when}, while it was {entry.source}, {entry.note}")
         state = entry.dest
         submissions += entry.trigger == "submit"
-    if state is not action.state:
+    if state != action.state:
         yield finding("bad_history", f"it is {action.state}, but its history ends in {state}")
-    if (len(history), submissions) != (action.entries, action.submissions):
+    if len(history) != action.entries or not (
+        action.pruned_in or submissions == action.submissions
+    ):
         yield finding("bad_history", "entries were added to its history, or removed from it")

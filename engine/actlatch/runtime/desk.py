@@ -4,25 +4,25 @@ import builtins
 import os
 import time
 from collections.abc import Callable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import Literal, Self, TypeVar
 
-from actlatch.model.errors import OperatorError, RequestError, StoreError
-from actlatch.model.records import Action, Finding, LedgerRow, Status
+from actlatch.model.errors import OperatorError, RequestError
+from actlatch.model.records import Action, Finding, LedgerRow, Pruned, Status
 from actlatch.model.request import check_name
 from actlatch.model.states import Mode, Reason, State
 from actlatch.model.text import printable, suggestion
 from actlatch.policy.policy import Policy, choose_mode, store_path
-from actlatch.runtime import audit, orders, views
+from actlatch.runtime import audit, orders, upkeep, views
 from actlatch.runtime.endings import RENEWAL_S
 from actlatch.runtime.moves import is_due
 from actlatch.runtime.setting import Setting
 from actlatch.store import actions, ledger, pauses
 from actlatch.store.base import Store, Transaction
+from actlatch.store.opening import open_store
 from actlatch.store.rows import StoredAction
-from actlatch.store.sqlite import SqliteStore
 
 T = TypeVar("T")
 
@@ -126,6 +126,22 @@ class Desk:
         due = self._store.read(partial(orders.find_due, space))
         settled = self._write(partial(orders.recover, space, due)) if due else []
         return [views.summary(self._setting, action) for action in settled]
+
+    def prune(self, older_than: timedelta) -> Pruned:
+        """Remove old ledger rows, and the history and result of old confirmed and failed actions.
+
+        Their ids stay, so they still replay, without a result. No other action is touched.
+        """
+        if older_than < timedelta(0):
+            raise OperatorError("The age to prune at must not be negative.")
+        return upkeep.prune(self._store, self._setting, older_than.total_seconds())
+
+    def migrate(self, to: str) -> dict[str, int]:
+        """Move this paused SQLite store to the PostgreSQL URL `to`, and count each table's rows.
+
+        This store then refuses to run. If the move is interrupted, make it again.
+        """
+        return upkeep.migrate(self._store, to)
 
     def resolve(
         self,
@@ -260,12 +276,6 @@ class Desk:
 
     def _write(self, body: Callable[[Transaction], T]) -> T:
         return self._store.write(body, True)
-
-
-def open_store(place: str | os.PathLike[str], create: bool) -> Store:
-    if os.fspath(place) in ("", ":memory:"):
-        raise StoreError("A store must outlive its process. Name a file.")
-    return SqliteStore(Path(place), create=create)
 
 
 def _text(text: str) -> str:

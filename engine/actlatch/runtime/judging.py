@@ -117,9 +117,13 @@ def _doubtful_id(run: Run, tx: Transaction) -> str | None:
 
 
 def _judge_limit(run: Run, tx: Transaction, limit: Limit, scope: str) -> Objection | None:
-    space, operation = run.setting.space, run.request.operation
-    window = usage.window(tx, space, operation, scope, tx.now - limit.per, limit.sum)
-    return guards.within_limit(limit, _ONE if limit.sum is None else run.amounts[limit.sum], window)
+    window = usage.Window(
+        run.setting.space, run.request.operation, scope, limit.per, limit.sum or ""
+    )
+    weight = _ONE if limit.sum is None else run.amounts[limit.sum]
+    return guards.within_limit(
+        limit, weight, usage.used(tx, window), usage.oldest_first(tx, window)
+    )
 
 
 def judge_own_guards(run: Run) -> Steps[None]:

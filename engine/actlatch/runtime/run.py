@@ -160,6 +160,9 @@ class Run:
         )
 
     def _write(self, tx: Transaction, progress: ledger.Progress) -> None:
+        if self.call is not None and self.ledger_seq is not None:
+            ledger.update_own(tx, self.ledger_seq, self.id, progress)
+            return
         # The row may be missing in spite of its number, if its transaction was rolled back.
         if self.ledger_seq is not None and ledger.update(tx, self.ledger_seq, self.id, progress):
             return

@@ -24,6 +24,7 @@ from actlatch.runtime.bindings import Binding
 from actlatch.runtime.needs import Await, Call, Detach, Read, Sleep, Steps, Submission, Write
 from actlatch.runtime.run import Run
 from actlatch.store import pauses
+from actlatch.store.base import Glance
 from actlatch.store.rows import StoredAction
 
 _FIRST_POLL_S, _SLOWEST_POLL_S = 0.002, 0.1
@@ -95,7 +96,7 @@ def _look_up(run: Run) -> Steps[StoredAction | None]:
     """The stored action, once nobody works on it: in flight is no answer."""
     poll_s = _FIRST_POLL_S
     while True:
-        found: tuple[StoredAction | None, bool] = yield Read(partial(claims.look_up, run))
+        found: tuple[StoredAction | None, bool] = yield Read(Glance(claims.look_up, run))
         action, due = found
         if due:
             yield Write(partial(claims.load, run), True)

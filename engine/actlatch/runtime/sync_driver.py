@@ -14,7 +14,7 @@ from actlatch.model.outcome import Outcome
 from actlatch.model.states import State
 from actlatch.runtime.needs import Answer, Await, Body, Call, Need, Read, Sleep, Steps, Write
 from actlatch.runtime.threads import Lane, Threads
-from actlatch.store.base import Store, Transaction
+from actlatch.store.base import Glance, Store, Transaction
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -84,7 +84,8 @@ class Driver:
         try:
             if syncs:
                 return self.store.write(serve, any(syncs))
-            return self.store.read(serve) if needs else []
+            glances = all(isinstance(need.body, Glance) for need in needs)
+            return self.store.read(Glance(serve) if glances else serve) if needs else []
         except Exception as error:
             return [Answer(error=error)] * len(needs)
 

@@ -23,9 +23,7 @@ _SELECT = f"SELECT {', '.join(_COLUMNS)} FROM actions WHERE space = ?"
 # An expression has no index, so this goes by `seq` and does not sort every action of the space.
 _IN_ORDER = f"SELECT {', '.join(_COLUMNS)} FROM actions WHERE '' || space = ?"
 _LOAD = f"{_SELECT} AND id = ?"
-_INSERT = (
-    f"INSERT INTO actions ({', '.join(_COLUMNS[1:])}) VALUES ({', '.join('?' * len(_COLUMNS[1:]))})"
-)
+_INSERTED = ", ".join(_COLUMNS[1:])
 _UPDATE = (
     f"UPDATE actions SET {', '.join(f'{name} = ?' for name in _CHANGING)} "
     "WHERE seq = ? AND state = ? AND COALESCE(token, '') = ?"
@@ -61,15 +59,15 @@ def save(tx: Transaction, action: StoredAction) -> int:
     entries, first = action.unsaved, action.entries
     action.entries += len(entries)
     if action.seq is None:
-        action.seq = tx.insert(_INSERT, _all_values(action))
-    elif tx.execute(_UPDATE, (*_changing_values(action), action.seq, *action.fence)).rowcount != 1:
-        raise StoreError("An action changed under a transaction that was writing it.")
+        action.seq = tx.insert("actions", _INSERTED, _all_values(action))
+    else:
+        tx.change_one(_UPDATE, (*_changing_values(action), action.seq, *action.fence))
     if entries:
         values: list[Any] = []
         for n, entry in enumerate(entries, first):
             values += (action.seq, n, *entry)
             tx.moves.append((action, entry))
-        tx.execute(_insert_history(len(entries)), values)
+        tx.queue(_insert_history(len(entries)), values)
         action.unsaved = []
     action.fence = (action.state, action.token or "")
     return action.seq
@@ -145,7 +143,7 @@ def counts(tx: Transaction, space: str) -> dict[State, int]:
 
 def keep_payload(tx: Transaction, action: StoredAction, payload: str, revivable: bool) -> None:
     """`revivable` says that the payload alone is enough to make the same call again."""
-    tx.execute("INSERT INTO held_payloads VALUES (?, ?, ?)", (action.seq, payload, int(revivable)))
+    tx.queue("INSERT INTO held_payloads VALUES (?, ?, ?)", (action.seq, payload, int(revivable)))
 
 
 def held_payload(tx: Transaction, action: StoredAction) -> tuple[str | None, bool]:
@@ -159,16 +157,13 @@ def held_payload(tx: Transaction, action: StoredAction) -> tuple[str | None, boo
 def erase_payload(tx: Transaction, action: StoredAction) -> None:
     """Drop the kept payload, if any, and with it the approval."""
     if action.expires_at is not None:
-        tx.execute("DELETE FROM held_payloads WHERE action = ?", (action.seq,))
+        tx.queue("DELETE FROM held_payloads WHERE action = ?", (action.seq,))
         action.expires_at = None
         tx.erased = True
 
 
 def add_evidence(tx: Transaction, action: StoredAction, kind: str, note: str, by: str) -> None:
-    tx.execute(
-        "INSERT INTO evidence (action, at, kind, note, actor) VALUES (?, ?, ?, ?, ?)",
-        (action.seq, tx.now, kind, note, by),
-    )
+    tx.insert("evidence", "action, at, kind, note, actor", (action.seq, tx.now, kind, note, by))
 
 
 def evidence(tx: Transaction, action: StoredAction) -> list[Sequence[Any]]:
@@ -181,7 +176,7 @@ def losses(tx: Transaction) -> list[str]:
     """Signs of an action that can no longer be found by its id, and so would be sent again."""
     signs = {
         "histories whose action is gone": "SELECT COUNT(DISTINCT action) FROM history "
-        "WHERE action NOT IN (SELECT seq FROM actions)",
+        "WHERE NOT EXISTS (SELECT 1 FROM actions WHERE seq = action)",
         "actions that are neither live nor mock": "SELECT COUNT(*) FROM actions "
         "WHERE space NOT IN ('live', 'mock')",
         "actions whose id is not the one in the ledger": "SELECT COUNT(*) FROM actions "

@@ -1,11 +1,15 @@
 """What the engine needs from a database."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
+from actlatch.model.errors import StoreError
 from actlatch.store.rows import Entry, StoredAction
 
 T = TypeVar("T")
+
+LOCK_WAIT_S = 15.0
 
 
 class Cursor(Protocol):
@@ -15,25 +19,40 @@ class Cursor(Protocol):
     def fetchall(self) -> list[Any]: ...
 
 
+Execute = Callable[[str, Sequence[Any]], Cursor]
+
+
 class Transaction:
-    """One transaction: a way to run SQL, the time at its start, and the moves that it made."""
+    """One transaction: ways to run SQL, the time at its start, and the moves that it made."""
 
-    __slots__ = ("erased", "execute", "moves", "now")
+    execute: Execute
+    # For a change whose answer nobody needs, so that a store may send it later.
+    queue: Callable[[str, Sequence[Any]], object]
+    now: float
+    writes = False
+    # False if the store happens to know that there are none, which saves a query.
+    has_totals = has_pauses = True
+    # Set when a secret was deleted, so that the store also clears its own copies.
+    erased = False
 
-    def __init__(self, execute: Callable[[str, Sequence[Any]], Cursor], now: float) -> None:
-        self.execute = execute
-        self.now = now
+    def __init__(self) -> None:
         self.moves: list[tuple[StoredAction, Entry]] = []
-        # Set when a secret was deleted, so that the store also clears its own copies.
-        self.erased = False
 
-    def insert(self, sql: str, values: Sequence[Any]) -> int:
-        """Run an INSERT into a table keyed by `seq`, and return the new row's."""
+    def insert(self, table: str, columns: str, values: Sequence[Any]) -> int:
+        """Add a row to a table that is keyed by `seq`, and return the new row's."""
+        raise NotImplementedError
+
+    def change_one(self, sql: str, values: Sequence[Any]) -> None:
+        """Queue a change that must reach exactly one row, or fail the transaction."""
         raise NotImplementedError
 
     def damage(self) -> list[str]:
         """What the database itself reports as broken, or else signs of lost actions."""
         raise NotImplementedError
+
+
+class Glance(partial[T]):
+    """A body with a single query, which needs no transaction around it."""
 
 
 class Store:
@@ -48,7 +67,10 @@ class Store:
     on_commit: Callable[[list[tuple[StoredAction, Entry]]], None] | None = None
 
     def read(self, body: Callable[[Transaction], T]) -> T:
-        """Run `body`, which only reads, without holding up any writer."""
+        """Run `body`, which only reads, without holding up any writer.
+
+        It sees the store as of one moment, unless it is a `Glance`.
+        """
         raise NotImplementedError
 
     def write(self, body: Callable[[Transaction], T], sync: bool) -> T:
@@ -58,3 +80,14 @@ class Store:
     def close(self) -> None:
         """Let go of the database. A late result can still be written afterwards."""
         raise NotImplementedError
+
+
+def changed_meanwhile() -> StoreError:
+    return StoreError("An action changed under a transaction that was writing it.")
+
+
+def newer_store(name: str, version: int) -> StoreError:
+    return StoreError(
+        f"{name} was written by a newer actlatch (store format {version}), "
+        "and was left untouched. Upgrade actlatch."
+    )

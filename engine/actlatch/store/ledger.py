@@ -65,7 +65,7 @@ class Progress(NamedTuple):
 _COLUMNS = Opening._fields + Progress._fields
 _ROW = kinds(*Opening.__annotations__.values(), *Progress.__annotations__.values())
 _WHAT = "a ledger row"
-_INSERT = f"INSERT INTO ledger ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
+_INSERTED = ", ".join(_COLUMNS)
 _UPDATE = (
     f"UPDATE ledger SET {', '.join(f'{name} = ?' for name in Progress._fields)} "
     "WHERE seq = ? AND run_id = ? AND ended_at IS NULL"
@@ -73,7 +73,7 @@ _UPDATE = (
 
 
 def add(tx: Transaction, opening: Opening, progress: Progress) -> int:
-    return tx.insert(_INSERT, opening + progress)
+    return tx.insert("ledger", _INSERTED, opening + progress)
 
 
 def update(tx: Transaction, seq: int, run_id: str, progress: Progress) -> bool:
@@ -82,6 +82,11 @@ def update(tx: Transaction, seq: int, run_id: str, progress: Progress) -> bool:
         return True
     sql = "SELECT 1 FROM ledger WHERE seq = ? AND run_id = ?"
     return tx.execute(sql, (seq, run_id)).fetchone() is not None
+
+
+def update_own(tx: Transaction, seq: int, run_id: str, progress: Progress) -> None:
+    """`update`, for a run whose row is known to be committed."""
+    tx.queue(_UPDATE, (*progress, seq, run_id))
 
 
 def note_silence(tx: Transaction, seq: int | None, state: State, reason: str) -> None:

@@ -28,7 +28,7 @@ class StoredAction:
     set. `caller` names the decorated function that asked, if one did. `recipients` are digests,
     joined by spaces. `expires_at` is set while a payload is kept, which is while the action is
     held or approved. `contradicted` says that a confirmation came when the state could not take
-    it. `entries` counts the history's rows.
+    it. `entries` counts the history's rows, which start from `pruned_in` if that is set.
     """
 
     seq: int | None
@@ -55,6 +55,7 @@ class StoredAction:
     contradicted: int = 0
     entries: int = 0
     result: str | None = None
+    pruned_in: str | None = None
 
     # The state and token as loaded, on which the next save is conditional, and its history rows.
     fence: tuple[str, str] = attrs.field(init=False, default=("", ""))

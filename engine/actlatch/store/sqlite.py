@@ -9,20 +9,27 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 from actlatch.model.errors import StoreError
 from actlatch.model.text import printable
 from actlatch.store import actions
-from actlatch.store.base import Store, Transaction
+from actlatch.store.base import (
+    LOCK_WAIT_S,
+    Glance,
+    Store,
+    Transaction,
+    changed_meanwhile,
+    newer_store,
+)
 from actlatch.store.migrations import migrations
 
 A = TypeVar("A")
 T = TypeVar("T")
 
 APPLICATION_ID = int.from_bytes(b"actl")
-LOCK_WAIT_S = 15.0
 
 # SQLite's own waiting backs off to long sleeps, which starve a writer among busy ones and hold up
 # Ctrl-C. So it waits only this long, and `_patiently` asks again.
@@ -33,16 +40,28 @@ _UNREADABLE = (json.JSONDecodeError, UnicodeDecodeError)
 
 
 class _SqliteTransaction(Transaction):
-    __slots__ = ()
+    def __init__(self, db: sqlite3.Connection, now: float, writes: bool) -> None:
+        super().__init__()
+        self.execute = self.queue = db.execute
+        self.now, self.writes = now, writes
 
-    def insert(self, sql: str, values: Sequence[Any]) -> int:
-        cursor: Any = self.execute(sql, values)
+    def insert(self, table: str, columns: str, values: Sequence[Any]) -> int:
+        cursor: Any = self.execute(_insert(table, columns), values)
         seq: int = cursor.lastrowid
         return seq
+
+    def change_one(self, sql: str, values: Sequence[Any]) -> None:
+        if self.execute(sql, values).rowcount != 1:
+            raise changed_meanwhile()
 
     def damage(self) -> list[str]:
         rows = self.execute("PRAGMA integrity_check(20)", ()).fetchall()
         return [text for (text,) in rows if text != "ok"] or actions.losses(self)
+
+
+@cache
+def _insert(table: str, columns: str) -> str:
+    return f"INSERT INTO {table} ({columns}) VALUES (?{', ?' * columns.count(',')})"
 
 
 class SqliteStore(Store):
@@ -93,7 +112,7 @@ class SqliteStore(Store):
             try:
                 self._busy = True
                 db = self._patiently(self._begin, sync, asked_at)
-                tx = _SqliteTransaction(db.execute, self._clock())
+                tx = _SqliteTransaction(db, self._clock(), True)
                 value = body(tx)
                 db.commit()
                 self._scrub_due |= tx.erased
@@ -126,9 +145,9 @@ class SqliteStore(Store):
 
     def _read(self, body: Callable[[Transaction], T]) -> T:
         db = self._db or self._connect()
-        if not db.in_transaction:
+        if not (isinstance(body, Glance) or db.in_transaction):
             db.execute("BEGIN")
-        return body(_SqliteTransaction(db.execute, self._clock()))
+        return body(_SqliteTransaction(db, self._clock(), False))
 
     def _begin(self, sync: bool) -> sqlite3.Connection:
         db = self._db or self._connect()
@@ -211,7 +230,7 @@ class SqliteStore(Store):
                 db.execute("PRAGMA fullfsync = ON")
             if db.execute("PRAGMA journal_mode = WAL").fetchone()[0] != "wal":
                 raise StoreError(f"{self.name} cannot use WAL. Put the store on a local disk.")
-            if version < len(migrations("sqlite")):
+            if version < len(migrations()):
                 self._migrate(db)
             self._adopt_key(db)
         except BaseException:
@@ -228,11 +247,8 @@ class SqliteStore(Store):
         ).fetchone()
         if application != APPLICATION_ID and (application or version or tables):
             raise self._not_ours()
-        if version > len(migrations("sqlite")):
-            raise StoreError(
-                f"{self.name} was written by a newer actlatch (store format {version}), "
-                "and was left untouched. Upgrade actlatch."
-            )
+        if version > len(migrations()):
+            raise newer_store(self.name, version)
         return int(version)
 
     def _migrate(self, db: sqlite3.Connection) -> None:
@@ -240,13 +256,13 @@ class SqliteStore(Store):
         db.execute("BEGIN IMMEDIATE")
         # Asked again under the lock, since another process may have been quicker.
         version = self._version(db)
-        for statements in migrations("sqlite")[version:]:
+        for statements in migrations()[version:]:
             for statement in statements:
                 db.execute(statement)
         if version == 0:
             db.execute("INSERT INTO meta VALUES ('key', ?)", (os.urandom(32).hex(),))
         db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
-        db.execute(f"PRAGMA user_version = {len(migrations('sqlite'))}")
+        db.execute(f"PRAGMA user_version = {len(migrations())}")
         db.commit()
 
     def _adopt_key(self, db: sqlite3.Connection) -> None:

@@ -14,6 +14,7 @@ from unittest.mock import patch
 from actlatch.model.outcome import OutcomeError
 from actlatch.runtime.needs import Answer, Call
 from actlatch.runtime.sync_driver import run_in_new_loop
+from actlatch.store import opening
 from actlatch.store.base import Transaction
 from actlatch.store.sqlite import SqliteStore
 
@@ -54,8 +55,8 @@ class Child:
             if self._steps == self._stop_at:
                 self._die("killed", f"{where} (step {self._steps})")
 
-    def _confine(self, path: Path) -> None:
-        if not path.resolve().is_relative_to(self._folder):
+    def _confine(self, path: Path | str) -> None:
+        if isinstance(path, str) or not path.resolve().is_relative_to(self._folder):
             self._die(
                 "failed",
                 "used a store outside the folder that it was given. Make the engine inside the "
@@ -92,6 +93,8 @@ class Child:
             self._step(f"after {what}")
             return value
 
+        # A policy that names PostgreSQL must not lead a test to the real store.
+        patch.object(opening, "require_psycopg", lambda url: self._confine(str(url))).start()
         patch.object(SqliteStore, "__init__", open_store).start()
         patch.object(SqliteStore, "write", write).start()
 

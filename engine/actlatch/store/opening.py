@@ -1,0 +1,38 @@
+"""Opening the store that a path or a URL names."""
+
+import os
+from pathlib import Path
+
+from actlatch.model.errors import StoreError
+from actlatch.model.text import printable
+from actlatch.policy.policy import is_url
+from actlatch.store.base import Store
+from actlatch.store.sqlite import SqliteStore
+
+
+def store_name(place: str | os.PathLike[str]) -> str:
+    """What messages call the store."""
+    if is_url(place):
+        from actlatch.store.postgres_address import safe_name
+
+        return safe_name(os.fspath(place))
+    return printable(str(Path(place).absolute()))
+
+
+def open_store(place: str | os.PathLike[str], create: bool) -> Store:
+    if os.fspath(place) in ("", ":memory:"):
+        raise StoreError("A store must outlive its process. Name a file.")
+    if not is_url(place):
+        return SqliteStore(Path(place), create=create)
+    require_psycopg(place)
+    from actlatch.store.postgres import PostgresStore
+
+    return PostgresStore(os.fspath(place), create=create)
+
+
+def require_psycopg(url: str | os.PathLike[str]) -> None:
+    from importlib.util import find_spec
+
+    name = store_name(url)
+    if not (find_spec("psycopg") and find_spec("psycopg_pool")):
+        raise StoreError(f"{name} needs psycopg. Install actlatch with the extra [postgres].")

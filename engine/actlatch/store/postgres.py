@@ -1,0 +1,205 @@
+"""The store in PostgreSQL, for several hosts. Its times are the server's."""
+
+import os
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+import psycopg
+from psycopg_pool import ConnectionPool
+
+from actlatch.model.errors import StoreError
+from actlatch.store.base import LOCK_WAIT_S, Glance, Store, Transaction
+from actlatch.store.migrations import migrations
+from actlatch.store.postgres_address import safe_name
+from actlatch.store.postgres_schema import (
+    WRITE_LOCK,
+    Connection,
+    build,
+    connection_options,
+    failure,
+    read_meta,
+)
+from actlatch.store.postgres_transaction import NOW, PostgresTransaction
+
+T = TypeVar("T")
+
+_POOL_SIZE = 4
+_POOL_WAIT_S = 0.5
+
+# A writer that freezes with the lock is cut off, so that it cannot stop every other host.
+_BEGIN = (
+    "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {wait_ms}; "
+    "SET LOCAL idle_in_transaction_session_timeout = '10s'; {durability}"
+    f"SELECT pg_advisory_xact_lock({WRITE_LOCK})"
+)
+# Under the lock, the next row numbers are certain, so an INSERT need not be waited for.
+_FACTS = (
+    f"SELECT {NOW}, (SELECT string_agg(value, ' ' ORDER BY name) FROM actlatch.meta "
+    "WHERE name IN ('key', 'version')), (SELECT MAX(seq) FROM actlatch.actions), "
+    "(SELECT MAX(seq) FROM actlatch.ledger), EXISTS (SELECT 1 FROM actlatch.windows), "
+    "EXISTS (SELECT 1 FROM actlatch.pauses WHERE lifted_at IS NULL)"
+)
+
+
+class PostgresStore(Store):
+    """`skew` is added to the server's clock, for tests."""
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        create: bool = True,
+        skew: Callable[[], float] = float,
+        lock_wait_s: float = LOCK_WAIT_S,
+    ) -> None:
+        self._pool: ConnectionPool[Connection] | None = None
+        self._pid = 0
+        self.name = safe_name(url)
+        self._options = connection_options(url, self.name)
+        self._skew, self._lock_wait_s = skew, lock_wait_s
+        self._closed = False
+        self._lent: dict[int, ConnectionPool[Connection]] = {}
+        try:
+            with psycopg.connect(**self._options) as db:
+                (durability,) = db.execute("SHOW synchronous_commit").fetchone() or ("off",)
+                meta = read_meta(db, self.name)
+                if meta.get("version") != str(len(migrations())) and (meta or create):
+                    meta = build(db, self.name)
+        except psycopg.Error as error:
+            raise failure(self.name, error) from None
+        if not meta:
+            raise StoreError(f"There is no store at {self.name}: nothing has run with it yet.")
+        self.key = bytes.fromhex(meta["key"])
+        self._identity = f"{meta['key']} {meta['version']}"
+        # A synced commit is never weaker than `on`, whatever the server's default.
+        synced = "remote_apply" if durability == "remote_apply" else "on"
+        self._begin = {
+            sync: _BEGIN.format(
+                wait_ms=max(1, int(lock_wait_s * 1000)),
+                durability=f"SET LOCAL synchronous_commit = {synced if sync else 'off'}; ",
+            )
+            for sync in (True, False)
+        }
+
+    def read(self, body: Callable[[Transaction], T]) -> T:
+        glance = isinstance(body, Glance)
+
+        def read_all(db: Connection) -> T:
+            if glance:
+                return body(PostgresTransaction(db, self._skew()))
+            db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+            value = body(PostgresTransaction(db, self._skew()))
+            # Not a rollback, at which psycopg forgets its prepared statements.
+            db.commit()
+            return value
+
+        db, value = self._start(read_all)
+        self._give_back(db)
+        return value
+
+    def write(self, body: Callable[[Transaction], T], sync: bool) -> T:
+        self._follow_fork()
+        # This process's writers queue here, and so leave the pool to its readers.
+        if not self._writing.acquire(timeout=self._lock_wait_s):
+            raise StoreError(f"The store {self.name} was busy for {self._lock_wait_s:g}s.")
+        try:
+            db, tx = self._start(partial(self._lock, sync))
+            try:
+                value = body(tx)
+                tx.flush()
+                self._commit(db)
+            except psycopg.Error as error:
+                raise failure(self.name, error) from None
+            except Exception:
+                # A refused order, say, which is no reason to lose the connection.
+                with suppress(psycopg.Error):
+                    db.rollback()
+                raise
+            finally:
+                self._give_back(db)
+            if tx.moves and self.on_commit:
+                self.on_commit(tx.moves)
+            return value
+        finally:
+            self._writing.release()
+
+    def close(self) -> None:
+        self._closed = True
+        pool, self._pool = self._pool, None
+        if pool is not None and self._pid == os.getpid():
+            pool.close()
+
+    def _commit(self, db: Connection) -> None:
+        try:
+            db.commit()
+        except psycopg.OperationalError:
+            raise StoreError(
+                f"The connection to {self.name} was lost during a commit, which may or may not "
+                "have been stored."
+            ) from None
+
+    def _follow_fork(self) -> None:
+        """A child leaves its parent's connections alone, and makes its own."""
+        if self._pid != os.getpid():
+            if self._pool is not None:
+                _INHERITED.append(self._pool)
+            self._pool, self._writing, self._opening = None, threading.Lock(), threading.Lock()
+            self._pid = os.getpid()
+
+    def _lock(self, sync: bool, db: Connection) -> PostgresTransaction:
+        tx = PostgresTransaction(db, self._skew())
+        db.execute(self._begin[sync], prepare=False)
+        now, identity, last_action, last_run, *flags = tx.execute(_FACTS, ()).fetchone()
+        if identity != self._identity:
+            raise StoreError(f"{self.name} was upgraded or replaced. Start again.")
+        tx.now, tx.writes = now + self._skew(), True
+        tx.has_totals, tx.has_pauses = flags
+        tx.last_seq.update(actions=last_action or 0, ledger=last_run or 0)
+        return tx
+
+    def _start(self, harmless: Callable[[Connection], T]) -> tuple[Connection, T]:
+        """Take a connection and do something that may be done again, if it had died while idle."""
+        tries_left = _POOL_SIZE
+        try:
+            while True:
+                db = self._take()
+                try:
+                    return db, harmless(db)
+                except BaseException as error:
+                    died = isinstance(error, psycopg.Error) and db.broken
+                    self._give_back(db)
+                    if not (died and tries_left):
+                        raise
+                    tries_left -= 1
+        except psycopg.Error as error:
+            raise failure(self.name, error) from None
+
+    def _take(self) -> Connection:
+        self._follow_fork()
+        if self._pool is None and not self._closed:
+            with self._opening:
+                self._pool = self._pool or ConnectionPool(
+                    kwargs=self._options, min_size=1, max_size=_POOL_SIZE, num_workers=1, open=True
+                )
+        if pool := self._pool:
+            with suppress(psycopg.OperationalError):
+                db = pool.getconn(timeout=_POOL_WAIT_S)
+                self._lent[id(db)] = pool
+                return db
+        # The pool only says that it waited in vain. Connecting directly says why.
+        return psycopg.connect(**self._options)
+
+    def _give_back(self, db: Connection) -> None:
+        pool = self._lent.pop(id(db), None)
+        if pool is None or db.pgconn.transaction_status != psycopg.pq.TransactionStatus.IDLE:
+            # Which also rolls back.
+            db.close()
+        if pool is not None:
+            pool.putconn(db)
+
+
+# Pools from before a fork. Collecting one would wait for threads that the child does not have.
+_INHERITED: list[object] = []

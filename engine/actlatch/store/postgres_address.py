@@ -1,0 +1,24 @@
+"""Naming a PostgreSQL store without its password."""
+
+import re
+from urllib.parse import urlsplit
+
+from actlatch.model.errors import StoreError
+from actlatch.model.text import printable
+
+
+def safe_name(url: str) -> str:
+    """The URL without its password and its query. Refuses one whose password has no clear end."""
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        parts = None
+    if parts is None or parts.scheme not in ("postgresql", "postgres"):
+        raise StoreError("A store is a file, or a URL such as postgresql://user@host/database.")
+    if url.count("@") > min(1, parts.netloc.count("@")) or re.search(r"%(?![0-9A-Fa-f]{2})|#", url):
+        raise StoreError(
+            "The store's URL is ambiguous. In a password or a user's name, write @ as %40, "
+            "/ as %2F, ? as %3F, # as %23 and % as %25."
+        )
+    login, at, hosts = parts.netloc.rpartition("@")
+    return printable(f"postgresql://{login.partition(':')[0]}{at}{hosts}{parts.path}")

@@ -1,0 +1,103 @@
+"""Connecting to PostgreSQL, and the store's tables there. They live in the schema `actlatch`."""
+
+import itertools
+import os
+import re
+from functools import lru_cache
+from typing import Any
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from actlatch.model.errors import StoreError
+from actlatch.model.text import printable
+from actlatch.store.base import newer_store
+from actlatch.store.migrations import migrations, tables
+
+Connection = psycopg.Connection[Any]
+
+# One lock puts all writers in a row, as SQLite does, so both stores have the same interleavings.
+WRITE_LOCK = int.from_bytes(b"actlatch")
+
+# A host that vanishes would otherwise keep a call waiting for many minutes.
+_DEFAULTS = {
+    "application_name": "actlatch",
+    "connect_timeout": 10,
+    "keepalives_idle": 10,
+    "keepalives_interval": 3,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 20_000,
+}
+_TYPES = {"INTEGER": "BIGINT", "REAL": "DOUBLE PRECISION", "BLOB": "BYTEA", "WITHOUT ROWID": ""}
+_TABLE = re.compile(rf"\b(FROM|INTO|UPDATE|JOIN|TABLE|ON) ({'|'.join(tables())})\b(?!\.)")
+
+
+@lru_cache(maxsize=512)
+def translate(sql: str) -> str:
+    """SQLite's spelling of one of our statements, in PostgreSQL's. None has a ? in a string."""
+    numbers = itertools.count(1)
+    return re.sub(r"\?", lambda _: f"${next(numbers)}", _TABLE.sub(r"\1 actlatch.\2", sql))
+
+
+def connection_options(url: str, name: str) -> dict[str, Any]:
+    try:
+        given = conninfo_to_dict(url)
+    except (psycopg.Error, ValueError):
+        # The library's own text quotes the URL.
+        raise StoreError(f"The URL of {name} is malformed, or has an unknown option.") from None
+    return {**_DEFAULTS, **given, "client_encoding": "UTF8", "autocommit": True}
+
+
+def failure(name: str, error: psycopg.Error) -> StoreError:
+    """Only the first line, since the details may quote stored values."""
+    if isinstance(error, psycopg.errors.LockNotAvailable):
+        return StoreError(f"The store {name} was locked by another program for too long.")
+    cause = printable(str(error).partition("\n")[0].rstrip("."), 300)
+    return StoreError(f"The store {name} failed: {cause}.")
+
+
+def read_meta(db: Connection, name: str) -> dict[str, str]:
+    """Empty if there is no store yet. Refuses one that this release must not use."""
+    sql = "SELECT tablename FROM pg_tables WHERE schemaname = 'actlatch'"
+    found = {table for (table,) in db.execute(sql)}
+    if not found:
+        return {}
+    meta = {}
+    if {"meta", "actions"} <= found:
+        meta = dict(db.execute("SELECT name, value FROM actlatch.meta").fetchall())
+    if not (
+        meta.get("version", "").isdecimal() and re.fullmatch("[0-9a-f]{64}", meta.get("key", ""))
+    ):
+        raise StoreError(f"The schema actlatch of {name} is not a store, and was left untouched.")
+    if int(meta["version"]) > len(migrations()):
+        raise newer_store(name, int(meta["version"]))
+    return meta
+
+
+def build(db: Connection, name: str) -> dict[str, str]:
+    """Take the write lock, and bring the schema up to date. The caller commits."""
+    db.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+    db.execute("SET LOCAL synchronous_commit = on")
+    db.execute("SELECT pg_advisory_xact_lock(%s)", (WRITE_LOCK,))
+    if db.info.parameter_status("server_encoding") != "UTF8":
+        raise StoreError(f"The database of {name} must have the encoding UTF8.")
+    meta = read_meta(db, name)
+    # Asked first, since even IF NOT EXISTS needs the right to create one.
+    if db.execute("SELECT 1 FROM pg_namespace WHERE nspname = 'actlatch'").fetchone() is None:
+        db.execute("CREATE SCHEMA actlatch")
+    for statements in migrations()[int(meta.get("version", 0)) :]:
+        for statement in statements:
+            typed = re.sub(rf"\b({'|'.join(_TYPES)})\b", lambda word: _TYPES[word[0]], statement)
+            db.execute(translate(typed))
+    meta = {"key": os.urandom(32).hex(), **meta, "version": str(len(migrations()))}
+    write_meta(db, meta)
+    return meta
+
+
+def write_meta(db: Connection, meta: dict[str, str]) -> None:
+    for item in meta.items():
+        db.execute(
+            "INSERT INTO actlatch.meta VALUES (%s, %s) "
+            "ON CONFLICT (name) DO UPDATE SET value = excluded.value",
+            item,
+        )

@@ -1,0 +1,64 @@
+"""SQL for pruning. Each function does one short transaction's worth, so that runs can go on.
+
+What blocks a repeat stays: each action's row, and each acknowledgement.
+"""
+
+from actlatch.store.base import Transaction
+
+STRIDE = 2000
+
+# Confirmed or failed, with no call that may yet answer, and no conflict for an audit to report.
+_SETTLED = (
+    "actions.state IN ('confirmed', 'failed') AND COALESCE(actions.lease_until, 0) < ? "
+    "AND NOT EXISTS (SELECT 1 FROM history WHERE action = actions.seq AND move = 'conflict')"
+)
+
+
+def extent(tx: Transaction, table: str) -> range:
+    """The first `seq` of each stride through `table`."""
+    sql = f"SELECT (SELECT MIN(seq) FROM {table}), (SELECT MAX(seq) FROM {table})"
+    first, last = tx.execute(sql, ()).fetchone()
+    return range(first or 0, (last or -1) + 1, STRIDE)
+
+
+def prune_actions(space: str, before: float, first: int, tx: Transaction) -> int:
+    """Drop the history, result and evidence of settled actions that last changed `before`."""
+    chosen = (
+        "SELECT seq FROM actions WHERE seq >= ? AND seq < ? AND '' || space = ? AND entries > 0 "
+        f"AND updated_at < ? AND {_SETTLED} "
+        "AND NOT EXISTS (SELECT 1 FROM evidence WHERE action = actions.seq AND at >= ?)"
+    )
+    values = (first, first + STRIDE, space, before, tx.now, before)
+    for table in ("history", "evidence"):
+        tx.execute(f"DELETE FROM {table} WHERE action IN ({chosen})", values)
+    changes = "entries = 0, pruned_in = state, result = NULL, mark = NULL"
+    count = tx.execute(f"UPDATE actions SET {changes} WHERE seq IN ({chosen})", values).rowcount
+    tx.erased = count > 0
+    return count
+
+
+def prune_ledger(space: str, before: float, first: int, tx: Transaction) -> int:
+    """Drop the rows of runs that started `before`, unless their action is unsettled."""
+    return tx.execute(
+        "DELETE FROM ledger WHERE seq >= ? AND seq < ? AND started_at < ? "
+        f"AND mode {'=' if space == 'mock' else '<>'} 'mock' AND NOT EXISTS "
+        f"(SELECT 1 FROM actions WHERE space = ? AND id = ledger.id AND NOT ({_SETTLED}))",
+        (first, first + STRIDE, before, space, tx.now),
+    ).rowcount
+
+
+def prune_usage(
+    space: str, before: float, after: tuple[str, str], tx: Transaction
+) -> tuple[str, str] | None:
+    """Drop what limits counted `before`, from the scope `after` on. Returns where to go on."""
+    rows = tx.execute(
+        "SELECT operation, scope, at FROM usage WHERE space = ? AND (operation, scope) >= (?, ?) "
+        f"AND at < ? ORDER BY operation, scope, at LIMIT {STRIDE}",
+        (space, *after, before),
+    ).fetchall()
+    key = "space = ? AND operation = ? AND scope = ?"
+    for scope, until in {(operation, scope): at for operation, scope, at in rows}.items():
+        tx.execute(f"DELETE FROM usage WHERE {key} AND at <= ?", (space, *scope, until))
+        # A total that still includes those rows could never lose them.
+        tx.execute(f"DELETE FROM windows WHERE {key} AND since < ?", (space, *scope, until))
+    return (rows[-1][0], rows[-1][1]) if rows else None
