@@ -6,7 +6,7 @@ VENV ?= .venv$(if $(filter-out python3,$(PYTHON)),-$(notdir $(PYTHON)))
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: test prove demo lint diagrams
+.PHONY: test prove bench demo lint diagrams
 
 test: $(READY)
 	$(BIN)/python -m pytest -n auto -m "not long"
@@ -14,6 +14,10 @@ test: $(READY)
 # One at a time, since some of them measure.
 prove: $(READY)
 	$(BIN)/python -m pytest -m long
+
+bench: $(READY)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev,bench]"
+	$(BIN)/python tests/benchmarks/bench.py $(ONLY)
 
 demo: $(READY)
 	@$(BIN)/python docs/examples/demo.py
