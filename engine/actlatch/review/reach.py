@@ -48,7 +48,7 @@ def _always_failing(rule: Operation | None, mode: Mode) -> dict[str, str]:
     if all(_is_denied(glob, rule) for glob in rule.targets):
         failing["target_allowed"] = "no target is allowed"
     for limit in rule.limits:
-        if guards.within_limit(limit, Decimal(1 if limit.sum is None else 0), ()):
+        if guards.within_limit(limit, Decimal(1 if limit.sum is None else 0), Decimal(0), ()):
             failing["within_limits"] = f"the limit is {limit}"
     return failing
 
