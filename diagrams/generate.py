@@ -1,18 +1,23 @@
-"""Write the files that are drawn from the lifecycle table, or with --check, find stale ones."""
+"""Write the files that are drawn by the engine, or with --check, find stale ones."""
 
 import argparse
 import hashlib
 import re
 import sys
+import tempfile
+from datetime import UTC, datetime
 from pathlib import Path
 from xml.etree import ElementTree
 
+from actlatch import Attempt, Engine, Policy, Request, diagram
 from actlatch.lifecycle.table import GUARDS, QUIET, TABLE
 from actlatch.model.errors import ActlatchError
 from actlatch.model.states import Mode
-from actlatch.review.diagram import Diagram, diagram
+from actlatch.review.diagram import Diagram
 from actlatch.review.lifecycle_graph import GUARD_GROUPS, QUIET_MEANS, guard_terms
+from actlatch.store.sqlite import SqliteStore
 
+HERE = Path(__file__).parent
 SVG = "{http://www.w3.org/2000/svg}"
 
 PAGE = """\
@@ -42,8 +47,8 @@ in this table gives the reason.
 
 ## Making this page
 
-`python diagrams/generate.py` writes this page, `diagrams/lifecycle.dot` and
-`diagrams/lifecycle.svg`. With `--check` it writes nothing, and exits 1 if one is stale. Both need
+`make diagrams` writes this page and the pictures in `diagrams/`.
+`python diagrams/generate.py --check` writes nothing, and exits 1 if one is stale. Both need
 Graphviz.
 """
 
@@ -76,6 +81,49 @@ def reference_page() -> str:
         ),
         guards=markdown_table(["guard", "group", "passes when"], guards),
     )
+
+
+class LostReply:
+    """A destination that takes a second, and whose answer never comes. It also keeps the time."""
+
+    def __init__(self) -> None:
+        self.now = datetime(2025, 3, 3, 9, 30, tzinfo=UTC).timestamp()
+
+    def submit(self, request: Request, attempt: Attempt) -> None:
+        self.now += 0.25
+        attempt.mark("request written")
+        self.now += 1
+        raise ConnectionResetError
+
+
+def sample_action(policy: Policy) -> Diagram:
+    """A refund that is held, approved, sent without an answer and settled, on a real engine."""
+    bank = LostReply()
+    refund = Request("refund:A-17", "refund", "order-17", {"amount": 640})
+    with tempfile.TemporaryDirectory() as folder:
+        store = SqliteStore(Path(folder, "actlatch.db"), clock=lambda: bank.now)
+        with Engine(policy, store=store, adapters={"refund": bank}) as engine:
+            engine.run(refund)
+            bank.now += 754
+            engine.approve(refund.id, "The parcel came back", by="support lead")
+            bank.now += 41
+            engine.run(refund)
+            bank.now += 3900
+            engine.resolve(refund.id, "complete", "It is on the bank statement", by="on call")
+            return diagram(engine, action=refund.id)
+
+
+def generated() -> dict[str, bytes]:
+    before, after = Policy.load(HERE / "before.toml"), Policy.load(HERE / "after.toml")
+    return {
+        "diagrams/lifecycle.dot": diagram().render("dot"),
+        "diagrams/lifecycle.mmd": diagram().render("mermaid"),
+        "diagrams/lifecycle.svg": stamped_svg(diagram()),
+        "diagrams/policy.svg": stamped_svg(diagram(after)),
+        "diagrams/change.svg": stamped_svg(diagram(after, against=before)),
+        "diagrams/action.svg": stamped_svg(sample_action(after)),
+        "docs/transitions.md": reference_page().encode(),
+    }
 
 
 def stamped_svg(drawing: Diagram) -> bytes:
@@ -119,11 +167,7 @@ def main(argv: list[str] | None = None) -> int:
     )
     args = parser.parse_args(argv)
     try:
-        files = {
-            "diagrams/lifecycle.dot": diagram().render("dot"),
-            "diagrams/lifecycle.svg": stamped_svg(diagram()),
-            "docs/transitions.md": reference_page().encode(),
-        }
+        files = generated()
     except ActlatchError as error:
         print(error, file=sys.stderr)
         return 2

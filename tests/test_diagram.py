@@ -20,7 +20,8 @@ from actlatch.review import lifecycle_graph
 from actlatch.review.diagram import Diagram, diagram
 
 ROOT = Path(__file__).parents[1]
-GENERATED = ["diagrams/lifecycle.dot", "diagrams/lifecycle.svg", "docs/transitions.md"]
+PICTURES = [f"diagrams/{name}.svg" for name in ("lifecycle", "policy", "change", "action")]
+GENERATED = ["diagrams/lifecycle.dot", "diagrams/lifecycle.mmd", *PICTURES, "docs/transitions.md"]
 MAIN_PATH = ["requested", "claimed", "rechecked", "submitted", "confirmed"]
 SVG = "{http://www.w3.org/2000/svg}"
 generate = runpy.run_path(str(ROOT / "diagrams/generate.py"))["main"]
@@ -111,8 +112,9 @@ def test_no_two_texts_overlap(drawn):
         assert abs(ay - by) >= 11 or ax + a_width <= bx or bx + b_width <= ax, (a, b)
 
 
-def test_the_committed_picture_fits_a_readme_and_brings_its_own_background():
-    root = ElementTree.parse(ROOT / "diagrams/lifecycle.svg").getroot()
+@pytest.mark.parametrize("name", PICTURES)
+def test_each_committed_picture_fits_a_readme_and_brings_its_own_background(name):
+    root = ElementTree.parse(ROOT / name).getroot()
     smallest = min(float(text.get("font-size")) for text in root.iter(f"{SVG}text"))
     assert smallest * 830 / float(root.get("viewBox").split()[2]) >= 11
     assert root.find(f"{SVG}g/{SVG}polygon").get("fill") in ("white", "#ffffff")
@@ -136,10 +138,31 @@ def test_png_is_a_picture(program):
     assert diagram().render("png").startswith(b"\x89PNG\r\n")
 
 
-def test_dot_needs_no_program_and_is_the_same_in_another_process(tmp_path):
-    code = "import sys, actlatch.review.diagram as d; sys.stdout.buffer.write(d.diagram().render('dot'))"  # noqa: E501
+def test_dot_and_mermaid_need_no_program_and_are_the_same_in_another_process(tmp_path):
+    code = f"""
+from actlatch import Policy, diagram
+old = Policy.load({str(ROOT / "diagrams/before.toml")!r})
+new = Policy.load({str(ROOT / "diagrams/after.toml")!r})
+drawings = diagram(), diagram(new), diagram(new, against=old)
+text = ascii([d.render(format) for d in drawings for format in ("dot", "mermaid")])
+"""
+    here = {}
+    exec(code, here)
     env = os.environ | {"PATH": str(tmp_path), "PYTHONHASHSEED": "7"}
-    assert subprocess.check_output([sys.executable, "-c", code], env=env) == diagram().render("dot")
+    there = subprocess.check_output(
+        [sys.executable, "-c", code + "print(text)"], env=env, text=True
+    )
+    assert there.strip() == here["text"]
+
+
+def test_a_notebook_gets_a_picture_and_without_graphviz_mermaid(program, tmp_path, monkeypatch):
+    program("dot")
+    shown = diagram()._repr_mimebundle_(include=None, exclude=None)
+    assert ElementTree.fromstring(shown["image/svg+xml"]).tag == f"{SVG}svg"
+    monkeypatch.setenv("PATH", str(tmp_path))
+    shown = diagram()._repr_mimebundle_(include=None, exclude=None)
+    assert "flowchart" in shown["text/vnd.mermaid"]
+    assert "Install Graphviz" in shown["text/plain"]
 
 
 @pytest.mark.parametrize("format", ["svg", "png"])
@@ -150,13 +173,23 @@ def test_a_picture_without_graphviz_says_what_to_install(format, tmp_path, monke
 
 
 def test_an_unknown_format_is_refused_with_the_choices():
-    with pytest.raises(ActlatchError, match="Use one of: dot, svg, png"):
+    with pytest.raises(ActlatchError, match="Use one of: dot, mermaid, svg, png"):
         diagram().render("tiff")
 
 
-@pytest.fixture
-def checkout(program, tmp_path):
+@pytest.fixture(scope="module")
+def fresh(program):
     program("dot")
+    return generate.__globals__["generated"]()
+
+
+@pytest.fixture
+def drawn_once(fresh, monkeypatch):
+    monkeypatch.setitem(generate.__globals__, "generated", lambda: fresh)
+
+
+@pytest.fixture
+def checkout(drawn_once, tmp_path):
     for name in GENERATED:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_bytes((ROOT / name).read_bytes())
@@ -188,6 +221,10 @@ def test_the_reference_page_explains_every_guard():
         ("diagrams/lifecycle.svg", "<title>held&#45;&gt;failed", "<title>held&#45;&gt;denied"),
         ("diagrams/lifecycle.svg", "DOT sha256 ", "DOT sha256 0"),
         ("diagrams/lifecycle.svg", "</svg>", ""),
+        ("diagrams/lifecycle.mmd", "reopen", "retry"),
+        ("diagrams/policy.svg", "customer", "anyone"),
+        ("diagrams/change.svg", "became wider", "became narrower"),
+        ("diagrams/action.svg", "step 8", "step 9"),
         ("docs/transitions.md", "`quiet`", ""),
     ],
 )
@@ -201,8 +238,7 @@ def test_check_names_a_changed_file_and_generating_mends_it(checkout, capsys, na
     assert stale(checkout, capsys) == []
 
 
-def test_check_names_missing_files(program, tmp_path, capsys):
-    program("dot")
+def test_check_names_missing_files(drawn_once, tmp_path, capsys):
     assert stale(tmp_path, capsys) == GENERATED
 
 

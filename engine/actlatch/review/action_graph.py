@@ -18,7 +18,7 @@ from actlatch.review.policy_words import edge_lines
 from actlatch.runtime.desk import Desk
 
 _MOST_STEPS = 60
-_MOST_ON_AN_EDGE = 4
+_MOST_ON_AN_EDGE = 3
 _NOTE_CHARS = 500
 _UNSTORED: dict[State, Move] = {
     row.dest: (source, row.trigger, row.dest)
@@ -58,8 +58,8 @@ def action_graph(desk: Desk, id: str) -> Graph:
         since = _since(start, step.at)
         if step.move is not None:
             n += 1
-            stop = [f"guard: {step.guards}"] if step.guards else []
-            visits.setdefault(step.move, []).append([f"step {n}, {since}", *stop])
+            stop = ["a guard said no:", step.guards] if step.guards else []
+            visits.setdefault(step.move, []).append([f"step {n}", since, *stop])
         facts.append(Fact(f"step {n}" if step.move else "", f"{since}: {step.text}"))
     if (more := len(facts) - _MOST_STEPS) > 0:
         half = _MOST_STEPS // 2

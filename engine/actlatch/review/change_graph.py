@@ -1,5 +1,7 @@
 """What a change of policy opened and closed."""
 
+from itertools import pairwise
+
 import attrs
 
 from actlatch.lifecycle.table import Row
@@ -9,11 +11,12 @@ from actlatch.policy.policy import Policy
 from actlatch.review import policy_words as words
 from actlatch.review.changes import Change, compare
 from actlatch.review.graph import Edge, Fact, Graph, Node, Stress
-from actlatch.review.lifecycle_graph import Move, lifecycle_graph, word_lines
+from actlatch.review.lifecycle_graph import MAIN_PATH, Move, lifecycle_graph, word_lines
 from actlatch.review.reach import reach
 
 _STRESS = {"wider": Stress.WIDER, "narrower": Stress.NARROWER, "neutral": Stress.NONE}
 _MOST_CHANGES = 100
+_DESTINATION = ("adapter", "options")
 _KEY = (
     (Stress.WIDER, "+ wider"),
     (Stress.NARROWER, "- narrower"),
@@ -57,22 +60,27 @@ def change_graph(before: Policy, after: Policy, operation: str | None = None) ->
         if was == now:
             return attrs.evolve(node, caption="never reached", stress=Stress.SHUT)
         caption = "now reached" if now else "no longer reached"
-        return attrs.evolve(node, caption=caption, stress=_shift(state, now))
+        return attrs.evolve(node, caption=caption, stress=_shift(state in MAIN_PATH, now))
 
     def edge(move: Move, row: Row, edge: Edge) -> Edge:
         was, now = move in old.moves, move in new.moves
         keys = words.keys_on(row, after.mode)
+        keys += _DESTINATION if row.dest is State.SUBMITTED else ()
         said, stresses = {}, set()
         for name in names:
             said[name], found = _differences(old, new, name, move, keys, changes)
-            stresses |= found
+            # Fewer holds make a wider policy, which the edge that they avoid already shows.
+            stresses |= set() if row.dest is State.HELD else found
         details = word_lines(row)
         if was != now:
-            stresses.add(_shift(row.dest, now))
+            stresses.add(_shift(move[::2] in pairwise(MAIN_PATH), now))
             details.append("opened" if now else "closed")
             said = {n: [s for s in said[n] if s not in ("opened", "closed")] for n in names}
+        elif now and row.dest is State.SUBMITTED and before.mode is not after.mode:
+            details += [f"was: {before.mode} mode", f"now: {after.mode} mode"]
+            stresses |= {_STRESS[change.direction] for change in changes if change.key == "mode"}
         details += words.blocks(said, len(names))
-        rest = Stress.NONE if was != now or any(said.values()) else Stress.FAINT
+        rest = Stress.FAINT if details == word_lines(row) else Stress.NONE
         stress = next((s for s in (Stress.WIDER, Stress.NARROWER) if s in stresses), rest)
         sign = {Stress.WIDER: "+ ", Stress.NARROWER: "- "}.get(stress, "")
         stress = stress if was or now else Stress.SHUT
@@ -93,7 +101,7 @@ def change_graph(before: Policy, after: Policy, operation: str | None = None) ->
         name="change",
         title=f"{subject} {verdict}",
         facts=tuple(facts),
-        legend=attrs.evolve(graph.legend, edges=(), terms=_TERMS, stresses=_KEY),
+        legend=attrs.evolve(graph.legend, terms=_TERMS, stresses=_KEY),
     )
 
 
@@ -102,9 +110,9 @@ def _fact(change: Change) -> Fact:
     return Fact(change.direction, printable(text, 1000), _STRESS[change.direction])
 
 
-def _shift(dest: State, opened: bool) -> Stress:
-    """A hold or a preview takes the place of a send, so its opening widens nothing."""
-    if dest in (State.HELD, State.PREVIEWED):
+def _shift(sends: bool, opened: bool) -> Stress:
+    """Only the way to a send has a direction. A new hold opens moves too, and widens nothing."""
+    if not sends:
         return Stress.NONE
     return Stress.WIDER if opened else Stress.NARROWER
 
@@ -119,8 +127,8 @@ def _differences(
     # Only where the way first opens or closes. Past that, each edge would say it again.
     if was != now and move[0] in before.states & after.states:
         said.append("opened" if now else "closed")
-        stresses.add(_shift(move[2], now))
-    for key in keys if was or now else ():
+        stresses.add(_shift(move[::2] in pairwise(MAIN_PATH), now))
+    for key in keys if now else ():
         then, present = old.values(name, key), new.values(name, key)
         own = "approval" if key == "expires" else key
         found = {
@@ -128,11 +136,13 @@ def _differences(
             for change in changes
             if change.operation == name and change.key.partition(".")[0] == own
         }
-        if then != present or (was != now and now):
-            said += (f"was: {text}" for text in then if text not in present and now)
-            said += (f"now: {text}" for text in present if text not in then or not was)
+        if not was:
+            said += present
+        elif then != present:
+            said += (f"was: {text}" for text in then if text not in present)
+            said += (f"now: {text}" for text in present if text not in then)
             stresses |= found
-        elif found and key in ("schema", "targets", "deny_targets"):
+        elif found and key in ("schema", "targets", "deny_targets", *_DESTINATION):
             said.append(f"{key} changed")
             stresses |= found
     return said, stresses

@@ -25,7 +25,7 @@ def to_dot(graph: Graph, dpi: int | None = None) -> str:
     dot.attr("node", shape="box", fontname=_FONT, fontsize="16", fontcolor=INK, margin="0.14,0.08")
     dot.attr("edge", fontname=_FONT, fontsize="14", arrowsize="0.8")
     if graph.title:
-        dot.attr(label=_heading(graph), labelloc="t", labeljust="l", tooltip=" ")
+        dot.attr(label=_heading(graph), labelloc="t", labeljust="l")
         # Ids in the SVG start with this, so that several pictures can share a page.
         dot.attr(id="d" + hashlib.sha256(ascii(graph).encode()).hexdigest()[:8])
     main = [edge for edge in graph.edges if edge.kind is EdgeKind.MAIN]

@@ -12,7 +12,7 @@ QUIET_MEANS = "no call for the action can still be running"
 # One edge: its source, trigger and destination.
 Move = tuple[State, str, State]
 
-_MAIN_PATH = (State.REQUESTED, State.CLAIMED, State.RECHECKED, State.SUBMITTED, State.CONFIRMED)
+MAIN_PATH = (State.REQUESTED, State.CLAIMED, State.RECHECKED, State.SUBMITTED, State.CONFIRMED)
 
 # The kind, level and caption of each state. In this order, dot finds a layout with no crossing.
 STATES = {
@@ -113,4 +113,4 @@ def _kind(row: Row, source: State) -> EdgeKind:
         return EdgeKind.OPERATOR
     if STATES[row.dest][0] is NodeKind.DOUBT:
         return EdgeKind.DOUBT
-    return EdgeKind.MAIN if (source, row.dest) in pairwise(_MAIN_PATH) else EdgeKind.PLAIN
+    return EdgeKind.MAIN if (source, row.dest) in pairwise(MAIN_PATH) else EdgeKind.PLAIN

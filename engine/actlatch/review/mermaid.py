@@ -1,5 +1,6 @@
-"""A graph as a Mermaid flowchart. The page's theme colours the words on edges."""
+"""A graph as a Mermaid flowchart."""
 
+import json
 import re
 from collections.abc import Iterable
 
@@ -27,18 +28,32 @@ _STRESS_NAMES = {
     Stress.NARROWER: "green",
 }
 _DASHES = {"dotted": ",stroke-dasharray:2 4", "dashed": ",stroke-dasharray:8 5"}
-_NOTE_LINE_CHARS = 84
+_NOTE_LINE_CHARS = 72
+_SETTINGS = {
+    "theme": "neutral",
+    "themeVariables": {"edgeLabelBackground": "#ffffff"},
+    "flowchart": {"wrappingWidth": 800, "nodeSpacing": 20, "rankSpacing": 30},
+}
 
 # Mermaid reads Markdown, HTML and directives inside a label, so all but harmless characters are
 # written by number. It also takes any line that holds "direction TB" for an order.
 _HARMLESS = re.compile(r"(?<!direction) |[^\W_]|,|:(?= )|(?<=[^\W_])[-_](?=[^\W_])")
-# It looks for icons and mathematics after the numbers are read. An empty tag breaks those up.
-_LATE_SYNTAX = re.compile(r"(?<=#36;)(?=#36;)|(?<=#58;)(?=fa)|(?<=#92;)(?=n)")
+# It looks for icons, mathematics, line breaks and its own placeholders after the numbers are read.
+# An empty tag breaks those up.
+_LATE_SYNTAX = re.compile(r"(?<=#36;)(?=#36;)|(?<=#58;)(?=fa)|(?<=#92;)(?=n)|(?<=\ufb02)|(?=\xdf)")
 
 
 def to_mermaid(graph: Graph) -> str:
     """The same graph always gives the same text."""
-    lines = ['%%{init: {"flowchart": {"wrappingWidth": 800, "nodeSpacing": 25}}}%%', "flowchart TB"]
+    # The picture brings its own background and theme, so that it reads on a dark page too.
+    lines = [
+        f"%%{{init: {json.dumps(_SETTINGS)}}}%%",
+        "flowchart TB",
+        'subgraph page[" "]',
+        "direction TB",
+    ]
+    # Mermaid lays edges out in their order, and keeps the first ones straightest.
+    edges = sorted(graph.edges, key=lambda edge: edge.kind is not EdgeKind.MAIN)
     for node in graph.nodes:
         opening, closing, _ = _SHAPES[node.kind]
         look = node_look(node.kind, node.stress)
@@ -46,8 +61,8 @@ def to_mermaid(graph: Graph) -> str:
             f"{node.name}{opening}{_label([Head(node.name), node.caption])}{closing}",
             f"style {node.name} fill:{look.fill},color:{look.ink},{_stroke(look)}",
         ]
-    lines += map(_edge, graph.edges)
-    for n, edge in enumerate(graph.edges):
+    lines += map(_edge, edges)
+    for n, edge in enumerate(edges):
         lines.append(f"linkStyle {n} {_stroke(edge_look(edge.kind, edge.stress))}")
     if graph.title:
         title = map(Head, wrap(graph.title, _NOTE_LINE_CHARS))
@@ -55,6 +70,7 @@ def to_mermaid(graph: Graph) -> str:
         lines.append(f"heading ~~~ {graph.nodes[0].name}")
     lines += _note("legend", _legend(graph))
     lines.append(f"{max(graph.nodes, key=lambda node: node.level).name} ~~~ legend")
+    lines += ["end", "style page fill:#ffffff,stroke:none"]
     return "\n".join(lines) + "\n"
 
 

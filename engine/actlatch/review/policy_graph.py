@@ -36,12 +36,18 @@ def policy_graph(
     def edge(move: Move, row: Row, edge: Edge) -> Edge:
         possible = any(move in found.moves for found in reaches.values())
         said = {}
-        for name, found in reaches.items():
-            keys = words.keys_on(row, mode) if name in rules else []
-            said[name] = [text for key in keys for text in words.values(rules[name], key)]
-            if move in found.barred:
-                said[name].insert(0, f"impossible: {found.barred[move]}")
-        details = [*word_lines(row), *words.blocks(said, len(reaches))]
+        for name, rule in rules.items():
+            said[name] = [
+                text for key in words.keys_on(row, mode) for text in words.values(rule, key)
+            ]
+        barred = {
+            n: ["impossible:", r.barred[move]] for n, r in reaches.items() if move in r.barred
+        }
+        details = word_lines(row)
+        if possible:
+            details += words.blocks(said | barred, len(reaches))
+        else:
+            details += words.blocks(barred, len(reaches)) + words.blocks(said, len(reaches))
         if possible and own_guards and "own_guards" in row.guards and not row.unless:
             details += words.edge_lines([f"own guards: {', '.join(own_guards)}"])
         stress = Stress.NONE if possible else Stress.SHUT

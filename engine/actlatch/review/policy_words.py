@@ -17,7 +17,7 @@ MODE_MEANS = {
     Mode.LIVE: "actions are really sent",
 }
 
-_LINE_CHARS = 32
+_LINE_CHARS = 30
 # Past these, a picture is of no use to a reader, and soon too large for Graphviz.
 _MOST_GLOBS = 20
 _MOST_LINES = 600
