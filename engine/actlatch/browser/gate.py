@@ -41,6 +41,7 @@ class Gate:
         self._closed = False
         self._over = False
         self._guessed = False
+        self._host: str | None = None
 
     def wait(self, timeout: float | None) -> Fate:
         """The fate once the request is answered or lost, or as it stands after `timeout`.
@@ -76,14 +77,24 @@ class Gate:
                 self._fate = Fate("pressed")
             return self.is_open
 
-    def take(self, *, guessed: bool) -> bool:
+    def take(self, host: str, *, guessed: bool) -> bool:
         """True for one caller at most."""
         with self._changed:
             if not self.is_open:
-                self._fate = attrs.evolve(self._fate, ambiguous=self._guessed)
+                self._doubt()
                 return False
             self._fate, self._guessed = Fate("not_connected"), guessed
+            self._host = host
             return True
+
+    def saw_unlisted(self, host: str) -> None:
+        """A write that no rule lists may be the true final one, unless it is for another host."""
+        with self._changed:
+            if host == self._host:
+                self._doubt()
+
+    def _doubt(self) -> None:
+        self._fate = attrs.evolve(self._fate, ambiguous=self._guessed)
 
     def begin_writing(self) -> bool:
         with self._changed:

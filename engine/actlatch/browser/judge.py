@@ -71,12 +71,14 @@ class Judge:
         if not finals and not message.writes:
             return "pass"
         if not finals and not all(self._allows(message, method) for method in message.writes):
+            if gate and _could_submit(message, finals):
+                gate.saw_unlisted(message.host)
             return self.hold(message, "not_allowed")
         # Once the final submit is under way, any allowed write may be it, or a repeat of it.
         if not finals and not (gate and gate.touched):
             return "pass"
         if gate and _could_submit(message, finals):
-            if gate.take(guessed=not finals):
+            if gate.take(message.host, guessed=not finals):
                 return gate
             if gate.touched:
                 return self.hold(message, "repeat")

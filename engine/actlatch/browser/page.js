@@ -12,6 +12,7 @@
   const Request = XMLHttpRequest;
   const { open, send } = Request.prototype;
   const ofForm = (name, form) => Reflect.get(HTMLFormElement.prototype, name, form);
+  const base = /^https?:/.test(origin) ? origin : "https://actlatch.invalid";
   const submit = HTMLFormElement.prototype.submit;
 
   // These speak UDP, which no HTTP proxy sees.
@@ -73,7 +74,6 @@
   // Synchronous, so that the proxy hears of a press before it sees the request that follows.
   function ask(question, pairs) {
     try {
-      const base = /^https?:/.test(origin) ? origin : "https://actlatch.invalid";
       const request = new Request();
       open.call(request, "GET", `${base}${path}${question}?${new URLSearchParams(pairs)}`, false);
       send.call(request);

@@ -81,4 +81,6 @@ def admit_script(policies: str, message: Message) -> str:
 
 
 def _banner(held: Held) -> str:
+    if held.reason == "repeat":
+        return f"actlatch held {held}. The one final submit has been used, and may have arrived."
     return f"actlatch held {held}. It was not sent."
