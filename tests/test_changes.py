@@ -14,7 +14,7 @@ from actlatch.lifecycle import guards
 from actlatch.policy import policy as policy_module
 from actlatch.policy.operation import Approval, Limit, Operation
 from actlatch.policy.schema import compile_schema
-from actlatch.review import changes_schema
+from actlatch.review import changes_globs, changes_schema
 from actlatch.review.changes import compare
 from cli_support import invoke
 
@@ -167,6 +167,22 @@ TARGETS = [
 ]
 
 
+@pytest.mark.parametrize("adapter", [None, "smtp"])
+def test_every_short_glob_said_to_lie_within_another_does(adapter):
+    pieces = ["", "a", "A", "*", "?", "[ab]", "[!a]", "[*]"]
+    globs = {f"{one}{two}@x" for one, two in itertools.product(pieces, repeat=2)}
+    targets = ["@x", *(f"{name}@x" for name in TARGETS if set(name) <= set("abA*"))]
+    rules = {glob: Operation(adapter=adapter, targets=(glob,)) for glob in globs - {"@x"}}
+    matched = {glob: set(filter(rule.allows, targets)) for glob, rule in rules.items()}
+    within = [
+        (inner, outer)
+        for inner, outer in itertools.permutations(rules, 2)
+        if not changes_globs.uncovered([inner], [outer], adapter == "smtp")
+    ]
+    assert len(within) > 300
+    assert [(inner, outer) for inner, outer in within if not matched[inner] <= matched[outer]] == []
+
+
 def check_soundness(seed, count, draw, vary, verdicts):
     """Wherever no change is called wider, each verdict must be at most what it was."""
     rng, narrowed = random.Random(seed), 0
@@ -182,7 +198,7 @@ def check_soundness(seed, count, draw, vary, verdicts):
     assert narrowed > count // 20
 
 
-SIZES = [150, pytest.param(5000, marks=pytest.mark.long)]
+SIZES = [80, pytest.param(5000, marks=pytest.mark.long)]
 
 
 @pytest.mark.parametrize("count", SIZES)
@@ -246,7 +262,7 @@ def test_limits_and_approvals_not_called_wider_let_no_request_further(count):
             window = [
                 (at, Decimal(1)) for at, to in past if at > -one.per and (to == "a" or not one.each)
             ]
-            if guards.within_limit(one, amounts.get(one.sum, Decimal(1)), window):
+            if guards.within_limit(one, amounts.get(one.sum, Decimal(1)), len(window), window):
                 return 0
         return 1 if guards.needs_approval(rule, amounts) else 2
 

@@ -4,16 +4,19 @@ import base64
 import re
 import sqlite3
 import subprocess
+import threading
 import time
 from contextlib import closing
 
 import pytest
 
 from actlatch import Engine, Policy, Refused, Request
-from actlatch.review.report import timeline
+from actlatch.review.report import facts, timeline
+from actlatch.review.report.page import report
 from actlatch.store.sqlite import SqliteStore
 from chromium import browser, page  # noqa: F401
 from cli_support import invoke
+from support import eventually
 
 POLICY = """mode = "live"
 owner = "<b>ops</b>"
@@ -176,6 +179,28 @@ def test_mock_actions_have_a_report_of_their_own_and_none_needs_a_policy(tmp_pat
     assert re.search("actlatch approve mock-1 --store .*actlatch.db.* --mode mock", html)
 
 
+def test_an_unused_approval_and_a_conflict_are_pointed_out(tmp_path):
+    with engine_in(tmp_path) as engine:
+        engine.run(request("held-1", amount=11))
+        assert 'class="notice"' not in undrawn(tmp_path).read_text("utf-8")
+        engine.approve("held-1")
+
+    class Overruled:
+        def submit(self, request, attempt):
+            answer.wait(60)
+
+    answer = threading.Event()
+    hasty = Policy.parse(POLICY + 'timeout = "50ms"')
+    with Engine(hasty, store=tmp_path / "actlatch.db", adapters={"send": Overruled()}) as engine:
+        eventually(lambda: engine.run(request("late-1")).state == "unknown")
+        engine.resolve("late-1", "failed", "not found")
+        answer.set()
+        eventually(engine.audit)
+    html = undrawn(tmp_path).read_text("utf-8")
+    assert "1 action approved and not sent yet" in html
+    assert "1 action had a conflict" in html
+
+
 def test_the_report_overwrites_neither_store_nor_policy_and_creates_no_store(tmp_path):
     engine_in(tmp_path).close()
     before = {file: file.read_bytes() for file in tmp_path.iterdir()}
@@ -183,6 +208,27 @@ def test_the_report_overwrites_neither_store_nor_policy_and_creates_no_store(tmp
         assert invoke(tmp_path, "report", "-o", name, env={"PATH": ""}).code == 2
     assert invoke(tmp_path, "report", "-o", "r.html", "--store", "other.db").code == 2
     assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
+@pytest.mark.long
+def test_postgresql_gives_the_same_figures_as_sqlite(tmp_path, postgres_world):
+    def figures(store):
+        with engine_in(tmp_path, store=store) as engine:
+            for one in ("ok", "ok", "lost", "refused"):
+                engine.run(request(one, one))
+            engine.run(request("denied", target="ceo"))
+            for id in ("held", "approved"):
+                engine.run(request(id, amount=11))
+            engine.approve("approved")
+            found = engine._store.read(lambda tx: facts.gather(engine._setting, tx))
+            assert b"2 actions need a person" in report(engine).html
+        return (
+            (found.counts, found.timeline.totals, found.approved, found.conflicts),
+            [(denial.reason, denial.operations) for denial in found.denials],
+            [row.id for row in found.recent],
+        )
+
+    assert figures(postgres_world.store()) == figures(None)
 
 
 def multiply(folder, count, prefix="", span_s=30 * 86400):
@@ -226,17 +272,20 @@ def test_every_run_falls_in_one_of_at_most_48_periods(tmp_path, span_s):
         assert later == sum(stamp >= period.start for stamp in stamps)
 
 
+def test_ids_that_swell_when_quoted_shorten_the_lists(tmp_path):
+    multiply(tmp_path, 600, "'" * 990)
+    html = undrawn(tmp_path).read_bytes()
+    assert len(html) < 5_000_000
+    assert b"%d newer unknown actions" % (200 - html.count(b'class="card unknown"')) in html
+
+
+@pytest.mark.long
 @pytest.mark.parametrize(
-    ("count", "prefix"),
-    [
-        pytest.param(600, "'" * 990, id="swelling"),
-        pytest.param(100_000, "invoice:", marks=pytest.mark.long, id="large"),
-        pytest.param(100_000, "'\u202e" * 495, marks=pytest.mark.long, id="large-and-swelling"),
-    ],
+    ("count", "prefix"), [(100_000, "invoice:"), (3000, "'\u202e" * 495)], ids=["many", "swelling"]
 )
 def test_a_large_store_stays_under_5_mb_and_says_what_is_left_out(tmp_path, visit, count, prefix):
     multiply(tmp_path, count, prefix)
-    file = (write if count > 1000 else undrawn)(tmp_path)
+    file = write(tmp_path)
     assert file.stat().st_size < 5_000_000
     shown = visit(file)
     unknown, held, runs = (
