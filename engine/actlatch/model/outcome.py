@@ -7,6 +7,7 @@ from typing import Generic, NoReturn, TypeVar, cast
 import attrs
 
 from actlatch.model.errors import ActlatchError
+from actlatch.model.for_model import in_words
 from actlatch.model.states import State
 
 R_co = TypeVar("R_co", covariant=True)
@@ -40,6 +41,10 @@ class Outcome(Generic[R_co]):
         if self.state is not State.CONFIRMED:
             raise OutcomeError(self)
         return cast(R_co, self.result)
+
+    def for_model(self) -> str:
+        """Plain words for a language model: whether it happened, and what to do. No result."""
+        return in_words(self)
 
     def __bool__(self) -> NoReturn:
         raise TypeError(
