@@ -80,3 +80,7 @@ class Reason(StrEnum):
     RESOLVED_FAILED = "resolved_failed"
     REOPENED = "reopened"
     CONFLICT = "conflict"
+    TOOL_ALLOWED = "tool_allowed"
+    TOOL_NOT_ALLOWED = "tool_not_allowed"
+    SCRIPT_NOT_ALLOWED = "script_not_allowed"
+    HELD_IN_REHEARSAL = "held_in_rehearsal"

@@ -16,6 +16,7 @@ from actlatch.model.payload import FrozenDict, canonical, freeze
 from actlatch.model.request import check_name
 from actlatch.model.states import Mode
 from actlatch.model.text import printable, suggestion
+from actlatch.policy.hook_rules import HookRules
 from actlatch.policy.operation import Operation
 from actlatch.policy.options import read_options
 from actlatch.policy.reading import join, read_table
@@ -31,6 +32,7 @@ class _File:
     owner: str | None = None
     store: str = "actlatch.db"
     operations: Mapping[str, Any] = FrozenDict()
+    hook: HookRules = attrs.field(factory=HookRules)
 
 
 @attrs.frozen(kw_only=True)
@@ -47,29 +49,12 @@ class Policy:
     operations: Mapping[str, Operation] = attrs.field(hash=False)
     _store: str = attrs.field(repr=False)
     _folder: Path = attrs.field(repr=False)
+    _hook: HookRules = attrs.field(repr=False)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str] = "actlatch.toml") -> "Policy":
         """Read a TOML file in UTF-8. Raises `PolicyError`, which names the key at fault."""
-        name = printable(os.fspath(path))
-        try:
-            with Path(path).open(encoding="utf-8-sig") as file:
-                text = file.read(MAX_POLICY_CHARS + 1)
-        except FileNotFoundError:
-            raise PolicyError(
-                f"There is no policy at {name}. `actlatch init` writes one."
-            ) from None
-        except OSError as error:
-            raise PolicyError(f"Cannot read the policy {name}: {error.strerror}.") from None
-        except UnicodeDecodeError:
-            raise PolicyError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
-        # A link is followed, so that two names for one policy cannot mean two stores.
-        real = Path(path).resolve()
-        try:
-            return _parse(text, real, real.parent)
-        except PolicyError as error:
-            lines = str(error).splitlines()
-            raise PolicyError("\n".join(f"{name}: {line}" for line in lines)) from None
+        return load_policy(path)
 
     @classmethod
     def parse(cls, text: str) -> "Policy":
@@ -105,12 +90,35 @@ def choose_mode(policy: Policy, asked: str | None) -> Mode:
     return Mode(asked)
 
 
-def _parse(text: str, path: Path | None, folder: Path) -> Policy:
+def load_policy(path: str | os.PathLike[str], *, schemas: bool = True) -> Policy:
+    """`Policy.load`. A caller that judges no payload can skip the slow check of the schemas."""
+    name = printable(os.fspath(path))
+    try:
+        with Path(path).open(encoding="utf-8-sig") as file:
+            text = file.read(MAX_POLICY_CHARS + 1)
+    except FileNotFoundError:
+        raise PolicyError(f"There is no policy at {name}. `actlatch init` writes one.") from None
+    except OSError as error:
+        raise PolicyError(f"Cannot read the policy {name}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise PolicyError(f"{name} is not UTF-8 text. Save it as UTF-8.") from None
+    # A link is followed, so that two names for one policy cannot mean two stores.
+    real = Path(path).resolve()
+    try:
+        return _parse(text, real, real.parent, schemas)
+    except PolicyError as error:
+        lines = str(error).splitlines()
+        raise PolicyError("\n".join(f"{name}: {line}" for line in lines)) from None
+
+
+def _parse(text: str, path: Path | None, folder: Path, schemas: bool = True) -> Policy:
     data, form = _toml(text)
     file = read_table(data, _File)
     if file.store.strip() in ("", ":memory:") or "\0" in file.store:
         raise PolicyError('store must name a file, such as "actlatch.db".')
-    operations = {name: _operation(name, table, folder) for name, table in file.operations.items()}
+    operations = {
+        name: _operation(name, table, folder, schemas) for name, table in file.operations.items()
+    }
     return Policy(
         mode=Mode(file.mode),
         owner=file.owner,
@@ -119,6 +127,7 @@ def _parse(text: str, path: Path | None, folder: Path) -> Policy:
         operations=FrozenDict(operations),
         store=file.store,
         folder=folder,
+        hook=file.hook,
     )
 
 
@@ -169,7 +178,7 @@ def _refuse_what_json_lacks(value: Any, where: str) -> None:
         raise PolicyError(f"{where} must be a finite number.")
 
 
-def _operation(name: str, table: Any, folder: Path) -> Operation:
+def _operation(name: str, table: Any, folder: Path, schemas: bool) -> Operation:
     where = join("operations", name)
     try:
         check_name("operation", name)
@@ -189,7 +198,7 @@ def _operation(name: str, table: Any, folder: Path) -> Operation:
     operation = read_table(table, Operation, where)
     object.__setattr__(operation, "folder", folder)
     read_options(operation, f"{where}.options")
-    if operation.schema is not None:
+    if schemas and operation.schema is not None:
         try:
             compile_schema(operation.schema)
         except ValueError as error:

@@ -1,0 +1,33 @@
+"""The command `hook`. It starts for every tool call, so it imports no more than it needs."""
+
+import sys
+from contextlib import closing
+
+import click
+
+from actlatch.cli import exits, output
+
+
+@click.command("hook")
+@click.option("--policy", metavar="FILE", default="actlatch.toml", help="Default: ./actlatch.toml.")
+@click.option("--store", metavar="FILE", help="Default: the policy's store.")
+@click.option("--json", is_flag=True, expose_value=False, help="No effect: a pass prints nothing.")
+def hook_command(policy: str, store: str | None) -> int:
+    """Judge an agent's tool call, as a PreToolUse hook.
+
+    The call is JSON on standard input. Exit 0 lets it run, and exit 2 refuses it.
+    """
+    from actlatch.agents.hook import decide
+    from actlatch.agents.hook_call import MAX_INPUT_BYTES
+    from actlatch.policy.policy import load_policy, store_path
+    from actlatch.store.opening import open_store
+
+    # First, so that the host never writes to a closed pipe, which it may take for a mere fault.
+    data = sys.stdin.buffer.read(MAX_INPUT_BYTES + 1)
+    rules = load_policy(policy, schemas=False)
+    with closing(open_store(store_path(rules) if store is None else store, True)) as opened:
+        decision = decide(rules, opened, data)
+    if decision.passes:
+        return exits.OK
+    output.complain(decision.message)
+    return exits.BAD_CALL
