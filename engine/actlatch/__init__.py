@@ -25,6 +25,7 @@ if _typing.TYPE_CHECKING:
     from actlatch.model.states import State
     from actlatch.policy.policy import Policy
     from actlatch.review.diagram import diagram
+    from actlatch.runtime.browser_form import BrowserForm
     from actlatch.runtime.engine import Engine
     from actlatch.runtime.request_files import read_requests
 
@@ -32,6 +33,7 @@ __all__ = [
     "Action",
     "ActlatchError",
     "Attempt",
+    "BrowserForm",
     "Engine",
     "Event",
     "MockAdapter",
@@ -71,6 +73,7 @@ _HOMES = {
     "model.states": ("State",),
     "policy.policy": ("Policy",),
     "review.diagram": ("diagram",),
+    "runtime.browser_form": ("BrowserForm",),
     "runtime.engine": ("Engine",),
     "runtime.request_files": ("read_requests",),
 }

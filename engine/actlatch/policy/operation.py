@@ -71,7 +71,7 @@ class Limit:
 class Operation:
     """One `[operations.NAME]` table. `options` is as written, with no variable filled in."""
 
-    adapter: Literal["mock", "http", "smtp", "command"] | None = None
+    adapter: Literal["mock", "http", "smtp", "command", "browser"] | None = None
     kind: Literal["action", "read"] = "action"
     targets: tuple[str, ...] = ()
     deny_targets: tuple[str, ...] = ()
@@ -103,8 +103,8 @@ class Operation:
                         "can match no address. Write a bare one in ASCII, or a glob such as "
                         '"*@example.com"',
                     )
-        if self.adapter == "smtp" and self.kind == "read":
-            raise BadKey("kind", 'must be "action", since the smtp adapter only sends')
+        if self.adapter in ("smtp", "browser") and self.kind == "read":
+            raise BadKey("kind", f'must be "action", since the {self.adapter} adapter only sends')
         if self.max_text is not None and self.max_text < 0:
             raise BadKey("max_text", "must not be negative")
         if self.timeout > _LONGEST_TIMEOUT_S:

@@ -5,6 +5,7 @@ from typing import Any
 import attrs
 
 from actlatch.model.errors import PolicyError
+from actlatch.policy.browser_options import BrowserOptions
 from actlatch.policy.command_options import CommandOptions
 from actlatch.policy.http_options import HttpOptions
 from actlatch.policy.operation import Operation
@@ -22,6 +23,7 @@ _CLASSES: dict[str | None, type] = {
     "http": HttpOptions,
     "smtp": SmtpOptions,
     "command": CommandOptions,
+    "browser": BrowserOptions,
 }
 
 

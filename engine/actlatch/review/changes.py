@@ -14,6 +14,7 @@ from actlatch.model.payload import canonical
 from actlatch.model.states import Mode
 from actlatch.model.text import duration, printable
 from actlatch.policy.operation import Approval, Limit, Operation
+from actlatch.policy.options import read_options
 from actlatch.policy.policy import Policy
 from actlatch.review import changes_globs, changes_schema
 
@@ -134,7 +135,14 @@ def _options(old: Operation, new: Operation) -> _Found:
             for name in {*old.options, *new.options}
             if _form(old.options.get(name)) != _form(new.options.get(name))
         )
-        yield "wider", f"The destination may be another, since options changed: {', '.join(names)}."
+        if new.adapter == "browser" and names == ["confirm_status"]:
+            before, after = (set(read_options(rule).confirm_status) for rule in (old, new))
+            yield _wider_if(not after <= before), "Other statuses now confirm a submission."
+            return
+        # Even a new final rule can open something: in a live run, the first match is let through.
+        rules = new.adapter == "browser" and {"allow", "final", "final_buttons"}.issuperset(names)
+        what = "Other requests may reach the site" if rules else "The destination may be another"
+        yield "wider", f"{what}, since options changed: {', '.join(names)}."
 
 
 def _targets(old: Operation, new: Operation) -> _Found:

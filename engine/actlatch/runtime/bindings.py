@@ -59,10 +59,13 @@ def bundled(rule: Operation) -> object | None:
         from actlatch.adapters.command import CommandAdapter
 
         return CommandAdapter(rule)
+    # The browser adapter needs the program's `fill`, so the program supplies it.
     return None
 
 
 def bind(rule: Operation, adapter: object | None, mode: Mode, name: str | None = None) -> Binding:
+    if require_rule := getattr(type(adapter), "_require_rule", None):
+        require_rule(adapter, rule)
     # The real adapter still says who would receive a request, so mock mode denies as live would.
     targets = getattr(adapter, "targets", None)
     if mode is Mode.MOCK and not isinstance(adapter, MockAdapter):

@@ -1,0 +1,47 @@
+"""The options of the browser adapter, which `actlatch rehearse` shares."""
+
+import attrs
+
+from actlatch.policy.http_options import _check_url_template
+from actlatch.policy.reading import BadKey
+from actlatch.policy.variables import check_variables
+
+# A form's usual answers. A 307 or 308 asks for the request again, so it says nothing of the first.
+ACCEPTING = (*range(200, 300), 301, 302, 303)
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class BrowserOptions:
+    """The guard itself reads the text of the rules."""
+
+    url: str | None = None
+    allow: tuple[str, ...] = ()
+    final: tuple[str, ...] = ()
+    final_buttons: tuple[str, ...] = ()
+    confirm_status: tuple[int, ...] = ACCEPTING
+    ca_file: str | None = None
+    storage_state: str | None = None
+    executable: str | None = None
+    args: tuple[str, ...] = ()
+    headless: bool | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if self.url is not None:
+            try:
+                _check_url_template(self.url)
+            except ValueError as error:
+                raise BadKey("url", str(error).partition(". For other places")[0]) from None
+        for key in ("ca_file", "storage_state", "executable"):
+            if getattr(self, key) == "":
+                raise BadKey(key, "must not be empty")
+            check_variables(key, getattr(self, key) or "")
+        for key in ("allow", "final", "final_buttons", "args"):
+            for index, text in enumerate(getattr(self, key)):
+                # Left as it stands, it would make a final rule match nothing.
+                if "${" in text or "{target}" in text:
+                    raise BadKey(f"{key}[{index}]", "takes no ${NAME} or {target}")
+        for index, text in enumerate(self.args):
+            if not text.startswith("--") or "proxy" in text.partition("=")[0].lower():
+                raise BadKey(f"args[{index}]", "must be a --flag, and none about the proxy")
+        if not self.confirm_status or not set(self.confirm_status) <= set(ACCEPTING):
+            raise BadKey("confirm_status", "must list statuses from 200 to 299, or 301 to 303")
