@@ -67,7 +67,8 @@ def callers(listener):
 @pytest.fixture
 def project(pytester, listener, monkeypatch):
     """A user's project, with `dial(word)` to reach the listener, in a shell that holds keys."""
-    for name in ("OPENAI_API_KEY", "ACTLATCH_MODE", "CHAT_TOKEN", "https_proxy", "XDG_DATA_HOME"):
+    keys = ("OPENAI_API_KEY", "CHAT_TOKEN", "PGPASSWORD")
+    for name in (*keys, "ACTLATCH_MODE", "https_proxy", "XDG_DATA_HOME"):
         monkeypatch.setenv(name, "inherited")
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     monkeypatch.setenv("PYTEST_ADDOPTS", "-p actlatch -p pytest_socket -p no:cacheprovider")
@@ -109,7 +110,8 @@ def test_offline_holds_from_conftest_to_teardown_but_for_a_marked_test(project, 
         """
         import os, phone, pytest
 
-        assert not {"OPENAI_API_KEY", "ACTLATCH_MODE", "https_proxy"} & os.environ.keys()
+        gone = {"OPENAI_API_KEY", "PGPASSWORD", "ACTLATCH_MODE", "https_proxy"}
+        assert not gone & os.environ.keys()
         phone.dial("conftest")
 
         @pytest.fixture(scope="session")

@@ -3,13 +3,14 @@
 import asyncio
 import json
 import socket
+import threading
 from contextlib import suppress
 
 import pytest
 from aiosmtpd.controller import Controller
 
 from actlatch import MockAdapter, NotSent, Observation, Policy, Refused
-from actlatch.testing import Receiver, Reply, check_adapter
+from actlatch.testing import Receiver, Reply, check_adapter, conformance
 from support import policy_text, post, request
 
 REPLIES = {"drop": Reply.drop(), "hang": Reply.hang(), "refuse": Reply(422)}
@@ -212,6 +213,34 @@ def test_an_adapter_that_takes_its_own_timeout_for_not_sent_fails():
 
     with pytest.raises(AssertionError, match="hang: submit raised NotSent after sending"):
         check_adapter(over_http(Impatient), request(), skip=["drop", "refuse", "down"])
+
+
+@pytest.mark.parametrize(
+    ("patience_s", "fault"),
+    [
+        pytest.param(30, "one run had 2 effects", marks=pytest.mark.long),
+        (0, "submit was still running"),
+    ],
+)
+def test_a_retry_that_waits_until_after_the_deadline_fails(patience_s, fault, monkeypatch):
+    monkeypatch.setattr(conformance, "_PATIENCE_S", patience_s, raising=False)
+    over = threading.Event()
+
+    class BacksOff(Honest):
+        def submit(self, request, attempt):
+            try:
+                super().submit(request, attempt)
+            except ConnectionError:
+                if not over.wait(attempt.seconds_left + (1 if patience_s else 60)):
+                    super().submit(request, attempt)
+
+    try:
+        with pytest.raises(AssertionError, match=f"drop: {fault}"):
+            check_adapter(
+                over_http(BacksOff), request(), timeout=1, skip=["hang", "refuse", "down"]
+            )
+    finally:
+        over.set()
 
 
 def test_a_wrong_call_is_refused_by_name():

@@ -15,10 +15,13 @@ from actlatch.model.states import Mode, Reason, State
 from actlatch.policy.policy import Policy
 from actlatch.runtime import bindings
 from actlatch.runtime.engine import Engine
+from actlatch.store import actions
 from actlatch.testing.effects import watch
 
 # How long an overdue call gets to give its answer, or to try again.
 _GRACE_S = 0.3
+# The same, where the destination has closed or answered, and so is not what the call waits for.
+_PATIENCE_S = 10.0
 
 
 class _Rule(NamedTuple):
@@ -71,8 +74,11 @@ def check_adapter(
             if situation == "accept":
                 found += _looking_faults(policy, adapter, request, watch(effects))
             arrived = watch(effects)
-            states[situation], reason = _submit(policy, adapter, request)
+            must_end = situation in ("drop", "refuse")
+            states[situation], reason, running = _submit(policy, adapter, request, must_end)
             found += _sending_faults(situation, states[situation], reason, len(arrived()))
+            if must_end and running:
+                found.append("submit was still running long after its deadline, and may yet retry")
         faults += [f"{situation}: {fault}." for fault in found]
     if faults:
         raise AssertionError("\n- ".join(["The adapter does not conform.", *faults]))
@@ -128,14 +134,25 @@ def _looking_faults(
                 yield "verify had an effect, and it may only look"
 
 
-def _submit(policy: Policy, adapter: Any, request: Request) -> tuple[State, str | None]:
+def _submit(
+    policy: Policy, adapter: Any, request: Request, must_end: bool
+) -> tuple[State, str | None, bool]:
+    """The state, its reason, and whether the call is still running."""
     with _engine(policy, adapter, request) as engine:
         outcome = engine.run(request)
         if outcome.reason != Reason.UNKNOWN_AFTER_TIMEOUT:
-            return outcome.state, outcome.reason
+            return outcome.state, outcome.reason, False
+
+        def running() -> bool:
+            stored = engine._store.read(lambda tx: actions.load(tx, "live", request.id))
+            return stored is not None and stored.lease_until is not None
+
+        give_up_at = time.monotonic() + _PATIENCE_S
         time.sleep(_GRACE_S)
+        while must_end and running() and time.monotonic() < give_up_at:
+            time.sleep(0.05)
         action = engine.show(request.id)
-        return action.state, action.reason
+        return action.state, action.reason, running()
 
 
 def _sending_faults(situation: str, state: State, reason: str | None, count: int) -> Iterator[str]:

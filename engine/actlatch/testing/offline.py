@@ -15,7 +15,7 @@ _LOOPBACK = ["127.0.0.1", "::1", "localhost"]
 _DATA_FOLDERS = ("XDG_DATA_HOME", "XDG_STATE_HOME")
 _REMOVED = (
     *("ACTLATCH_*", "ANTHROPIC_*", "AWS_*", "AZURE_*", "OPENAI_*"),
-    *("*_APIKEY", "*_CREDENTIALS", "*_KEY", "*_PASSWORD", "*_SECRET", "*_TOKEN"),
+    *("*_APIKEY", "*_CREDENTIALS", "*_KEY", "*PASSWORD", "*_SECRET", "*_TOKEN"),
     # A proxy on loopback would lead off it.
     "*_PROXY",
 )
