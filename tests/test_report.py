@@ -1,16 +1,20 @@
 """The report, as Chromium shows it."""
 
 import base64
+import json
 import re
 import sqlite3
 import subprocess
 import threading
 import time
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from actlatch import Engine, Policy, Refused, Request
+from actlatch.agents import hook
+from actlatch.model.states import Reason
 from actlatch.review.report import facts, timeline
 from actlatch.review.report.page import report
 from actlatch.store.sqlite import SqliteStore
@@ -177,6 +181,41 @@ def test_mock_actions_have_a_report_of_their_own_and_none_needs_a_policy(tmp_pat
     (tmp_path / "actlatch.toml").unlink()
     html = undrawn(tmp_path, "--mode", "mock", "--store", "actlatch.db").read_text("utf-8")
     assert re.search("actlatch approve mock-1 --store .*actlatch.db.* --mode mock", html)
+
+
+def test_each_reason_that_the_manual_ties_to_a_denial_is_explained():
+    manual = (Path(__file__).parents[1] / "docs/reasons.md").read_text("utf-8")
+    rows = [
+        (reason, section.startswith("A guard said no") or "`denied`" in rest)
+        for section in manual.split("\n## ")
+        for reason, rest in re.findall(r"(?m)^\| `(\w+)` \|(.*)", section)
+    ]
+    assert {reason for reason, _ in rows} == set(Reason)
+    assert set(facts.DENIALS) == {reason for reason, denies in rows if denies}
+
+
+def test_a_cancel_is_a_denial_only_before_the_claim(tmp_path):
+    with engine_in(tmp_path) as engine:
+        for id in ("early", "late", "guarded"):
+            engine.run(request(id, target="ceo"))
+        for sql in (
+            "UPDATE ledger SET reason = 'cancelled' WHERE id <> 'guarded'",
+            "UPDATE ledger SET state = 'released' WHERE id <> 'early'",
+        ):
+            engine._store.write(lambda tx, sql=sql: tx.execute(sql, ()), False)
+        found = engine._store.read(lambda tx: facts.gather(engine._setting, tx))
+    assert {d.reason: d.runs for d in found.denials} == {"cancelled": 1, "target_not_allowed": 1}
+
+
+def test_a_tool_call_that_the_hook_passed_is_allowed_and_not_unfinished(tmp_path):
+    policy = Policy.parse('[hook]\nallow = ["Read"]')
+    with Engine(policy, store=tmp_path / "s.db") as engine:
+        for tool in ("Read", "Read", "Bash"):
+            event = {"hook_event_name": "PreToolUse", "tool_name": tool, "tool_input": {}}
+            hook.decide(policy, engine._store, json.dumps(event).encode())
+        found = engine._store.read(lambda tx: facts.gather(engine._setting, tx))
+    assert found.timeline.totals == {"allowed": 2, "denied": 1}
+    assert [(d.reason, bool(d.meaning)) for d in found.denials] == [("tool_not_allowed", True)]
 
 
 def test_an_unused_approval_and_a_conflict_are_pointed_out(tmp_path):

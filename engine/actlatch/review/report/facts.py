@@ -38,7 +38,13 @@ DENIALS: Mapping[str, str] = {
     Reason.IDENTITY_UNCERTAIN: "The adapter was unsure of its target.",
     Reason.TARGET_MISMATCH: "Another target was open.",
     Reason.DRAFT_PRESENT: "Someone's unsent draft was in the way.",
+    Reason.CANCELLED: "The caller cancelled before the claim.",
+    Reason.TOOL_NOT_ALLOWED: "The policy does not allow an agent this tool.",
+    Reason.SCRIPT_NOT_ALLOWED: "An agent's tool call could have run unlisted code.",
+    Reason.HELD_IN_REHEARSAL: "The browser guard held a request of a rehearsal.",
 }
+# After the claim, a guard's no leaves a run `released`. So does a cancel, which is then no denial.
+_LATE_DENIALS = [reason for reason in DENIALS if reason != Reason.CANCELLED]
 
 
 class Denial(NamedTuple):
@@ -97,7 +103,7 @@ def gather(setting: Setting, tx: Transaction) -> Facts:
 def _denials(tx: Transaction, space: str) -> list[Denial]:
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     latest: dict[str, float] = {}
-    for reason, operation, count, at in sorted(summaries.denials(tx, space, list(DENIALS))):
+    for reason, operation, count, at in sorted(summaries.denials(tx, space, _LATE_DENIALS)):
         counts[reason][operation] = count
         latest[reason] = max(at, latest.get(reason, at))
     found = (

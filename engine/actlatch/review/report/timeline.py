@@ -12,6 +12,7 @@ from actlatch.store.base import Transaction
 OUTCOMES = (
     State.CONFIRMED,
     "replayed",
+    "allowed",
     State.PREVIEWED,
     State.DENIED,
     State.RELEASED,
@@ -52,8 +53,7 @@ def timeline(tx: Transaction, space: str, first: float, last: float) -> Timeline
     periods = [Period(utc(start).strftime(form), Counter()) for start in starts]
     ends = [start + length for start in starts]
     for n, state, replayed, count in summaries.runs_by_period(tx, space, ends):
-        outcome = "replayed" if replayed else state if state in OUTCOMES else "unfinished"
-        periods[n].counts[outcome] += count
+        periods[n].counts["replayed" if replayed else _outcome(state)] += count
     totals = sum((period.counts for period in periods), Counter())
     tallest = max(period.counts.total() for period in periods)
     unit = 10 ** (len(str(tallest)) - 1)
@@ -63,3 +63,10 @@ def timeline(tx: Transaction, space: str, first: float, last: float) -> Timeline
         totals={outcome: totals[outcome] for outcome in OUTCOMES if totals[outcome]},
         scale=-(-tallest // unit) * unit,
     )
+
+
+def _outcome(state: str) -> str:
+    # Only a tool call that the hook let pass stays `requested` in the ledger.
+    if state == State.REQUESTED:
+        return "allowed"
+    return state if state in OUTCOMES else "unfinished"
