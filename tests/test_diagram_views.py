@@ -60,6 +60,14 @@ def possible(drawing):
     return {trigger for _, trigger, _ in table.EDGES - stressed(drawing, Stress.SHUT)}
 
 
+def test_a_policys_heading_says_which_tools_the_hook_passes(seen):
+    table = '[hook]\nallow = ["Bash", "web_*"]\ndeny = ["web_put"]\nscript_tools = ["web_js"]'
+    found = seen(diagram(Policy.parse(f'{table}\nhelpers = ["fill.js"]')))["all"]
+    assert "may call Bash, web_*, never web_put, in every mode" in found
+    assert "web_js may run only fill.js" in found
+    assert "hook" not in [fact.term for fact in diagram(policy())._graph.facts]
+
+
 def test_each_operations_values_are_on_the_edges_that_they_guard(seen):
     rules = f"""{APPROVAL}
 deny_targets = ["board"]

@@ -60,12 +60,14 @@ def policy_graph(
         graph,
         name="policy",
         title=f"{'Policy' if operation is None else operation} in {mode} mode: {verdict}",
-        facts=tuple(_facts(policy, mode, listed)),
+        facts=tuple(_facts(policy, mode, listed, with_hook=operation is None)),
         legend=attrs.evolve(graph.legend, terms=_TERMS, stresses=((Stress.SHUT, "impossible"),)),
     )
 
 
-def _facts(policy: Policy, mode: Mode, listed: Mapping[str, Operation]) -> Iterator[Fact]:
+def _facts(
+    policy: Policy, mode: Mode, listed: Mapping[str, Operation], with_hook: bool
+) -> Iterator[Fact]:
     actions = [_named(name, rule) for name, rule in listed.items() if rule.kind == "action"]
     reads = [(name, rule) for name, rule in listed.items() if rule.kind == "read"]
     if actions:
@@ -77,6 +79,8 @@ def _facts(policy: Policy, mode: Mode, listed: Mapping[str, Operation]) -> Itera
         yield Fact("read", f"{text}, {timeout}. It runs in every mode, outside this lifecycle.")
     if more := len(actions[_MOST_NAMES:]) + len(reads[_MOST_NAMES:]):
         yield Fact("not named", f"{more:,} more operations")
+    if with_hook and policy._hook.allow:
+        yield Fact("hook", words.hook(policy._hook))
     if mode is not policy.mode:
         yield Fact("mode", f"{mode} was asked for. The policy itself says {policy.mode}.")
     owner = f", owned by {policy.owner[:200]}" if policy.owner else ""

@@ -6,6 +6,7 @@ from actlatch.lifecycle.table import STORE_GUARDS, Row
 from actlatch.model.errors import PolicyError
 from actlatch.model.states import Mode, State
 from actlatch.model.text import duration, printable, suggestion
+from actlatch.policy.hook_rules import HookRules
 from actlatch.policy.operation import Operation
 from actlatch.policy.policy import Policy
 from actlatch.review.graph import Head, wrap
@@ -85,6 +86,16 @@ def values(rule: Operation, key: str) -> list[str]:
         case "timeout":
             return [f"timeout {duration(rule.timeout)}"]
     return []
+
+
+def hook(rules: HookRules) -> str:
+    never = f", never {globs(rules.deny)}" if rules.deny else ""
+    text = f"An agent may call {globs(rules.allow)}{never}, in every mode, outside this lifecycle."
+    if not rules.script_tools:
+        return text
+    scripts = [globs(rules.helpers), rules.handoff and f"a hand-off to {rules.handoff[:200]}"]
+    what = " and ".join(filter(None, scripts))
+    return f"{text} {globs(rules.script_tools)} may run {f'only {what}' if what else 'nothing'}."
 
 
 def globs(patterns: Sequence[str]) -> str:
