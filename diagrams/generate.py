@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 from actlatch import Attempt, Engine, Policy, Request, diagram
 from actlatch.lifecycle.table import GUARDS, QUIET, TABLE
-from actlatch.model.errors import ActlatchError
+from actlatch.model.errors import ActlatchError, InDoubt
 from actlatch.model.states import Mode
 from actlatch.review.diagram import Diagram
 from actlatch.review.lifecycle_graph import GUARD_GROUPS, QUIET_MEANS, guard_terms
@@ -93,7 +93,8 @@ class LostReply:
         self.now += 0.25
         attempt.mark("request written")
         self.now += 1
-        raise ConnectionResetError
+        # Any other exception is recorded with its line number, which each edit here would move.
+        raise InDoubt("reply_lost")
 
 
 def sample_action(policy: Policy) -> Diagram:

@@ -208,6 +208,10 @@ def test_the_committed_files_are_current(checkout, capsys):
     assert stale(checkout, capsys) == []
 
 
+def test_no_generated_file_names_a_line_of_code(fresh):
+    assert [name for name, data in fresh.items() if re.search(rb"\.py:\d", data)] == []
+
+
 def test_the_reference_page_explains_every_guard():
     page = (ROOT / "docs/transitions.md").read_text(encoding="utf-8")
     assert [guard for guard in [*GUARDS, "quiet"] if f"\n| `{guard}` |" not in page] == []
