@@ -4,6 +4,7 @@ import shlex
 import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from markdown_it import MarkdownIt
@@ -166,6 +167,19 @@ def test_the_engine_accepts_the_sample_that_is_built(keys, tmp_path):
     assert isinstance(sample, Request), sample
     with Engine(policy, store=tmp_path / "s.db", mode="dry-run") as engine:
         assert engine.run(sample).state is State.PREVIEWED
+
+
+@pytest.mark.parametrize("change", ["gone", "reshaped"])
+def test_without_pythons_private_regex_parser_the_drill_asks_for_a_sample(change, monkeypatch):
+    keys = 'targets = ["t"]\nschema = { required = ["a"], properties.a.pattern = "^A-[0-9]$" }'
+    sampler = Sampler("op", Policy.parse(f"[operations.op]\n{keys}").operations["op"])
+    assert sampler.build().payload == {"a": "A-0"}
+    if change == "gone":
+        monkeypatch.delattr(re, "_parser")
+        monkeypatch.setitem(sys.modules, "re._parser", None)
+    else:
+        monkeypatch.setattr(re, "_parser", SimpleNamespace(parse=lambda _: [("LITERAL", 1, 2)]))
+    assert "breaks the schema's rule pattern" in sampler.build().why
 
 
 @pytest.mark.parametrize(

@@ -28,9 +28,13 @@ def glob_guesses(glob: str) -> Iterator[str]:
 
 def regex_guess(pattern: str, stretch: int = 0) -> str:
     """The shortest match, with each repeat taken up to `stretch` times where it allows that."""
-    from re import _parser  # type: ignore[attr-defined]
+    try:
+        from re import _parser  # type: ignore[attr-defined]
 
-    return _spell(_parser.parse(pattern), stretch)
+        return _spell(_parser.parse(pattern), stretch)
+    except Exception:
+        # The parser is private, so any Python may change it. A bad guess only asks for --sample.
+        return ""
 
 
 def _spell(nodes: Any, stretch: int) -> str:
