@@ -10,6 +10,8 @@ import jsonschema
 import pytest
 
 from actlatch import Policy
+from actlatch.agents.hook_call import ToolCall
+from actlatch.agents.hook_verdict import judge
 from actlatch.lifecycle import guards
 from actlatch.policy import policy as policy_module
 from actlatch.policy.operation import Approval, Limit, Operation
@@ -309,6 +311,30 @@ def test_a_schema_called_stricter_accepts_no_new_payload(count):
             assert after <= before, (old, new)
             narrowed += after < before
     assert narrowed > count // 10
+
+
+def test_a_hook_table_not_called_wider_passes_no_new_call():
+    inputs = [{}, {"filename": "a.js"}, {"url": "data:,"}, {"code": "x = 1"}, {"code": "go()"}]
+    calls = [ToolCall(None, tool, given) for tool in ("run", "shot") for given in inputs]
+    scripts = itertools.product(
+        ['script_tools = ["run"]', 'script_tools = ["*"]'],
+        ["", 'helpers = ["a.js"]'],
+        ["", 'handoff = "x"'],
+    )
+    tables = itertools.product(
+        ['allow = ["run"]', 'allow = ["*"]', 'allow = ["*"]\ndeny = ["run"]'],
+        ["", *map("\n".join, scripts)],
+    )
+    policies = [Policy.parse("\n".join(["[hook]", *table])) for table in tables]
+    passing = [{n for n, call in enumerate(calls) if judge(p._hook, call).passes} for p in policies]
+    narrowed = 0
+    for (old, before), (new, after) in itertools.permutations(
+        zip(policies, passing, strict=True), 2
+    ):
+        if "wider" not in directions(old, new):
+            assert after <= before, (old._hook, new._hook)
+            narrowed += after < before
+    assert narrowed > 50
 
 
 def test_naming_a_property_beside_a_closed_list_is_wider():

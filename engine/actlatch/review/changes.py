@@ -274,6 +274,10 @@ def _hook(old: Policy, new: Policy) -> _Found:
             yield _wider_if(not opens), f"hook.{key} no longer covers {_some(lost)}."
         if not gained and not lost and set(was) != set(now):
             yield "neutral", f"hook.{key} is written differently, and matches the same."
+    # Any other tool is denied a helper's name as its filename, and a script tool is not.
+    freed = changes_globs.uncovered(after.script_tools, before.script_tools, False)
+    if freed and (kept := [name for name in after.helpers if name in before.helpers]):
+        yield "wider", f"{', '.join(freed)} may now be given the filename {', '.join(kept)}."
     if added := [name for name in after.helpers if name not in before.helpers]:
         yield "wider", f"A script tool may now run {', '.join(added)}."
     if removed := [name for name in before.helpers if name not in after.helpers]:
