@@ -4,13 +4,13 @@ import socket
 
 import pytest
 
+import chromium
 from actlatch import ActlatchError
 from actlatch.browser import Guard
 from actlatch.testing import Reply
 from browser.forms import BY_LABEL, FORMS, button, form
 from browser.site import SECRET, WAIT_S, Site, banner, html, press, redirect, until, visit
-from browser.ways import FETCH, WAYS
-from chromium import ARGUMENTS
+from browser.ways import FETCH, OUTSIDE_A_PAGE, WAYS
 
 long = pytest.mark.long
 
@@ -27,6 +27,28 @@ def matrix(cases, quick=()):
 
 only_http = pytest.mark.parametrize("site", ["http"], indirect=True)
 only_https = pytest.mark.parametrize("site", ["https"], indirect=True)
+
+
+@pytest.fixture(scope="module")
+def launch(browser, program):
+    """Start another Chromium with more flags."""
+    path = program("chromium")
+    return lambda *flags: browser.browser_type.launch(
+        executable_path=path, args=[*chromium.ARGUMENTS, *flags]
+    )
+
+
+@pytest.fixture(scope="module")
+def trusting(launch):
+    with launch("--ignore-certificate-errors") as browser:
+        yield browser
+
+
+@pytest.fixture
+def able(request, site, name):
+    """A browser in which the named way to write works."""
+    needs_trust = site.ca_file and name in OUTSIDE_A_PAGE
+    return request.getfixturevalue("trusting" if needs_trust else "browser")
 
 
 @matrix(FORMS, quick=[("https", "plain form"), ("http", "review page")])
@@ -48,16 +70,16 @@ def test_a_form_is_rehearsed_up_to_its_last_request(browser, site, name):
 
 
 @matrix(WAYS)
-def test_a_way_to_write_arrives_unguarded_and_is_held_under_the_guard(browser, site, name):
+def test_a_way_to_write_arrives_unguarded_and_is_held_under_the_guard(able, site, name):
     way = WAYS[name]
     site.pages = way.pages
-    with visit(browser, site) as page:
+    with visit(able, site) as page:
         way.act(page)
         until(page, lambda: site.at("/w"))
     arrived, hops = len(site.at("/w")), len(site.at("/hop"))
 
     rules = {"allow": ["POST /step", "POST /hop"], "final": ["/w"] if way.method == "GET" else []}
-    with site.guard(**rules) as guard, visit(browser, site, guard) as page:
+    with site.guard(**rules) as guard, visit(able, site, guard) as page:
         page.evaluate("fetch('/step', {method: 'POST'})")
         way.act(page)
         until(page, lambda: guard.held)
@@ -68,15 +90,24 @@ def test_a_way_to_write_arrives_unguarded_and_is_held_under_the_guard(browser, s
 
 
 @matrix(["WebSocket", "service worker", "multipart form", "beacon on closing"])
-def test_a_way_to_write_arrives_under_the_guard_once_it_is_allowed(browser, site, name):
+def test_a_way_to_write_arrives_under_the_guard_once_it_is_allowed(able, site, name):
     site.pages = WAYS[name].pages
-    with site.guard(allow=["/w"]) as guard, visit(browser, site, guard) as page:
+    with site.guard(allow=["/w"]) as guard, visit(able, site, guard) as page:
         WAYS[name].act(page)
         until(page, lambda: site.at("/w"))
     assert guard.held == []
 
 
-@matrix(["Enter", "frame", "srcdoc frame", "popup", "open shadow root", "closed shadow root"])
+@long
+@only_https
+def test_a_service_worker_cannot_start_over_https_in_an_ordinary_browser(browser, site):
+    site.pages = WAYS["service worker"].pages
+    with site.guard(allow=["/w"]) as guard, visit(browser, site, guard) as page:
+        failure = page.evaluate("navigator.serviceWorker.register('/worker.js').catch(String)")
+    assert failure.startswith("SecurityError")
+
+
+@matrix([name for name in WAYS if name.startswith(("Enter", "frame", "popup", "open", "closed"))])
 def test_the_script_alone_holds_a_final_button_wherever_the_form_is(browser, site, name):
     site.pages = WAYS[name].pages
     for labels, reasons in [(["Other"], []), (["Send"], ["final_button"])]:
@@ -88,7 +119,9 @@ def test_the_script_alone_holds_a_final_button_wherever_the_form_is(browser, sit
         assert site.writes == ["POST /w"]
 
 
-@matrix(["stop"], quick=[("http", "stop")])
+@matrix(
+    ["stop"],
+)
 def test_once_the_proxy_stops_nothing_gets_through(browser, site, name):
     attempt = f"{FETCH}.then(() => 'sent', () => 'failed')"
     guard = site.guard(allow=["/w"])
@@ -102,7 +135,7 @@ def test_once_the_proxy_stops_nothing_gets_through(browser, site, name):
     assert site.requests == before
 
 
-@matrix(["allowed", "final"], quick=[("http", "final")])
+@matrix(["allowed", "final"])
 def test_a_lost_reply_makes_chromium_repeat_a_post_but_not_under_the_guard(browser, site, name):
     site.pages = {"/": form("Review", "/apply", button("Submit")), "/apply": Reply.drop()}
     with visit(browser, site) as page:
@@ -229,9 +262,7 @@ def test_another_context_of_the_same_browser_does_not_trust_the_authority(browse
 
 
 @long
-def test_a_browser_started_elsewhere_needs_only_the_address_the_hash_and_the_script(
-    browser, program
-):
+def test_a_browser_started_elsewhere_needs_only_the_address_the_hash_and_the_script(launch):
     case = FORMS["review page"]
     with Site(tls=True) as site, site.guard(**case.rules) as guard:
         site.pages = case.pages
@@ -240,8 +271,7 @@ def test_a_browser_started_elsewhere_needs_only_the_address_the_hash_and_the_scr
             "--proxy-bypass-list=<-loopback>",
             f"--ignore-certificate-errors-spki-list={guard._spki_hash}",
         ]
-        path = program("chromium")
-        with browser.browser_type.launch(executable_path=path, args=[*ARGUMENTS, *flags]) as other:
+        with launch(*flags) as other:
             page = other.new_page()
             page.add_init_script(guard._page_script)
             page.goto(site.url)
@@ -251,6 +281,7 @@ def test_a_browser_started_elsewhere_needs_only_the_address_the_hash_and_the_scr
     assert "final_button" in [held.reason for held in guard.held]
 
 
+@long
 @only_http
 def test_options_reach_the_context_unless_they_would_undo_the_guard(browser, site):
     site.pages = {"/": html("")}

@@ -94,6 +94,13 @@ WAYS = {
     ),
     "form into a popup": Way(CLICK, FORM.replace("<form", '<form target="_blank"')),
     "popup": Way("open('/popup')", more={"/popup": f"{FORM}<script>{CLICK}</script>"}),
+    "popup with a script button": Way(
+        "open('/popup')",
+        more={
+            "/popup": f'<button onclick="{FETCH}">Send</button>'
+            f"<script>onload = () => {CLICK}</script>"
+        },
+    ),
     "open shadow root": shadow("open"),
     "closed shadow root": shadow("closed"),
     "fetch": Way(FETCH),
@@ -141,3 +148,5 @@ WAYS = {
     "image GET": Way(f"new Image().src = '/w?name={SECRET}'", method="GET"),
     "302 to a final GET": Way("location = '/to'", more={"/to": redirect(302, "/w")}, method="GET"),
 }
+# `ignore_https_errors` covers only a page that is open. These need a browser that trusts the site.
+OUTSIDE_A_PAGE = {"shared worker", "service worker", *(n for n in WAYS if n.endswith("closing"))}

@@ -156,9 +156,21 @@
   function listen() {
     for (const type of [...EARLY.split(" "), "click"]) addEventListener(type, onPress, true);
     addEventListener("submit", onSubmit, true);
+    // A popup's first page takes over the blank one's window, so this script is not run again, and
+    // Chromium skips capturing there until a new listener asks for it. Bubbling covers the gap.
+    addEventListener("submit", onSubmit);
+    addEventListener("DOMContentLoaded", onParsed);
   }
 
+  function onParsed() {
+    addEventListener("click", () => {}, true);
+  }
+
+  const judged = new WeakSet();
+
   function onSubmit(event) {
+    if (judged.has(event)) return;
+    judged.add(event);
     if (event.target instanceof HTMLFormElement && !maySubmit(event.target, event.submitter)) {
       stop(event);
     }
