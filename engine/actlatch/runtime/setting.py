@@ -2,6 +2,7 @@
 
 import hmac
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any
 
 import attrs
@@ -30,20 +31,30 @@ class Setting:
     def _space(self) -> str:
         return "mock" if self.mode is Mode.MOCK else "live"
 
+    @cached_property
+    def _keyed(self) -> hmac.HMAC:
+        return hmac.new(self.key, digestmod="sha256")
+
+    def _digest(self, message: bytes) -> bytes:
+        # `hmac.digest` would set the key up each time, and give the interpreter's lock away.
+        mac = self._keyed.copy()
+        mac.update(message)
+        return mac.digest()
+
     # Each of these digests is part of the store format.
 
     def fingerprint(self, canonical_payload: bytes) -> bytes:
-        return hmac.digest(self.key, b"payload\0" + canonical_payload, "sha256")
+        return self._digest(b"payload\0" + canonical_payload)
 
     def attempt_key(self, id: str) -> str:
         """Shaped as a version 4 UUID, which some services insist on."""
-        x = hmac.digest(self.key, f"key\0{self.space}\0{id}".encode(), "sha256").hex()
+        x = self._digest(f"key\0{self.space}\0{id}".encode()).hex()
         return f"{x[:8]}-{x[8:12]}-4{x[13:16]}-a{x[17:20]}-{x[20:32]}"
 
     def recipient_digest(self, recipient: str) -> str:
         """A recipient may come from the payload, so it is never stored as text."""
-        return hmac.digest(self.key, f"recipient\0{recipient}".encode(), "sha256")[:10].hex()
+        return self._digest(f"recipient\0{recipient}".encode())[:10].hex()
 
     def event_digest(self, target: str, id: str) -> bytes:
         text = f"event\0{len(target)}\0{target}{id}"
-        return hmac.digest(self.key, text.encode(errors="surrogatepass"), "sha256")[:16]
+        return self._digest(text.encode(errors="surrogatepass"))[:16]

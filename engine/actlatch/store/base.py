@@ -11,6 +11,8 @@ T = TypeVar("T")
 
 LOCK_WAIT_S = 15.0
 
+SURVEY = "EXISTS (SELECT 1 FROM windows), EXISTS (SELECT 1 FROM pauses WHERE lifted_at IS NULL)"
+
 
 class Cursor(Protocol):
     @property
@@ -30,13 +32,19 @@ class Transaction:
     queue: Callable[[str, Sequence[Any]], object]
     now: float
     writes = False
-    # False if the store happens to know that there are none, which saves a query.
-    has_totals = has_pauses = True
+    # Whether there is any at all, or None if nobody has asked yet.
+    has_totals: bool | None = None
+    has_pauses: bool | None = None
     # Set when a secret was deleted, so that the store also clears its own copies.
     erased = False
 
     def __init__(self) -> None:
         self.moves: list[tuple[StoredAction, Entry]] = []
+
+    def survey(self) -> None:
+        """Most stores have neither, so one query here spares each run two."""
+        if self.has_pauses is None:
+            self.has_totals, self.has_pauses = self.execute(f"SELECT {SURVEY}", ()).fetchone()
 
     def insert(self, table: str, columns: str, values: Sequence[Any]) -> int:
         """Add a row to a table that is keyed by `seq`, and return the new row's."""

@@ -16,6 +16,7 @@ def _pause(*row: object) -> Pause:
 
 def stopping(tx: Transaction, operation: str) -> Pause | None:
     """A pause that covers `operation`, if there is one."""
+    tx.survey()
     if not tx.has_pauses:
         return None
     row = tx.execute(f"{_IN_FORCE} AND operation IN ('', ?) LIMIT 1", (operation,)).fetchone()
@@ -29,6 +30,7 @@ def in_force(tx: Transaction) -> tuple[Pause, ...]:
 def add(tx: Transaction, operation: str | None, reason: str | None, by: str) -> None:
     """Pause, in place of any earlier pause of the same reach."""
     _lift(tx, by, " AND operation = ?", operation or "")
+    tx.has_pauses = None
     tx.insert("pauses", "operation, reason, actor, at", (operation or "", reason, by, tx.now))
 
 

@@ -11,7 +11,7 @@ import psycopg
 from psycopg_pool import ConnectionPool
 
 from actlatch.model.errors import StoreError
-from actlatch.store.base import LOCK_WAIT_S, Glance, Store, Transaction
+from actlatch.store.base import LOCK_WAIT_S, SURVEY, Glance, Store, Transaction
 from actlatch.store.migrations import migrations
 from actlatch.store.postgres_address import safe_name
 from actlatch.store.postgres_schema import (
@@ -39,8 +39,7 @@ _BEGIN = (
 _FACTS = (
     f"SELECT {NOW}, (SELECT string_agg(value, ' ' ORDER BY name) FROM actlatch.meta "
     "WHERE name IN ('key', 'version')), (SELECT MAX(seq) FROM actlatch.actions), "
-    "(SELECT MAX(seq) FROM actlatch.ledger), EXISTS (SELECT 1 FROM actlatch.windows), "
-    "EXISTS (SELECT 1 FROM actlatch.pauses WHERE lifted_at IS NULL)"
+    "(SELECT MAX(seq) FROM actlatch.ledger), " + SURVEY
 )
 
 

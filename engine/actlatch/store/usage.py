@@ -42,9 +42,13 @@ def charge(tx: Transaction, action: StoredAction, amounts: Mapping[str, Decimal]
     """Count the action's newest submission."""
     sums = json.dumps(amounts, default=str) if amounts else None
     rest = (action.submitted_at, action.seq, action.submissions, sums)
-    for scope in _scopes(action):
-        sql = "INSERT INTO usage VALUES (?, ?, ?, ?, ?, ?, 1, ?)"
-        tx.queue(sql, (action.space, action.operation, scope, *rest))
+    row, key = "(?, ?, ?, ?, ?, ?, 1, ?)", (action.space, action.operation)
+    first, *others = action.recipients.split()
+    tx.queue(
+        f"INSERT INTO usage VALUES {row}, {row}", (*key, WHOLE_OPERATION, *rest, *key, first, *rest)
+    )
+    for scope in others:
+        tx.queue(f"INSERT INTO usage VALUES {row}", (*key, scope, *rest))
     _adjust_totals(tx, action, sums, True)
 
 
@@ -118,6 +122,7 @@ def _sum(tx: Transaction, window: Window, after: float, *until: float) -> tuple[
 
 def _adjust_totals(tx: Transaction, action: StoredAction, amounts: str | None, add: bool) -> None:
     """Keep every total true, also those of limits that only another process's policy has."""
+    tx.survey()
     if not tx.has_totals:
         return
     scopes = _scopes(action)
