@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from actlatch import NotSent, Refused, State
+from actlatch import NotSent, Refused, State, diagram
 from actlatch.runtime.needs import Call
 from actlatch.store import pruning, usage
 from support import crash_at, raising, request, triggers
@@ -37,7 +37,8 @@ def test_pruning_keeps_what_blocks_a_repeat_and_all_that_is_unsettled(world, mon
     assert {"unknown", "released", "held"} <= {row.id for row in engine.ledger()}
     assert {"old", "failed", "denied"}.isdisjoint(row.id for row in engine.ledger())
     assert [engine.show(action.id) for action in unsettled] == unsettled
-    assert (engine.show("old").history, engine.show("old").evidence) == ((), ())
+    assert (triggers(engine.show("old")), engine.show("old").evidence) == (["note"], ())
+    assert b"earlier history was pruned" in diagram(engine, action="old").render("dot")
     assert engine.show("new").result == {"status": 200}
     assert world.engine(mode="mock").show("mock").history
 
@@ -48,7 +49,7 @@ def test_pruning_keeps_what_blocks_a_repeat_and_all_that_is_unsettled(world, mon
     assert world.arrived == {"new": 1}
     engine.reopen("failed", "again")
     engine.run(request("failed"))
-    assert (triggers(engine.show("failed"))[0], engine.audit()) == ("reopen", [])
+    assert (triggers(engine.show("failed"))[1], engine.audit()) == ("reopen", [])
 
 
 def test_pruning_keeps_a_conflict_for_the_audit(world):

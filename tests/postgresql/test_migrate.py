@@ -8,6 +8,7 @@ from actlatch import Event, MockAdapter, OperatorError, State, StoreError
 from actlatch.runtime.needs import Call
 from actlatch.store import moving
 from cli_support import invoke
+from postgres_server import PASSWORD
 from support import crash_at, raising, request
 
 RULES = (
@@ -38,7 +39,10 @@ def contents(engine):
 
 def test_the_new_store_has_it_all_and_the_old_one_refuses_to_run(world, postgres_world, old):
     before = contents(old)
-    result = invoke(world.folder, "migrate", "--store", world.path, "--to", postgres_world.url)
+    to = postgres_world.url.replace(PASSWORD, "${WORD}")
+    arguments = ("migrate", "--store", world.path, "--to", to)
+    result = invoke(world.folder, *arguments, env={"WORD": PASSWORD})
+    assert "has moved to" in invoke(world.folder, "list", "--store", world.path).err
     assert (result.code, "holds 4 actions" in result.out, "SECRET" in result.out) == (
         0,
         True,
@@ -60,7 +64,7 @@ def test_the_new_store_has_it_all_and_the_old_one_refuses_to_run(world, postgres
     assert (world.arrived, new.audit()) == ({"sent": 1, "held": 1, "new": 1}, [])
 
     assert old.migrate(postgres_world.url)["actions"] == 5
-    elsewhere = postgres_world.server.url(postgres_world.server.new_database())
+    elsewhere = f"{postgres_world.url}?dbname={postgres_world.server.new_database()}"
     with pytest.raises(OperatorError, match="A second copy"):
         old.migrate(elsewhere)
 
@@ -69,8 +73,12 @@ def test_the_new_store_has_it_all_and_the_old_one_refuses_to_run(world, postgres
 def test_an_interrupted_move_can_be_made_again(postgres_world, old, monkeypatch, step, old_runs):
     real, before = getattr(moving, step), contents(old)
 
+    def retired():
+        sql = "SELECT 1 FROM meta WHERE name = 'moved_to'"
+        return bool(old._store.read(lambda tx: tx.execute(sql, ()).fetchall()))
+
     def interrupt(*arguments):
-        if step == "_digest" or not old._store._busy:
+        if step == "_digest" or (not old._store._busy and retired()):
             raise KeyboardInterrupt
         return real(*arguments)
 
@@ -78,12 +86,9 @@ def test_an_interrupted_move_can_be_made_again(postgres_world, old, monkeypatch,
         patch.setattr(moving, step, interrupt)
         with pytest.raises(KeyboardInterrupt):
             old.migrate(postgres_world.url)
-    with pytest.raises(StoreError, match="no store"):
-        postgres_world.store(create=False)
-    retired = old._store.read(
-        lambda tx: tx.execute("SELECT 1 FROM meta WHERE name = 'moved_to'", ()).fetchall()
-    )
-    assert bool(retired) is not old_runs
+    with pytest.raises(StoreError, match="Run actlatch migrate again"):
+        postgres_world.store()
+    assert retired() is not old_runs
     old.migrate(postgres_world.url)
     assert contents(postgres_world.engine(RULES)) == before
 

@@ -11,8 +11,9 @@ from contextlib import suppress
 
 import pytest
 
-from actlatch import State, StoreError
+from actlatch import Engine, Policy, State, StoreError
 from actlatch.runtime.needs import Call
+from actlatch.store.postgres import PostgresStore
 from cli_support import invoke
 from postgres_server import PASSWORD, PostgresWorld, Server, open_engine, work_through
 from support import crash_at, request
@@ -77,6 +78,10 @@ def test_no_message_log_or_output_holds_the_password(world, caplog):
         f"postgresql://stranger@{host}/postgres?password={PASSWORD}",
         *(f"postgresql://tester:a{odd}{PASSWORD}@{host}/postgres" for odd in "@/?#%["),
         f"postgresql+psycopg://tester:{PASSWORD}@{host}/postgres",
+        f"jdbc:postgresql://{host}/postgres?password={PASSWORD}",
+        f"'{world.url}'",
+        f"postgresql://tester@{host}/postgres&password={PASSWORD}",
+        f"host=127.0.0.1 port={world.server.port} password={PASSWORD}",
         f"postgresql:/tester:{PASSWORD}@{host}/postgres",
     ]
     said = []
@@ -84,6 +89,9 @@ def test_no_message_log_or_output_holds_the_password(world, caplog):
         result = invoke(world.folder, "status", "--store", url)
         assert (result.code, result.out) == (2, "")
         said.append(result.err)
+        with pytest.raises(StoreError) as raised:
+            Engine(Policy.parse(""), store=url)
+        said.append(repr(raised.value.__context__))
     for command in (["init"], ["check"], ["run", "sample.csv"], ["status", "--json"], ["pause"]):
         result = invoke(world.folder, *command, "--store", world.url)
         assert result.code == 0
@@ -99,6 +107,7 @@ class Relay:
 
     def __init__(self, port):
         self._server, self.commits_until_drop = ("127.0.0.1", port), None
+        self.frozen = False
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         threading.Thread(target=self._accept, daemon=True).start()
@@ -123,6 +132,8 @@ class Relay:
                         data = data if self.commits_until_drop else b""
                     if not data:
                         return
+                    if self.frozen:
+                        continue
                     (server if source is client else client).sendall(data)
 
 
@@ -146,6 +157,19 @@ def test_nothing_is_sent_or_reported_on_a_commit_whose_reply_is_lost(
         assert engine.run(request("control")).state is State.CONFIRMED
     relay.close()
     assert world.arrived == {**arrived, "control": 1}
+
+
+def test_a_server_that_falls_silent_is_given_up_on(world):
+    relay = Relay(world.server.port)
+    store = PostgresStore(world.server.url(world.database, relay.port), lock_wait_s=0.25)
+    engine = world.engine(store=store)
+    engine.run(request("control"))
+    relay.frozen = True
+    with pytest.raises(StoreError, match=r"did not answer for 0\.5s.*sent nothing"):
+        engine.run(request())
+    relay.frozen = False
+    relay.close()
+    assert world.arrived == {"control": 1}
 
 
 def test_a_connection_that_died_while_idle_is_replaced(world):

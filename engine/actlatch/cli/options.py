@@ -59,7 +59,10 @@ class Shared:
             if operation is not None:
                 output.warn(f"With no policy, the spelling of {operation} is not checked.")
             policy = _stand_in(operation)
-        return Desk(policy, store=self.store, mode=self.mode)
+        desk = Desk(policy, store=self.store, mode=self.mode)
+        if moved_to := desk._store.moved_to:
+            output.warn(f"This store has moved to {moved_to}, and is out of date.")
+        return desk
 
 
 def _stand_in(operation: str | None) -> Policy:

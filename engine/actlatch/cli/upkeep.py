@@ -8,6 +8,7 @@ from actlatch.cli import exits, options, output
 from actlatch.cli.looking import emit_action, say_in_flight, space
 from actlatch.cli.options import Shared
 from actlatch.cli.output import Styled, say
+from actlatch.policy.policy import fill_in_store
 from actlatch.policy.reading import seconds
 from actlatch.store.opening import store_name
 
@@ -78,10 +79,11 @@ def migrate_command(shared: Shared, url: str) -> None:
     """
     with shared.desk() as desk:
         rows = desk.migrate(url)
+    name = store_name(fill_in_store(url))
     if shared.json:
-        output.emit({"store": store_name(url), "rows": rows})
+        output.emit({"store": name, "rows": rows})
         return
     actions = output.counted(rows["actions"], "action")
     runs = output.counted(rows["ledger"], "ledger row")
-    say(f"{store_name(url)} holds {actions} and {runs}. The old store refuses to run.")
+    say(f"{name} holds {actions} and {runs}. The old store refuses to run.")
     say("Set `store` in the policy to the new URL, restart its users, then run: actlatch resume")

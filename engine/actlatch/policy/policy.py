@@ -63,16 +63,21 @@ class Policy:
 
 
 def is_url(place: str | os.PathLike[str]) -> bool:
-    """Also for a URL that no store has, or that `Path` mangled, lest it be printed as a path."""
-    return re.match(r"\s*[A-Za-z][\w+.-]+:/", os.fspath(place)) is not None
+    """Also for what only looks like one. As a file it would be a new store, named by a password."""
+    looks = r"^\s*[A-Za-z][\w+.-]+:/|://|(?i:\b(?:password|host|dbname)\s*=)"
+    return re.search(looks, os.fspath(place)) is not None
+
+
+def fill_in_store(text: str) -> str:
+    try:
+        return expand(text)
+    except UnsetVariable as error:
+        raise PolicyError(f"store needs the environment variable {error.name}. Set it.") from None
 
 
 def store_path(policy: Policy) -> Path | str:
     """Where the policy keeps its store: a file, or a URL that may hold a password."""
-    try:
-        place = expand(policy._store)
-    except UnsetVariable as error:
-        raise PolicyError(f"store needs the environment variable {error.name}. Set it.") from None
+    place = fill_in_store(policy._store)
     return place.strip() if is_url(place) else policy._folder / os.path.expanduser(place)  # noqa: PTH111
 
 

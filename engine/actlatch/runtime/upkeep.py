@@ -5,7 +5,7 @@ from functools import partial
 from actlatch.model.errors import OperatorError
 from actlatch.model.records import Pruned
 from actlatch.model.states import IN_FLIGHT, State
-from actlatch.policy.policy import is_url
+from actlatch.policy.policy import fill_in_store, is_url
 from actlatch.runtime.setting import Setting
 from actlatch.store import actions, pauses, pruning
 from actlatch.store.base import Store, Transaction
@@ -33,6 +33,7 @@ def prune(store: Store, setting: Setting, age_s: float) -> Pruned:
 
 
 def migrate(store: Store, url: str) -> dict[str, int]:
+    url = fill_in_store(url)
     if not isinstance(store, SqliteStore) or not is_url(url):
         raise OperatorError("migrate moves a SQLite file to a URL such as postgresql://host/name.")
     require_psycopg(url)

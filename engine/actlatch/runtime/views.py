@@ -5,7 +5,8 @@ import json
 import attrs
 
 from actlatch.model.payload import freeze
-from actlatch.model.records import Action, Evidence, Transition
+from actlatch.model.records import NOTE, Action, Evidence, Transition
+from actlatch.model.states import STATES
 from actlatch.model.text import utc
 from actlatch.runtime import wording
 from actlatch.runtime.setting import Setting
@@ -35,13 +36,17 @@ def summary(setting: Setting, action: StoredAction) -> Action:
 
 def detail(setting: Setting, action: StoredAction, tx: Transaction) -> Action:
     payload, _ = actions.held_payload(tx, action)
+    history = actions.history(tx, action)
+    if action.pruned_in is not None:
+        state, at = STATES.get(action.pruned_in, action.state), action.created_at
+        history.insert(
+            0, Entry(at, NOTE, state, state, None, None, None, "earlier history was pruned")
+        )
     return attrs.evolve(
         summary(setting, action),
         result=None if action.result is None else json.loads(action.result),
         payload=None if payload is None else freeze(json.loads(payload)),
-        history=tuple(
-            transition(action, entry, action.space) for entry in actions.history(tx, action)
-        ),
+        history=tuple(transition(action, entry, action.space) for entry in history),
         evidence=tuple(
             Evidence(at=utc(at), kind=kind, note=note, by=by)
             for at, kind, note, by in actions.evidence(tx, action)

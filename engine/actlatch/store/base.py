@@ -72,6 +72,8 @@ class Store:
 
     key: bytes
     name: str
+    # Where the store went, if it was migrated. It can then be read, and not written.
+    moved_to: str | None = None
     on_commit: Callable[[list[tuple[StoredAction, Entry]]], None] | None = None
 
     def read(self, body: Callable[[Transaction], T]) -> T:

@@ -1,11 +1,12 @@
 """Moving a SQLite store to PostgreSQL, so that at no moment both can run.
 
-The copy is made and verified in one PostgreSQL transaction, while the old store's write lock is
-held. Then the old store is retired, and only then is the copy committed. So an interruption leaves
-either nothing changed, or neither store running until the move is made again.
+Three commits do it. The destination is marked as incoming, which no engine opens. The old store is
+retired, under a write lock that is held while the copy is made and verified. Last, the copy is
+committed and the mark removed. After an interruption anywhere, the same move can be made again.
 """
 
 import hashlib
+import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
@@ -30,40 +31,58 @@ def move(
     name = safe_name(url)
     try:
         with psycopg.connect(**postgres_schema.connection_options(url, name)) as db:
-            copied = postgres_schema.build(db, name)["key"] == source.key.hex()
-            source.write(partial(_copy, source, db, name, copied, require_rest), True)
-            counts = {table: _count(db, table) for table in _TABLES}
+            meta = postgres_schema.build(db, name)
+            # Two URLs can lead to one database, so a destination is known by a random name.
+            place = meta.get("place") or os.urandom(16).hex()
+            retired = source.read(partial(_check_source, source, place, require_rest))
+            if "incoming" in meta or not retired:
+                _require_unused(db, name)
+                postgres_schema.write_meta(db, {"place": place, "incoming": "yes"})
+                db.commit()
+                postgres_schema.build(db, name)
+                _require_unused(db, name)
+                source.write(partial(_copy, source, db, name, place, require_rest), True)
+            return {table: _count(db, table) for table in _TABLES}
     except psycopg.Error as error:
         raise postgres_schema.failure(name, error) from None
-    source.write(lambda tx: tx.queue("INSERT OR IGNORE INTO meta VALUES ('moved', '')", ()), True)
-    return counts
+
+
+def _check_source(
+    source: SqliteStore, place: str, require_rest: Callable[[Transaction], None], tx: Transaction
+) -> bool:
+    """Whether the store is retired already, in favour of `place`."""
+    meta = dict(tx.execute("SELECT name, value FROM meta", ()).fetchall())
+    if "moved_to" not in meta:
+        require_rest(tx)
+    elif meta.get("moved_place") != place:
+        raise OperatorError(
+            f"{source.name} has moved to {meta['moved_to']}. A second copy could send everything "
+            "again, so none is made."
+        )
+    return "moved_to" in meta
+
+
+def _require_unused(db: Connection, name: str) -> None:
+    if any(_count(db, table) for table in _TABLES):
+        raise OperatorError(f"{name} already holds a store that has been used. Name another.")
 
 
 def _copy(
     source: SqliteStore,
     db: Connection,
     name: str,
-    copied: bool,
+    place: str,
     require_rest: Callable[[Transaction], None],
     tx: Transaction,
 ) -> None:
-    meta = dict(tx.execute("SELECT name, value FROM meta", ()).fetchall())
-    if copied and "moved_to" in meta:
-        return
-    if "moved" in meta or meta.get("moved_to", name) != name:
-        raise OperatorError(
-            f"{source.name} has moved to {meta['moved_to']}. A second copy could send everything "
-            "again, so none is made."
-        )
-    if copied or any(_count(db, table) for table in _TABLES):
-        raise OperatorError(f"{name} already holds a store that has been used. Name another.")
-    if "moved_to" not in meta:
-        require_rest(tx)
+    _check_source(source, place, require_rest, tx)
     for table in _TABLES:
         _copy_table(tx, db, table)
     postgres_schema.write_meta(db, {"key": source.key.hex()})
+    db.execute("DELETE FROM actlatch.meta WHERE name = 'incoming'")
+    for item in (("moved_to", name), ("moved_place", place)):
+        tx.queue("INSERT OR IGNORE INTO meta VALUES (?, ?)", item)
     # Triggers, so that processes which already have the file open are stopped too.
-    tx.queue("INSERT OR IGNORE INTO meta VALUES ('moved_to', ?)", (name,))
     refusal = f"it has moved to {name}, so point the policy there".replace("'", "''")
     for table in _TABLES:
         for event in ("INSERT", "UPDATE", "DELETE"):

@@ -1,19 +1,17 @@
 """The store in PostgreSQL, for several hosts. Its times are the server's."""
 
-import os
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
 import psycopg
-from psycopg_pool import ConnectionPool
 
 from actlatch.model.errors import StoreError
 from actlatch.store.base import LOCK_WAIT_S, SURVEY, Glance, Store, Transaction
 from actlatch.store.migrations import migrations
 from actlatch.store.postgres_address import safe_name
+from actlatch.store.postgres_connections import POOL_SIZE, Connections, Silence
 from actlatch.store.postgres_schema import (
     WRITE_LOCK,
     Connection,
@@ -26,8 +24,6 @@ from actlatch.store.postgres_transaction import NOW, PostgresTransaction
 
 T = TypeVar("T")
 
-_POOL_SIZE = 4
-_POOL_WAIT_S = 0.5
 
 # A writer that freezes with the lock is cut off, so that it cannot stop every other host.
 _BEGIN = (
@@ -38,7 +34,7 @@ _BEGIN = (
 # Under the lock, the next row numbers are certain, so an INSERT need not be waited for.
 _FACTS = (
     f"SELECT {NOW}, (SELECT string_agg(value, ' ' ORDER BY name) FROM actlatch.meta "
-    "WHERE name IN ('key', 'version')), (SELECT MAX(seq) FROM actlatch.actions), "
+    "WHERE name IN ('incoming', 'key', 'version')), (SELECT MAX(seq) FROM actlatch.actions), "
     "(SELECT MAX(seq) FROM actlatch.ledger), " + SURVEY
 )
 
@@ -54,15 +50,12 @@ class PostgresStore(Store):
         skew: Callable[[], float] = float,
         lock_wait_s: float = LOCK_WAIT_S,
     ) -> None:
-        self._pool: ConnectionPool[Connection] | None = None
-        self._pid = 0
         self.name = safe_name(url)
-        self._options = connection_options(url, self.name)
+        options = connection_options(url, self.name)
         self._skew, self._lock_wait_s = skew, lock_wait_s
-        self._closed = False
-        self._lent: dict[int, ConnectionPool[Connection]] = {}
+        self._connections = Connections(options, 2 * lock_wait_s)
         try:
-            with psycopg.connect(**self._options) as db:
+            with psycopg.connect(**options) as db:
                 (durability,) = db.execute("SHOW synchronous_commit").fetchone() or ("off",)
                 meta = read_meta(db, self.name)
                 if meta.get("version") != str(len(migrations())) and (meta or create):
@@ -71,6 +64,8 @@ class PostgresStore(Store):
             raise failure(self.name, error) from None
         if not meta:
             raise StoreError(f"There is no store at {self.name}: nothing has run with it yet.")
+        if "incoming" in meta:
+            raise StoreError(f"A move to {self.name} is not finished. Run actlatch migrate again.")
         self.key = bytes.fromhex(meta["key"])
         self._identity = f"{meta['key']} {meta['version']}"
         # A synced commit is never weaker than `on`, whatever the server's default.
@@ -90,19 +85,21 @@ class PostgresStore(Store):
             if glance:
                 return body(PostgresTransaction(db, self._skew()))
             db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-            value = body(PostgresTransaction(db, self._skew()))
-            # Not a rollback, at which psycopg forgets its prepared statements.
-            db.commit()
-            return value
+            try:
+                return body(PostgresTransaction(db, self._skew()))
+            finally:
+                # Not a rollback, at which psycopg forgets its prepared statements.
+                with suppress(psycopg.Error):
+                    db.commit()
 
         db, value = self._start(read_all)
-        self._give_back(db)
+        self._connections.give_back(db)
         return value
 
     def write(self, body: Callable[[Transaction], T], sync: bool) -> T:
-        self._follow_fork()
         # This process's writers queue here, and so leave the pool to its readers.
-        if not self._writing.acquire(timeout=self._lock_wait_s):
+        writing = self._connections.writing
+        if not writing.acquire(timeout=self._lock_wait_s):
             raise StoreError(f"The store {self.name} was busy for {self._lock_wait_s:g}s.")
         try:
             db, tx = self._start(partial(self._lock, sync))
@@ -118,18 +115,15 @@ class PostgresStore(Store):
                     db.rollback()
                 raise
             finally:
-                self._give_back(db)
+                self._connections.give_back(db)
             if tx.moves and self.on_commit:
                 self.on_commit(tx.moves)
             return value
         finally:
-            self._writing.release()
+            writing.release()
 
     def close(self) -> None:
-        self._closed = True
-        pool, self._pool = self._pool, None
-        if pool is not None and self._pid == os.getpid():
-            pool.close()
+        self._connections.close()
 
     def _commit(self, db: Connection) -> None:
         try:
@@ -139,14 +133,6 @@ class PostgresStore(Store):
                 f"The connection to {self.name} was lost during a commit, which may or may not "
                 "have been stored."
             ) from None
-
-    def _follow_fork(self) -> None:
-        """A child leaves its parent's connections alone, and makes its own."""
-        if self._pid != os.getpid():
-            if self._pool is not None:
-                _INHERITED.append(self._pool)
-            self._pool, self._writing, self._opening = None, threading.Lock(), threading.Lock()
-            self._pid = os.getpid()
 
     def _lock(self, sync: bool, db: Connection) -> PostgresTransaction:
         tx = PostgresTransaction(db, self._skew())
@@ -161,44 +147,21 @@ class PostgresStore(Store):
 
     def _start(self, harmless: Callable[[Connection], T]) -> tuple[Connection, T]:
         """Take a connection and do something that may be done again, if it had died while idle."""
-        tries_left = _POOL_SIZE
+        tries_left = POOL_SIZE
         try:
             while True:
-                db = self._take()
+                db = self._connections.take()
                 try:
                     return db, harmless(db)
                 except BaseException as error:
-                    died = isinstance(error, psycopg.Error) and db.broken
-                    self._give_back(db)
+                    died = (
+                        isinstance(error, psycopg.Error)
+                        and db.broken
+                        and not isinstance(error, Silence)
+                    )
+                    self._connections.give_back(db)
                     if not (died and tries_left):
                         raise
                     tries_left -= 1
         except psycopg.Error as error:
             raise failure(self.name, error) from None
-
-    def _take(self) -> Connection:
-        self._follow_fork()
-        if self._pool is None and not self._closed:
-            with self._opening:
-                self._pool = self._pool or ConnectionPool(
-                    kwargs=self._options, min_size=1, max_size=_POOL_SIZE, num_workers=1, open=True
-                )
-        if pool := self._pool:
-            with suppress(psycopg.OperationalError):
-                db = pool.getconn(timeout=_POOL_WAIT_S)
-                self._lent[id(db)] = pool
-                return db
-        # The pool only says that it waited in vain. Connecting directly says why.
-        return psycopg.connect(**self._options)
-
-    def _give_back(self, db: Connection) -> None:
-        pool = self._lent.pop(id(db), None)
-        if pool is None or db.pgconn.transaction_status != psycopg.pq.TransactionStatus.IDLE:
-            # Which also rolls back.
-            db.close()
-        if pool is not None:
-            pool.putconn(db)
-
-
-# Pools from before a fork. Collecting one would wait for threads that the child does not have.
-_INHERITED: list[object] = []

@@ -13,12 +13,16 @@ def safe_name(url: str) -> str:
         parts = urlsplit(url)
     except ValueError:
         parts = None
-    if parts is None or parts.scheme not in ("postgresql", "postgres"):
+    if parts is None or not url.startswith(("postgresql://", "postgres://")):
         raise StoreError("A store is a file, or a URL such as postgresql://user@host/database.")
     if url.count("@") > min(1, parts.netloc.count("@")) or re.search(r"%(?![0-9A-Fa-f]{2})|#", url):
         raise StoreError(
             "The store's URL is ambiguous. In a password or a user's name, write @ as %40, "
             "/ as %2F, ? as %3F, # as %23 and % as %25."
+        )
+    if "=" in parts.path or "=" in parts.netloc.rpartition("@")[2]:
+        raise StoreError(
+            "In the store's URL, options follow a question mark: /database?name=value."
         )
     login, at, hosts = parts.netloc.rpartition("@")
     return printable(f"postgresql://{login.partition(':')[0]}{at}{hosts}{parts.path}")

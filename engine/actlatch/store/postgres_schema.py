@@ -3,6 +3,7 @@
 import itertools
 import os
 import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -40,12 +41,10 @@ def translate(sql: str) -> str:
 
 
 def connection_options(url: str, name: str) -> dict[str, Any]:
-    try:
-        given = conninfo_to_dict(url)
-    except (psycopg.Error, ValueError):
-        # The library's own text quotes the URL.
-        raise StoreError(f"The URL of {name} is malformed, or has an unknown option.") from None
-    return {**_DEFAULTS, **given, "client_encoding": "UTF8", "autocommit": True}
+    with suppress(psycopg.Error, ValueError):
+        return {**_DEFAULTS, **conninfo_to_dict(url), "client_encoding": "UTF8", "autocommit": True}
+    # Out here, since the library's error quotes the URL and must not be chained.
+    raise StoreError(f"The URL of {name} is malformed, or has an unknown option.")
 
 
 def failure(name: str, error: psycopg.Error) -> StoreError:

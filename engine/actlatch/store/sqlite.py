@@ -274,6 +274,8 @@ class SqliteStore(Store):
         if self.key not in (b"", key):
             raise StoreError(f"Another store has taken the place of {self.name}. Start again.")
         self.key = key
+        moved = db.execute("SELECT value FROM meta WHERE name = 'moved_to'").fetchone()
+        self.moved_to = moved and printable(str(moved[0]))
 
     def _not_ours(self) -> StoreError:
         return StoreError(f"{self.name} is not an actlatch store, and was left untouched.")

@@ -1,0 +1,119 @@
+"""A store's connections to PostgreSQL: pooled, not shared with a fork, and with a deadline."""
+
+import logging
+import os
+import threading
+import time
+import weakref
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import psycopg
+from psycopg.abc import PQGen
+from psycopg_pool import ConnectionPool
+
+T = TypeVar("T")
+
+POOL_SIZE = 4
+_POOL_WAIT_S = 0.5
+
+# The pool warns of each lost connection, which a program that set up no logging would print.
+logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())
+
+
+class Silence(psycopg.OperationalError):
+    """The server's kernel answers keepalives even while the server itself is frozen."""
+
+
+class _Connection(psycopg.Connection[Any]):
+    patience_s = 30.0
+
+    def wait(self, gen: PQGen[T], *args: Any, **options: Any) -> T:
+        return super().wait(self._until_silent(gen), *args, **options)
+
+    def _until_silent(self, gen: PQGen[T]) -> PQGen[T]:
+        """psycopg wakes this a few times a second, also when nothing has arrived."""
+        give_up_at = time.monotonic() + self.patience_s
+        try:
+            wanted = next(gen)
+            while (ready := (yield wanted)) or time.monotonic() < give_up_at:
+                wanted = gen.send(ready)
+        except StopIteration as end:
+            value: T = end.value
+            return value
+        self.pgconn.finish()
+        raise Silence(f"the server did not answer for {self.patience_s:g}s")
+
+
+class Connections:
+    def __init__(self, options: dict[str, Any], patience_s: float) -> None:
+        self._options, self._patience_s = options, patience_s
+        self._closed = False
+        self._start_afresh()
+        _ALL.add(self)
+
+    def _start_afresh(self) -> None:
+        self.writing = threading.Lock()
+        self._opening = threading.Lock()
+        self._pool: ConnectionPool[_Connection] | None = None
+        self._lent: dict[int, ConnectionPool[Any]] = {}
+
+    def take(self) -> psycopg.Connection[Any]:
+        db = None
+        if pool := self._pool or self._open_pool():
+            with suppress(psycopg.OperationalError):
+                db = pool.getconn(timeout=_POOL_WAIT_S)
+                self._lent[id(db)] = pool
+        # The pool only says that it waited in vain. Connecting directly says why.
+        db = db or _Connection.connect(**self._options)
+        db.patience_s = self._patience_s
+        return db
+
+    def give_back(self, db: psycopg.Connection[Any]) -> None:
+        pool = self._lent.pop(id(db), None)
+        if pool is None or db.pgconn.transaction_status != psycopg.pq.TransactionStatus.IDLE:
+            # Which also rolls back.
+            db.close()
+        if pool is not None:
+            pool.putconn(db)
+
+    def close(self) -> None:
+        """From now on, each transaction has a connection of its own."""
+        with self._opening:
+            self._closed, pool, self._pool = True, self._pool, None
+        if pool is not None:
+            _close(pool, os.getpid())
+
+    def _open_pool(self) -> ConnectionPool[_Connection] | None:
+        with self._opening:
+            if self._pool is None and not self._closed:
+                self._pool = ConnectionPool(
+                    connection_class=_Connection,
+                    kwargs=self._options,
+                    min_size=1,
+                    max_size=POOL_SIZE,
+                    num_workers=1,
+                    # Or its backing off would outlast an outage. The next caller restarts it.
+                    reconnect_timeout=1,
+                    open=True,
+                )
+                # This also keeps a fork from collecting the pool, whose threads it does not have.
+                weakref.finalize(self, _close, self._pool, os.getpid())
+            return self._pool
+
+
+def _close(pool: ConnectionPool[Any], owner: int) -> None:
+    if owner == os.getpid():
+        # The collector may run on the pool's own thread, which cannot wait for itself.
+        with suppress(RuntimeError):
+            pool.close(timeout=1)
+
+
+def _after_fork() -> None:
+    for connections in _ALL:
+        connections._start_afresh()
+
+
+_ALL: "weakref.WeakSet[Connections]" = weakref.WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
