@@ -47,6 +47,7 @@ RUN_BY = {
     "demo.py": "test_docs.py",
     "email_run/send_reminders.py": "test_smtp.py",
     "reply_bot/reply_bot.py": "test_reply_bot.py",
+    "web_form/apply.py": "test_browser_adapter.py",
 }
 
 FENCE = re.compile(

@@ -10,6 +10,7 @@ PUBLIC = [
     "Action",
     "ActlatchError",
     "Attempt",
+    "BrowserForm",
     "Engine",
     "Event",
     "MockAdapter",
@@ -31,7 +32,7 @@ PUBLIC = [
     "read_requests",
 ]
 
-HEAVY = {"cattrs", "click", "graphviz", "httpx", "jsonschema", "pytest", "rich"}
+HEAVY = {"cattrs", "click", "graphviz", "httpx", "jsonschema", "playwright", "pytest", "rich"}
 
 
 def test_the_public_names_are_exactly_these():
@@ -41,14 +42,14 @@ def test_the_public_names_are_exactly_these():
 def test_the_package_offers_each_public_name_and_no_other():
     offered = [
         name
-        for name, value in vars(actlatch).items()
-        if not name.startswith("_") and not isinstance(value, ModuleType)
+        for name in dir(actlatch)
+        if not name.startswith("_") and not isinstance(getattr(actlatch, name), ModuleType)
     ]
     assert sorted(offered) == PUBLIC
 
 
 def test_importing_the_package_loads_no_heavy_library():
-    script = "import sys, actlatch; print(*sys.modules)"
+    script = "import sys; from actlatch import *; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert {"actlatch", "attrs"} <= loaded
     assert not loaded & HEAVY
