@@ -9,8 +9,7 @@ import pytest
 
 from actlatch import State, StoreError
 from actlatch.runtime import batch_driver
-from actlatch.runtime import engine as engine_module
-from actlatch.runtime.batch_driver import Batch
+from actlatch.runtime.batch_driver import Batch, Collector
 from support import request
 
 
@@ -89,7 +88,7 @@ def test_ctrl_c_leaves_a_true_record(world, monkeypatch):
 
 def test_an_interrupt_during_the_commit_of_submitted_starts_no_call(world):
     engine = world.engine()
-    batch = Batch(engine._driver, [engine._job(request())], 1, engine_module._Collector())
+    batch = Batch(engine._driver, [engine._job(request())], 1, Collector())
     engine._store.on_commit = lambda _moves: batch.interrupt()
     with pytest.raises(KeyboardInterrupt):
         batch.drive()

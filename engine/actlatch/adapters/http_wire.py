@@ -13,10 +13,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
 from contextvars import ContextVar
-from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import attrs
@@ -25,6 +22,7 @@ import httpx
 
 from actlatch.adapters.http_reply import LATE, LOST, MAX_REPLY_BYTES, TOO_LARGE, Reply
 from actlatch.adapters.http_request import Route
+from actlatch.adapters.trust import trust
 from actlatch.model.errors import InDoubt, NotSent
 
 # A request that crosses the server's close of an idle connection is a needless unknown.
@@ -70,7 +68,9 @@ class Line:
             proxy = httpcore.Proxy(_core(route.proxy), auth=login if any(login) else None)
         self._made_for = (os.getpid(), route)
         self._pool = httpcore.ConnectionPool(
-            ssl_context=_trust(route.ca_file) if route.tls or route.ca_file else None,
+            ssl_context=trust(route.ca_file, httpx.create_ssl_context)
+            if route.tls or route.ca_file
+            else None,
             proxy=proxy,
             max_connections=1,
             keepalive_expiry=_KEEP_ALIVE_S,
@@ -161,17 +161,6 @@ def _split(data: bytes) -> Iterator[bytes]:
 
 def _core(url: httpx.URL) -> httpcore.URL:
     return httpcore.URL(scheme=url.scheme, host=url.raw_host, port=url.port, target=url.raw_path)
-
-
-def _trust(ca_file: str | None) -> ssl.SSLContext:
-    with suppress(OSError, ValueError):
-        return _context(ca_file, ca_file and Path(ca_file).stat().st_mtime_ns)
-    raise NotSent("bad_ca_file")
-
-
-@lru_cache(maxsize=16)
-def _context(ca_file: str | None, _version: object) -> ssl.SSLContext:
-    return ssl.create_default_context(cafile=ca_file) if ca_file else httpx.create_ssl_context()
 
 
 class _Backend(httpcore.NetworkBackend):

@@ -6,16 +6,14 @@ repeats addresses.
 """
 
 import re
-import ssl
 import time
 from base64 import b64encode
 from contextlib import suppress
-from functools import lru_cache
-from pathlib import Path
 
 import attrs
 
 from actlatch.adapters.smtp_wire import Connection
+from actlatch.adapters.trust import trust
 from actlatch.model.adapter import Attempt
 from actlatch.model.errors import AdapterSignal, InDoubt, NotSent, Refused, StoreError
 
@@ -74,7 +72,7 @@ class _Dialogue:
 
     def greet(self) -> None:
         server, line = self._server, self._line
-        context = None if server.tls == "none" else _trust(server.ca_file)
+        context = None if server.tls == "none" else trust(server.ca_file)
         line.open(server.host, server.port)
         if context and server.tls == "ssl":
             self._step = "tls"
@@ -187,14 +185,3 @@ def _refusal(code: str, status: int, text: bytes) -> AdapterSignal:
 
 def _base64(text: str) -> str:
     return b64encode(text.encode()).decode()
-
-
-def _trust(ca_file: str | None) -> ssl.SSLContext:
-    with suppress(OSError, ValueError):
-        return _context(ca_file, ca_file and Path(ca_file).stat().st_mtime_ns)
-    raise NotSent("bad_ca_file")
-
-
-@lru_cache(maxsize=16)
-def _context(ca_file: str | None, _version: object) -> ssl.SSLContext:
-    return ssl.create_default_context(cafile=ca_file)

@@ -62,6 +62,14 @@ class Consumer:
         """Called for each request whose run raised, and so has no outcome."""
 
 
+class Collector(Consumer):
+    def __init__(self) -> None:
+        self.outcomes: list[Outcome[Any]] = []
+
+    def take(self, request: Request, outcome: Outcome[Any]) -> None:
+        self.outcomes.append(outcome)
+
+
 @attrs.define(eq=False)
 class _Slot:
     """A request in the batch. It has `steps` while it runs, and waits for `call` or `wake_at`."""

@@ -1,6 +1,5 @@
 """Which code serves an operation, in the engine's mode."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -86,22 +85,3 @@ def bind(rule: Operation, adapter: object | None, mode: Mode, name: str | None =
         read=getattr(adapter, "read", None),
         poll=getattr(adapter, "poll", None),
     )
-
-
-def check_adapter(operation: str, adapter: object) -> None:
-    """Raise `TypeError` for what can never be an adapter, before it costs an id."""
-    if isinstance(adapter, type):
-        raise TypeError(f"The adapter for {operation} is a class. Pass an instance of it.")
-    if not any(callable(getattr(adapter, name, None)) for name in ("submit", "read", "poll")):
-        raise TypeError(f"The adapter for {operation} needs a method submit(request, attempt).")
-    refuse_generator(getattr(adapter, "submit", None), f"The submit method for {operation}")
-    if hasattr(adapter, "submit"):
-        try:
-            inspect.signature(adapter.submit).bind("request", "attempt")
-        except TypeError:
-            raise TypeError(f"submit for {operation} must take (request, attempt).") from None
-
-
-def refuse_generator(function: object, what: str) -> None:
-    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-        raise TypeError(f"{what} is a generator, which does nothing when it is called.")

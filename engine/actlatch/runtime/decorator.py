@@ -8,6 +8,7 @@ import attrs
 from actlatch.model.outcome import Outcome
 from actlatch.model.request import Request
 from actlatch.model.states import Mode
+from actlatch.runtime.approved import Approved
 from actlatch.runtime.bindings import Binding, Method
 
 if TYPE_CHECKING:
@@ -67,7 +68,17 @@ class Register:
     def _named(self, operation: str, name: str) -> list[tuple[Decorated, bool]]:
         return [found for key, found in list(self._found.items()) if key[:2] == (operation, name)]
 
-    def revive(self, request: Request, name: str) -> tuple[Decorated, Method] | None:
+    def rebind(self, approved: Approved, listed: Binding, mode: Mode) -> Binding:
+        """No other function or adapter may stand in for the function that asked."""
+        request, caller, revivable = approved
+        if caller is None:
+            return listed
+        revived = self._revive(request, caller) if revivable else None
+        if revived is None:
+            return Binding(rule=listed.rule, caller=caller)
+        return revived[0].bind(listed, mode, revived[1])
+
+    def _revive(self, request: Request, name: str) -> tuple[Decorated, Method] | None:
         fitting = [
             (decorated, call, unique)
             for decorated, unique in self._named(request.operation, name)

@@ -2,27 +2,24 @@
 
 import builtins
 import functools
-import json
 import os
-from collections.abc import Callable, Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, TypeVar, cast
 
 import attrs
 
 from actlatch.lifecycle.guards import list_recipients
-from actlatch.lifecycle.table import GUARDS
 from actlatch.model.adapter import Adapter, Event
-from actlatch.model.errors import ActlatchError, OperatorError, PolicyError, RequestError
+from actlatch.model.errors import ActlatchError, OperatorError, RequestError
 from actlatch.model.outcome import Outcome
-from actlatch.model.payload import FrozenDict
 from actlatch.model.records import Action, Transition
 from actlatch.model.request import Request
 from actlatch.model.states import Mode, State
-from actlatch.model.text import printable
 from actlatch.policy.policy import Policy
-from actlatch.runtime import bindings, reads, steps
-from actlatch.runtime.batch_driver import Batch, Consumer, Job
+from actlatch.runtime import bindings, reads, steps, supplies
+from actlatch.runtime.approved import find_approved
+from actlatch.runtime.batch_driver import Batch, Collector, Job
 from actlatch.runtime.bindings import Binding
 from actlatch.runtime.decorator import Decorated, Decorator, Register
 from actlatch.runtime.desk import Desk
@@ -31,7 +28,7 @@ from actlatch.runtime.needs import Steps
 from actlatch.runtime.run import Run
 from actlatch.runtime.setting import Guard
 from actlatch.runtime.sync_driver import Driver
-from actlatch.store import actions, inbox
+from actlatch.store import inbox
 from actlatch.store.base import Transaction
 
 T = TypeVar("T")
@@ -58,11 +55,11 @@ class Engine(Desk):
         guards: Iterable[Guard] | Mapping[str, Guard] = (),
         listeners: Iterable[Callable[[Transition], object]] = (),
     ) -> None:
-        supplied, own_guards = dict(adapters or {}), _name_guards(guards)
+        supplied, own_guards = dict(adapters or {}), supplies.name_guards(guards)
         for operation, adapter in supplied.items():
-            bindings.check_adapter(operation, adapter)
+            supplies.check_adapter(operation, adapter)
         super().__init__(policy, store=store, mode=mode, create=True)
-        _refuse_misspelt(supplied.keys(), policy)
+        supplies.refuse_misspelt(supplied.keys(), policy)
         self._setting = attrs.evolve(self._setting, guards=own_guards)
         self._driver = Driver(self._store)
         self._listeners = Listeners(listeners, self.mode, self._driver.threads)
@@ -238,78 +235,23 @@ class Engine(Desk):
 
     def _approved_jobs(self) -> builtins.list[Job]:
         self.recover()
-        jobs = []
-        for request, caller, revivable in self._store.read(partial(_approved, self._setting.space)):
-            binding = self._binding(request)
-            if caller is not None:
-                # No other function or adapter may stand in for the one that asked.
-                revived = self._register.revive(request, caller) if revivable else None
-                if revived:
-                    binding = revived[0].bind(binding, self._setting.mode, revived[1])
-                else:
-                    binding = Binding(rule=binding.rule, caller=caller)
-            jobs.append(self._job(request, binding))
-        return jobs
+        return [
+            self._job(
+                one.request,
+                self._register.rebind(one, self._binding(one.request), self._setting.mode),
+            )
+            for one in self._store.read(partial(find_approved, self._setting.space))
+        ]
 
     def _collect(self, jobs: Iterable[Job], concurrency: int) -> builtins.list[Outcome[Any]]:
-        collector = _Collector()
+        collector = Collector()
         Batch(self._driver, jobs, concurrency, collector).drive()
         self._listeners.catch_up()
+        for outcome in collector.outcomes:
+            log_outcome(outcome)
         return collector.outcomes
 
     def _write(self, body: Callable[[Transaction], T]) -> T:
         value = super()._write(body)
         self._listeners.catch_up()
         return value
-
-
-class _Collector(Consumer):
-    def __init__(self) -> None:
-        self.outcomes: list[Outcome[Any]] = []
-
-    def take(self, request: Request, outcome: Outcome[Any]) -> None:
-        log_outcome(outcome)
-        self.outcomes.append(outcome)
-
-
-def _approved(space: str, tx: Transaction) -> list[tuple[Request, str | None, bool]]:
-    """Each approved request, the function that asked, and whether its call can be made again."""
-    found = []
-    for action in actions.with_payload(tx, space):
-        payload, revivable = actions.held_payload(tx, action)
-        if action.state is State.RELEASED and payload is not None:
-            request = Request(action.id, action.operation, action.target, json.loads(payload))
-            found.append((request, action.caller, revivable))
-    return found
-
-
-def _refuse_misspelt(supplied: Set[str], policy: Policy) -> None:
-    """An adapter for an unlisted operation is idle. A slip would leave the policy's own in use."""
-    displaced = {name.casefold(): name for name, rule in policy.operations.items() if rule.adapter}
-    for name in supplied - policy.operations.keys():
-        import difflib
-
-        for near in difflib.get_close_matches(name.casefold(), displaced, cutoff=0.8):
-            if displaced[near] not in supplied:
-                raise PolicyError(
-                    f"adapters names {name}, which the policy does not list. "
-                    f"Did you mean {displaced[near]}?"
-                )
-        LOG.warning("The policy does not list %s, so its adapter will not be used.", name)
-
-
-def _name_guards(guards: Iterable[Guard] | Mapping[str, Guard]) -> Mapping[str, Guard]:
-    """Each guard under the name that verdicts and diagrams show."""
-    named: dict[str, Guard] = {}
-    pairs = guards.items() if isinstance(guards, Mapping) else ((None, guard) for guard in guards)
-    for given, guard in pairs:
-        if not callable(guard):
-            raise TypeError(f"A guard is a function of the request, not {type(guard).__name__}.")
-        function = guard.func if isinstance(guard, partial) else guard
-        base = name = printable(given or getattr(function, "__name__", type(guard).__name__), 80)
-        number = 1
-        while name in named or name in GUARDS:
-            number += 1
-            name = f"{base}_{number}"
-        named[name] = guard
-    return FrozenDict(named)

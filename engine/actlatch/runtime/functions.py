@@ -13,7 +13,8 @@ from typing import Any
 from actlatch.model.errors import RequestError
 from actlatch.model.request import Request
 from actlatch.runtime.arguments import alike, as_data, detached, from_data, name_part
-from actlatch.runtime.bindings import Method, refuse_generator
+from actlatch.runtime.bindings import Method
+from actlatch.runtime.supplies import refuse_generator
 
 _FORMAT = string.Formatter()
 _VAR_POSITIONAL = inspect.Parameter.VAR_POSITIONAL

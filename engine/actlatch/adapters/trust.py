@@ -1,0 +1,23 @@
+"""The authorities that an adapter trusts. Loading them is slow, so it is done once for a file."""
+
+import ssl
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+
+from actlatch.model.errors import NotSent
+
+Default = Callable[[], ssl.SSLContext]
+
+
+def trust(ca_file: str | None, default: Default = ssl.create_default_context) -> ssl.SSLContext:
+    with suppress(OSError, ValueError):
+        return _context(ca_file, ca_file and Path(ca_file).stat().st_mtime_ns, default)
+    raise NotSent("bad_ca_file")
+
+
+# `default` is in the key also with a file, since HTTP sets protocols on its context.
+@lru_cache(maxsize=16)
+def _context(ca_file: str | None, _version: object, default: Default) -> ssl.SSLContext:
+    return ssl.create_default_context(cafile=ca_file) if ca_file else default()

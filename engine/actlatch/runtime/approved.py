@@ -1,0 +1,27 @@
+"""The approved actions, as requests that can run without the program that asked."""
+
+import json
+from typing import NamedTuple
+
+from actlatch.model.request import Request
+from actlatch.model.states import State
+from actlatch.store import actions
+from actlatch.store.base import Transaction
+
+
+class Approved(NamedTuple):
+    """`caller` is the function that asked, if one did. `revivable`: the payload makes its call."""
+
+    request: Request
+    caller: str | None
+    revivable: bool
+
+
+def find_approved(space: str, tx: Transaction) -> list[Approved]:
+    found = []
+    for action in actions.with_payload(tx, space):
+        payload, revivable = actions.held_payload(tx, action)
+        if action.state is State.RELEASED and payload is not None:
+            request = Request(action.id, action.operation, action.target, json.loads(payload))
+            found.append(Approved(request, action.caller, revivable))
+    return found
