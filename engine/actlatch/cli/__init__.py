@@ -30,6 +30,7 @@ COMMANDS = {
     "drill": "drill",
     "rehearse": "rehearse",
     "hook": "hook",
+    "mcp": "mcp",
 }
 
 

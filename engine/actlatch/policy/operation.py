@@ -71,7 +71,7 @@ class Limit:
 class Operation:
     """One `[operations.NAME]` table. `options` is as written, with no variable filled in."""
 
-    adapter: Literal["mock", "http", "smtp", "command", "browser"] | None = None
+    adapter: Literal["mock", "http", "smtp", "command", "browser", "mcp"] | None = None
     kind: Literal["action", "read"] = "action"
     targets: tuple[str, ...] = ()
     deny_targets: tuple[str, ...] = ()
@@ -79,7 +79,7 @@ class Operation:
     timeout: Seconds = _HALF_A_MINUTE
     approval: Approval | None = None
     limits: tuple[Limit, ...] = ()
-    stop_on_unknown: bool = False
+    stop_on_unknown: bool = attrs.field()
     schema: Mapping[str, Any] | None = attrs.field(default=None, hash=False)
     show: tuple[str, ...] = ()
     keep_result: bool = True
@@ -87,6 +87,11 @@ class Operation:
     options: Mapping[str, Any] = attrs.field(default=FrozenDict(), repr=False, hash=False)
     # The policy's folder, where a relative path in `options` starts.
     folder: Path = attrs.field(init=False, factory=Path, repr=False, eq=False)
+
+    @stop_on_unknown.default
+    def _is_called_by_a_model(self) -> bool:
+        """A model rewords when it retries, so its retry would pass for a new action."""
+        return self.adapter == "mcp" and self.kind == "action"
 
     def __attrs_post_init__(self) -> None:
         for key in ("targets", "deny_targets"):

@@ -8,6 +8,7 @@ from actlatch.model.errors import PolicyError
 from actlatch.policy.browser_options import BrowserOptions
 from actlatch.policy.command_options import CommandOptions
 from actlatch.policy.http_options import HttpOptions
+from actlatch.policy.mcp_options import McpOptions
 from actlatch.policy.operation import Operation
 from actlatch.policy.reading import read_table
 from actlatch.policy.smtp_options import SmtpOptions
@@ -24,6 +25,7 @@ _CLASSES: dict[str | None, type] = {
     "smtp": SmtpOptions,
     "command": CommandOptions,
     "browser": BrowserOptions,
+    "mcp": McpOptions,
 }
 
 
@@ -37,4 +39,10 @@ def read_options(operation: Operation, where: str = "options") -> Any:
     reads_by_http = operation.kind == "read" and isinstance(options, HttpOptions)
     if reads_by_http and options.method not in (None, "GET", "POST"):
         raise PolicyError(f"{where}.method must be GET or POST, since a read runs in every mode.")
+    if isinstance(options, McpOptions):
+        for key in sorted(operation.options.keys() - {"target"}):
+            if operation.kind == "read":
+                raise PolicyError(f"{where}.{key} applies to actions, not to a read. Remove it.")
+            if key != "id" and options.id is not None:
+                raise PolicyError(f"{where}.{key} has no use beside id, which lasts. Remove one.")
     return options

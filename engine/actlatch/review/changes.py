@@ -139,10 +139,24 @@ def _options(old: Operation, new: Operation) -> _Found:
             before, after = (set(read_options(rule).confirm_status) for rule in (old, new))
             yield _wider_if(not after <= before), "Other statuses now confirm a submission."
             return
+        if new.adapter == "mcp":
+            yield from _mcp_options(old, new, names)
+            return
         # Even a new final rule can open something: in a live run, the first match is let through.
         rules = new.adapter == "browser" and {"allow", "final", "final_buttons"}.issuperset(names)
         what = "Other requests may reach the site" if rules else "The destination may be another"
         yield "wider", f"{what}, since options changed: {', '.join(names)}."
+
+
+def _mcp_options(old: Operation, new: Operation, names: list[str]) -> _Found:
+    before, after = (read_options(rule).repeat_window for rule in (old, new))
+    if "target" in names:
+        yield "wider", "The target is made another way, so its rules judge something else."
+    if "id" in names or "repeat_key" in names:
+        yield "wider", "Other calls count as the same, so an earlier one may be sent again."
+    if before != after:
+        span = f"from {duration(before)} to {duration(after)}"
+        yield _wider_if(after < before), f"The window for repeats goes {span}."
 
 
 def _targets(old: Operation, new: Operation) -> _Found:

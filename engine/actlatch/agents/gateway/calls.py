@@ -1,0 +1,138 @@
+"""A tool call as a run of the engine."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
+from functools import partial
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
+
+import attrs
+
+from actlatch.agents.gateway import arguments, repeats
+from actlatch.agents.gateway.upstream import Exchange
+from actlatch.model.errors import RequestError
+from actlatch.model.outcome import Outcome
+from actlatch.model.payload import FrozenDict
+from actlatch.model.request import Request, validate
+from actlatch.model.states import Mode, Reason, State
+from actlatch.policy.mcp_options import McpOptions
+from actlatch.policy.options import read_options
+from actlatch.policy.policy import Policy
+from actlatch.runtime import bindings, steps
+from actlatch.runtime.bindings import Binding
+from actlatch.runtime.engine import Engine
+from actlatch.runtime.needs import Read, Sleep, Steps, Write
+from actlatch.store import actions
+from actlatch.store.base import Transaction
+
+_POLL_S = 0.1
+_TRIES_FOR_AN_ID = 3
+
+
+class Ended(NamedTuple):
+    """`differs` says that the outcome is about an earlier call with other arguments."""
+
+    outcome: Outcome[Any]
+    differs: bool = False
+
+
+def tools_only(policy: Policy) -> Policy:
+    """Without the other operations, which an agent must not reach by naming them as tools."""
+    tools = {name: rule for name, rule in policy.operations.items() if rule.adapter == "mcp"}
+    return attrs.evolve(policy, operations=FrozenDict(tools))
+
+
+class ToolEngine(Engine):
+    """An engine whose operations are the policy's MCP tools."""
+
+    def __init__(self, policy: Policy, *, store: str | None, mode: str | None) -> None:
+        super().__init__(tools_only(policy), store=store, mode=mode)
+        self.options: Mapping[str, McpOptions] = {
+            name: read_options(rule) for name, rule in self.policy.operations.items()
+        }
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def call(
+        self, tool: str, given: arguments.Data, schema: arguments.Data | None, exchange: Exchange
+    ) -> Ended:
+        """`schema` is the tool's input schema, or None if the server has no such tool."""
+        # The id of a read, or of a call that is denied before it has one.
+        bare = Request(f"{tool}:call", tool, tool, given)
+        if tool not in self.options:
+            return Ended(await self._adrive(self._steps(bare, bindings.UNLISTED)))
+        binding, options = self._bind(tool, exchange), self.options[tool]
+        rule = self.policy.operations[tool]
+        try:
+            request = self._request(bare, schema)
+        except RequestError as error:
+            refusing = attrs.evolve(binding, targets=partial(_refuse, error))
+            return Ended(await self._adrive(self._steps(bare, refusing)))
+        if rule.kind == "read":
+            return Ended(await self._adrive(self._steps(request, binding)))
+        turn: AbstractAsyncContextManager[None] = nullcontext()
+        if rule.stop_on_unknown:
+            turn = self._turns.setdefault(request.target, asyncio.Lock())
+        differs: list[bool] = []
+
+        def action_steps() -> Steps[Outcome[Any]]:
+            if rule.stop_on_unknown and self.mode in (Mode.LIVE, Mode.MOCK):
+                yield from self._wait_for_earlier(request.target)
+            if options.id is not None:
+                return (yield from self._steps(request, binding))
+            ended = yield from self._repeat_steps(request, binding, options.repeat_window)
+            differs.append(ended.differs)
+            return ended.outcome
+
+        async with turn:
+            return Ended(await self._adrive(action_steps()), any(differs))
+
+    def _bind(self, tool: str, exchange: Exchange) -> Binding:
+        # With a caller, nothing but the same call can send it once it is approved.
+        binding = attrs.evolve(self._bindings[tool], caller=tool, revivable=False)
+        if self.mode is Mode.MOCK:
+            return binding
+        submit = exchange.submit if self.mode is Mode.LIVE else None
+        return attrs.evolve(binding, adapter_name="mcp", read=exchange.read, submit=submit)
+
+    def _request(self, bare: Request, schema: arguments.Data | None) -> Request:
+        """For an action without `id`, the request's id is still only its series."""
+        tool, given, options = bare.operation, bare.payload, self.options[bare.operation]
+        if schema is None:
+            raise RequestError("the server has no such tool")
+        arguments.check_input(given, schema)
+        id = bare.id
+        if options.id is not None:
+            id = arguments.fill(options.id, given)
+        elif self.policy.operations[tool].kind == "action":
+            id = repeats.series(self._setting, tool, arguments.repeat_key(options, given, schema))
+        target = tool if options.target is None else arguments.fill(options.target, given)
+        validate(request := Request(id, tool, target, given))
+        return request
+
+    def _wait_for_earlier(self, target: str) -> Steps[None]:
+        """A call under way may be a killed gateway's, and this one its reworded retry."""
+
+        def under_way(tx: Transaction) -> set[str]:
+            found = actions.unconfirmed(tx, self._setting.space, State.SUBMITTED)
+            return {each.id for each in found if each.target == target and each.is_leased(tx.now)}
+
+        earlier: set[str] = yield Read(under_way)
+        while earlier:
+            yield Sleep(_POLL_S)
+            earlier &= yield Read(under_way)
+
+    def _repeat_steps(self, call: Request, binding: Binding, window_s: float) -> Steps[Ended]:
+        for _ in range(_TRIES_FOR_AN_ID):
+            choose = partial(repeats.choose, self._setting, call, window_s)
+            request: Request = yield Write(choose, False)
+            run = repeats.Repeat(self._setting, binding, request, self._begin(request, binding).id)
+            outcome = yield from steps.action_steps(run)
+            # A conflict says that the action was released meanwhile, and that this sent nothing.
+            if outcome.reason != Reason.ID_CONFLICT:
+                break
+        return Ended(outcome, run.differs or request.payload != call.payload)
+
+
+def _refuse(error: RequestError, _request: Request) -> None:
+    raise error

@@ -1,0 +1,55 @@
+"""The options of an MCP tool: templates over its arguments, and what makes a call a repeat."""
+
+from string import Formatter
+
+import attrs
+
+from actlatch.policy.reading import BadKey, Seconds
+
+_TEN_MINUTES = Seconds(600)
+
+
+def pieces(template: str) -> list[tuple[str, str | None]]:
+    """Each run of plain text, and the argument named after it. Raises `ValueError`."""
+    parsed = list(Formatter().parse(template))
+    if any(name is not None and (not name.strip() or a or b) for _, name, a, b in parsed):
+        raise ValueError("Braces hold a name alone.")
+    return [(text, name and name.strip()) for text, name, _, _ in parsed]
+
+
+def names(template: str) -> list[str]:
+    return [name for _, name in pieces(template) if name is not None]
+
+
+@attrs.frozen(kw_only=True)
+class McpOptions:
+    """Without `target` it is the tool's name, and without `repeat_key` all the arguments count."""
+
+    target: str | None = None
+    id: str | None = None
+    repeat_key: str | None = None
+    repeat_window: Seconds = _TEN_MINUTES
+
+    def __attrs_post_init__(self) -> None:
+        for key, template in self.templates.items():
+            if "${" in template:
+                raise BadKey(key, "takes no ${NAME}. Write {name} for an argument")
+            try:
+                named = names(template)
+            except ValueError:
+                raise BadKey(
+                    key,
+                    "has a brace that names no argument. Write {name} for one, "
+                    "and {{ or }} for a brace itself",
+                ) from None
+            if not named and key != "target":
+                raise BadKey(
+                    key, "names no argument, so all calls would be the same one. Write {name}"
+                )
+            if not template.strip():
+                raise BadKey(key, "is empty")
+
+    @property
+    def templates(self) -> dict[str, str]:
+        given = {"target": self.target, "id": self.id, "repeat_key": self.repeat_key}
+        return {key: template for key, template in given.items() if template is not None}
