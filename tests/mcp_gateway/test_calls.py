@@ -18,7 +18,7 @@ pytestmark = pytest.mark.anyio
 HI = {"to": "ana", "text": "hi"}
 
 
-@pytest.mark.parametrize("protocol", ["auto", "legacy"])
+@pytest.mark.parametrize("protocol", ["auto", pytest.param("legacy", marks=pytest.mark.long)])
 async def test_listed_tools_resources_and_prompts_pass_whole_and_nothing_else(shop, protocol):
     async with shop.client(protocol=protocol) as client:
         send, look = (await client.list_tools()).tools
@@ -62,7 +62,7 @@ async def test_only_live_mode_sends_and_no_other_reads_as_success(shop, mode, re
         ("rpc_error", "rpc_error_-32603"),
         ("bad_output", "bad_output"),
         ("die", "server_gone"),
-        ("hang", None),
+        pytest.param("hang", None, marks=pytest.mark.long),
     ],
 )
 async def test_a_failure_after_the_effect_is_unknown_and_stops_a_reworded_retry(shop, then, code):
@@ -92,6 +92,7 @@ async def test_a_late_answer_settles_a_timeout(shop):
         assert (await client.call_tool("send", call)).structured_content["n"] == 1
 
 
+@pytest.mark.long
 async def test_a_cancel_is_unknown_and_the_server_hears_of_it(shop):
     async with shop.client(protocol="legacy") as client:
         call = asyncio.create_task(client.call_tool("send", {**HI, "then": "hang"}))
@@ -136,6 +137,7 @@ async def test_the_target_comes_from_the_arguments(shop):
         assert text(await client.call_tool("send", HI)) == "number 1"
 
 
+@pytest.mark.long
 async def test_a_reads_error_passes_as_it_is_and_its_result_is_not_stored(shop):
     async with shop.client() as client:
         failed = await client.call_tool("look", {**HI, "then": "error"})
@@ -145,6 +147,7 @@ async def test_a_reads_error_passes_as_it_is_and_its_result_is_not_stored(shop):
     assert not shop.world.holds("number 2")
 
 
+@pytest.mark.long
 async def test_progress_and_news_of_changed_tools_reach_the_host(shop):
     heard = []
 
@@ -160,6 +163,7 @@ async def test_progress_and_news_of_changed_tools_reach_the_host(shop):
         assert not (await call).is_error
 
 
+@pytest.mark.long
 async def test_an_answer_that_cannot_be_stored_is_told_as_unknown(shop, monkeypatch):
     monkeypatch.setattr(endings, "conclude", raising(StoreError("The disk is full.")))
     async with shop.client() as client:

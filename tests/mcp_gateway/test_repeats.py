@@ -65,6 +65,7 @@ async def test_a_repeat_with_other_arguments_is_replayed_and_says_so(shop):
     assert [row.reason for row in shop.engine.ledger()] == [None] * 4
 
 
+@pytest.mark.long
 async def test_corrected_arguments_take_over_an_id_that_sent_nothing(shop):
     async with shop.client(BY_RECIPIENT) as client:
         await client.call_tool("send", {**HI, "then": "error"})
@@ -92,6 +93,7 @@ async def test_a_held_call_is_sent_as_approved_when_the_model_calls_again(shop, 
     assert [effect["arguments"] for effect in shop.effects] == [HI]
 
 
+@pytest.mark.long
 async def test_an_id_lasts_beyond_any_window(shop):
     async with shop.client('options.id = "refund:{order}"') as client:
         await client.call_tool("send", {**HI, "order": 17})
@@ -104,6 +106,7 @@ async def test_an_id_lasts_beyond_any_window(shop):
     assert len(shop.effects) == 1
 
 
+@pytest.mark.long
 async def test_racing_gateways_send_once_in_each_window(shop):
     rules = f"stop_on_unknown = false\n{BY_RECIPIENT}"
     async with shop.client(rules) as one, shop.client(rules) as other:
@@ -118,6 +121,7 @@ async def test_racing_gateways_send_once_in_each_window(shop):
     assert len(shop.effects) == 3
 
 
+@pytest.mark.long
 async def test_a_reworded_call_waits_for_another_gateways_call_and_stops_at_its_unknown(shop):
     async with shop.client() as one, shop.client() as other:
         first = asyncio.create_task(one.call_tool("send", {**HI, "then": "hang"}))
