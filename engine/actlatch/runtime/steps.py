@@ -76,8 +76,8 @@ def _reach_submitted(run: Run) -> Steps[Outcome[Any] | None]:
         # With nothing to observe between claim and submission, one transaction does both.
         straight_on = run.binding.observe is None
         may_store = run.binding.submit is not None and run.checks.objection is None
-        may_hold = run.binding.rule is not None and run.binding.rule.approval is not None
-        sync = may_store and (straight_on or (may_hold and not run.checks.is_approved))
+        # A submission and a hold must outlast a power loss. A claim alone need not.
+        sync = may_store and (straight_on or not run.checks.is_approved)
         progress: claims.Progress = yield Write(partial(claims.begin, run, straight_on), sync)
 
         if progress is State.CLAIMED:

@@ -1,0 +1,270 @@
+"""The steps, driven one need at a time: which commits are synced, and what waits for what."""
+
+from types import NoneType
+
+import attrs
+import pytest
+
+from actlatch import Observation, State, StoreError
+from actlatch.runtime import steps
+from actlatch.runtime.needs import Answer, Await, Call, Detach, Read, Sleep, Write
+from support import ANY_TARGET, crash_at, post, raising, request, triggers
+
+APPROVAL = f'{ANY_TARGET}\napproval = {{ expires = "1h" }}'
+FULL = StoreError("The disk is full.")
+
+
+class Walk:
+    """`need` is what the steps ask for now, or None once they have ended with `outcome`."""
+
+    def __init__(self, engine, steps=None):
+        self.engine, self.steps = engine, steps or engine._steps(request())
+        self.syncs, self.met = [], []
+        self.send()
+
+    def send(self, value=None, error=None):
+        try:
+            self.need = self.steps.throw(error) if error else self.steps.send(value)
+        except StopIteration as end:
+            self.need, self.outcome = None, end.value
+        return self
+
+    @property
+    def run(self):
+        return self.steps.gi_frame.f_locals["run"]
+
+    def meet(self):
+        self.met.append(type(self.need))
+        if isinstance(self.need, Write):
+            self.syncs.append(self.need.sync)
+        return self.send(self.engine._driver.meet(self.need))
+
+    def until(self, kind=NoneType):
+        for _ in range(20):
+            if isinstance(self.need, kind):
+                return self
+            self.meet()
+        raise AssertionError("The steps go round in circles.")
+
+
+def observer(world):
+    return world.poster(observe=lambda request: Observation(target=request.target))
+
+
+def is_submission(need):
+    return isinstance(need, Call) and need.submission is not None
+
+
+def sending(world):
+    """A run whose call has had its effect and has not answered."""
+    walk = Walk(world.engine()).until(Call)
+    assert walk.need.enter()
+    post(world.receiver.url, "a-1")
+    return walk, walk.need
+
+
+def overdue(world):
+    """The follower of such a call, once its caller has been told `unknown`."""
+    walk, call = sending(world)
+    follower = Walk(walk.engine, walk.send().need.steps)
+    assert walk.send().until().outcome.state is State.UNKNOWN
+    return follower, call
+
+
+@pytest.mark.parametrize(
+    ("rules", "mode", "observes", "state", "syncs"),
+    [
+        (ANY_TARGET, "live", False, "confirmed", [True, True]),
+        (ANY_TARGET, "live", True, "confirmed", [False, True, True]),
+        (APPROVAL, "live", False, "held", [True]),
+        (APPROVAL, "live", True, "held", [True]),
+        (ANY_TARGET, "dry-run", False, "previewed", [False]),
+        ('targets = ["other"]', "live", False, "denied", [False]),
+    ],
+)
+def test_a_commit_is_synced_only_if_it_holds_submits_or_settles(
+    world, rules, mode, observes, state, syncs
+):
+    walk = Walk(world.engine(rules, observer(world) if observes else None, mode=mode)).until()
+    assert (walk.outcome.state, walk.syncs) == (state, syncs)
+
+
+def test_the_claim_of_an_approved_action_a_replay_and_a_conflict_are_not_synced(world):
+    engine = world.engine(APPROVAL, observer(world))
+    engine.run(request())
+    engine.approve("a-1")
+    assert Walk(engine).until().syncs == [False, True, True]
+    assert Walk(engine).until().syncs == [False]
+    assert Walk(engine, engine._steps(request(text="other"))).until().syncs == [False]
+    assert world.arrived == {"a-1": 1}
+
+
+def test_an_expired_lease_and_what_verify_found_are_synced_before_the_caller_hears(world):
+    sending(world)
+    world.clock.advance(3600)
+    walk = Walk(world.engine(adapter=world.poster(verify=lambda _action: True))).until()
+    assert (walk.outcome.state, walk.syncs) == (State.CONFIRMED, [True, True, False])
+
+
+@pytest.mark.parametrize(("stop", "state"), [(Write, "denied"), (Call, "released")])
+def test_a_cancel_is_synced_and_a_batch_can_report_it(world, stop, state):
+    walk = Walk(world.engine()).until(stop)
+    run = walk.run
+    with pytest.raises(KeyboardInterrupt):
+        walk.send(error=KeyboardInterrupt()).until()
+    assert (walk.syncs[-1], run.cancelled_as.state) == (True, state)
+    assert run.cancelled_as.reason == "cancelled"
+
+
+def test_a_cancel_is_raised_even_if_it_cannot_be_recorded(world):
+    walk = Walk(world.engine()).send(error=KeyboardInterrupt())
+    with pytest.raises(KeyboardInterrupt):
+        walk.send(error=FULL)
+
+
+def test_steps_that_are_dropped_ask_for_nothing_more(world):
+    Walk(world.engine()).steps.close()
+    walk = Walk(world.engine()).until(Call)
+    walk.steps.close()
+    assert walk.engine.show("a-1").state is State.SUBMITTED
+
+
+def test_a_waiting_run_looks_soon_and_then_ten_times_a_second(world):
+    first, call = sending(world)
+    second, naps = Walk(first.engine), []
+    for _ in range(8):
+        naps.append(second.until(Sleep).need.seconds)
+        second.send()
+    assert naps == [0.002, 0.004, 0.008, 0.016, 0.032, 0.064, 0.1, 0.1]
+    call.end(Answer("sent"))
+    first.send().until()
+    assert (second.until().outcome.result, world.arrived) == ("sent", {"a-1": 1})
+
+
+def test_other_content_under_an_id_in_flight_is_refused_without_a_wait(world):
+    engine = sending(world)[0].engine
+    walk = Walk(engine, engine._steps(request(text="other"))).until(Write | Sleep)
+    assert isinstance(walk.need, Write)
+    assert walk.until().outcome.reason == "id_conflict"
+
+
+def test_a_run_that_was_overtaken_reports_no_verdict_of_its_first_try(world):
+    engine = world.engine()
+    thaw = crash_at(engine, request(), lambda need: isinstance(need, Write))
+    engine.run(request())
+    outcome = thaw()
+    assert (outcome.replayed, outcome.guards) == (True, engine.run(request()).guards)
+    assert world.arrived == {"a-1": 1}
+
+
+def test_a_lease_is_renewed_unsynced_and_outlives_a_failed_renewal(world):
+    follower, call = overdue(world)
+    for error in (None, FULL, None):
+        assert follower.need == Await(call, 0.4)
+        assert follower.send().need.sync is False
+        follower.send(error=error) if error else follower.meet()
+    call.end(Answer("sent"))
+    assert follower.until().syncs == [False, False, True]
+    assert follower.engine.show("a-1").state is State.CONFIRMED
+
+
+def test_a_late_answer_is_offered_to_a_failing_store_twenty_times_with_a_wait_after_each(world):
+    follower, call = overdue(world)
+    call.end(Answer("sent"))
+    follower.until(Write)
+    for _ in range(20):
+        assert follower.send(error=FULL).need == Sleep(0.4)
+        follower.send()
+    assert follower.need is None
+
+
+def test_following_a_call_does_not_tell_it_to_stop(world):
+    follower, call = overdue(world)
+    call.end(Answer("sent"))
+    follower.until()
+    assert not call.cancelled
+
+
+def test_a_renewal_ends_a_call_that_has_not_started_so_that_it_never_can(world):
+    walk = Walk(world.engine()).until(Call)
+    call = walk.need
+    assert Walk(walk.engine, call.submission.overdue()).send().need is None
+    assert not call.enter()
+
+
+def test_a_store_failure_after_a_call_that_never_started_says_that_nothing_was_sent(world):
+    walk = Walk(world.engine()).until(Call).send()
+    with pytest.raises(StoreError, match=r"full\. This run sent nothing for a-1\.$"):
+        walk.send(error=FULL)
+
+
+def test_a_store_failure_starts_no_second_follower(world):
+    walk, _ = sending(world)
+    assert isinstance(walk.send().need, Detach)
+    with pytest.raises(StoreError, match="a-1 may have been sent"):
+        walk.send().send(error=FULL)
+
+
+def test_a_store_failure_names_no_more_than_200_characters_of_an_id(world):
+    engine = world.engine()
+    with pytest.raises(StoreError) as caught:
+        Walk(engine, engine._steps(request("~" * 500))).send(error=FULL)
+    assert caught.value.args[0].count("~") == 197
+
+
+def test_a_cancel_during_a_call_leaves_a_follower_and_one_after_it_does_not(world):
+    walk, call = sending(world)
+    assert isinstance(walk.send(error=KeyboardInterrupt()).need, Detach)
+    assert call.cancelled
+    engine = world.engine()
+    done = Walk(engine, engine._steps(request("b"))).until(Call).meet()
+    assert isinstance(done.send(error=KeyboardInterrupt()).need, Write)
+
+
+def test_a_verify_that_finds_a_rerun_in_flight_does_not_answer_with_that(world):
+    world.engine(adapter=world.poster(after=raising(OSError()))).run(request())
+    engine = world.engine(adapter=world.poster(verify=lambda _action: True))
+    walk = Walk(engine).until(Call)
+    engine.resolve("a-1", "safe", "nothing arrived")
+    crash_at(engine, request(), is_submission)
+    assert walk.until().outcome.state is State.UNKNOWN
+    assert triggers(engine.show("a-1")).count("submit") == 2
+
+
+def test_a_plain_run_and_a_replay_of_doubt_make_no_needless_trip_to_the_store(world):
+    engine = world.engine(adapter=world.poster(after=raising(OSError())))
+    assert Walk(engine).until().met == [Read, Write, Call, Write]
+    assert Walk(engine).until().met == [Read, Write]
+
+
+def test_a_verify_that_misses_its_deadline_proves_nothing(world):
+    engine = world.engine(adapter=world.poster(after=raising(OSError()), verify=lambda _: True))
+    engine.run(request())
+    assert Walk(engine).until(Call).send().until().outcome.state is State.UNKNOWN
+    assert engine.run(request()).state is State.CONFIRMED
+
+
+@pytest.mark.parametrize("lacking", ["verify", "rule"])
+def test_nothing_is_verified_without_both_a_method_and_a_rule(world, lacking):
+    engine = world.engine(adapter=world.poster(after=raising(OSError()), verify=lambda _: True))
+    engine.run(request())
+    binding, action = engine._bindings["notify"], engine.show("a-1")
+    assert isinstance(next(steps.verify(binding, action, None)), Call)
+    assert list(steps.verify(attrs.evolve(binding, **{lacking: None}), action, None)) == []
+
+
+def test_a_submission_with_nothing_to_call_is_an_error_and_frees_the_id(world):
+    walk = Walk(world.engine()).until(Write)
+    submitted = walk.engine._driver.meet(walk.need)
+    walk.run.binding = attrs.evolve(walk.run.binding, submit=None)
+    with pytest.raises(RuntimeError, match="sends nothing"):
+        walk.send(submitted).until()
+    assert walk.engine.show("a-1").state is State.RELEASED
+
+
+def test_an_exit_inside_the_call_is_recorded_and_raised_in_the_caller(world):
+    walk, call = sending(world)
+    call.end(Answer(error=SystemExit()))
+    with pytest.raises(SystemExit):
+        walk.send().until()
+    assert walk.engine.show("a-1").reason == "unknown_after_cancel"
