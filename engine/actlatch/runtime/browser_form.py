@@ -17,9 +17,9 @@ from actlatch.model.request import Request
 from actlatch.model.states import Mode, State
 from actlatch.model.text import duration, printable
 from actlatch.policy.policy import Policy
-from actlatch.runtime.bindings import refuse_generator
 from actlatch.runtime.engine import Engine
 from actlatch.runtime.rehearsal import Rehearsal
+from actlatch.runtime.supplies import refuse_generator
 
 if TYPE_CHECKING:
     from playwright.sync_api import Page

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from actlatch.model.request import Request
 from actlatch.model.states import Mode, Reason, State
 from actlatch.policy.policy import Policy
-from actlatch.runtime import bindings
+from actlatch.runtime import bindings, supplies
 from actlatch.runtime.engine import Engine
 from actlatch.store import actions
 from actlatch.testing.effects import watch
@@ -88,7 +88,7 @@ def check_adapter(
 @contextmanager
 def _subject(given: Any, request: Request, timeout: float) -> Iterator[tuple[Policy, Any]]:
     if not isinstance(given, Policy):
-        bindings.check_adapter(request.operation, given)
+        supplies.check_adapter(request.operation, given)
         rules = f'targets = ["*"]\ntimeout = "{timeout:g}s"'
         text = f'mode = "live"\n[operations.{json.dumps(request.operation)}]\n{rules}'
         yield Policy.parse(text), given
