@@ -46,6 +46,8 @@ EXAMPLES = ROOT / "docs/examples"
 RUN_BY = {
     "demo.py": "test_docs.py",
     "email_run/send_reminders.py": "test_smtp.py",
+    "langgraph_refund.py": "test_recipes.py",
+    "openai_agents_refund.py": "test_recipes.py",
     "reply_bot/reply_bot.py": "test_reply_bot.py",
     "web_form/apply.py": "test_browser_adapter.py",
 }
