@@ -13,6 +13,7 @@ test: $(READY)
 
 # One at a time, since some of them measure.
 prove: $(READY)
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev,recipes]"
 	$(BIN)/python -m pytest -m long
 
 bench: $(READY)
