@@ -15,6 +15,7 @@ from actlatch.agents.hook_verdict import judge
 from actlatch.lifecycle import guards
 from actlatch.policy import policy as policy_module
 from actlatch.policy.operation import Approval, Limit, Operation
+from actlatch.policy.options import read_options
 from actlatch.policy.schema import compile_schema
 from actlatch.review import changes_globs, changes_schema
 from actlatch.review.changes import compare
@@ -379,3 +380,50 @@ def test_check_warns_of_a_variable_without_braces(tmp_path, adapter, options, ke
     warning = f"op has a $NAME in options.{key}, which is used as it stands. Write ${{NAME}}."
     assert result.rows[0]["warnings"] == ([warning] if key else [])
     assert "SECRET" not in result.out
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "text"),
+    [
+        (
+            OVER % 200,
+            OVER % 500,
+            "The amount above which an approval is needed goes from 200 to 500.",
+        ),
+        (
+            OVER % 500,
+            OVER % 200,
+            "The amount above which an approval is needed goes from 500 to 200.",
+        ),
+        (
+            "approval = true",
+            OVER % 5,
+            "was needed always, and is now needed only when amount is over 5.",
+        ),
+        (
+            BUDGET % ("n", 9),
+            BUDGET % ("n", 5),
+            "limited to 5 of n per 1d, in place of 9 of n per 1d.",
+        ),
+        ("max_text = 2", "max_text = 1", "from 2 characters to 1 character."),
+    ],
+)
+def test_a_change_names_the_old_value_and_the_new(old, new, text):
+    (change,) = compare(policy(old), policy(new))
+    assert change.text.endswith(text)
+
+
+def test_the_order_of_confirm_status_is_neutral_and_hides_no_other_change():
+    form = 'adapter = "browser"\noptions = {{ final = ["POST /{}"], confirm_status = {} }}'.format
+    old = policy(form("a", [200, 303]))
+    assert directions(old, policy(form("a", [303, 200]))) == NEUTRAL
+    assert directions(old, policy(form("b", [303, 200]))) == NEUTRAL | WIDER
+
+
+def test_an_mcp_option_without_a_rule_is_wider(monkeypatch):
+    old = policy('adapter = "mcp"')
+    rule = old.operations["op"]
+    options = read_options(rule)
+    for module in ("actlatch.review.changes", "actlatch.policy.operation"):
+        monkeypatch.setattr(f"{module}.read_options", lambda *_: options, raising=False)
+    assert directions(old, with_rule(attrs.evolve(rule, options={"later": 1}))) == WIDER

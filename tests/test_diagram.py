@@ -70,6 +70,8 @@ def test_each_edge_names_exactly_its_conditions_once_the_legends_groups_are_spel
         wanted = [*row.guards, *(f"not {guard}" for guard in row.unless)]
         wanted += [] if row.modes == tuple(Mode) else [" or ".join(row.modes)]
         wanted += [f"as {row.word}"] if row.word else []
+        if (row.trigger, row.sources) == ("confirm", ("released",)):
+            wanted.append("if a confirmation comes late")
         for source in row.sources:
             label = labels[source, row.trigger, row.dest]
             for name, members in groups:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from datetime import timedelta
 from xml.etree import ElementTree
 
 import attrs
@@ -11,8 +12,9 @@ import pytest
 from actlatch import MockAdapter, Observation, OperatorError, Policy, PolicyError, State, diagram
 from actlatch.lifecycle import machine, table
 from actlatch.model.states import Mode
-from actlatch.review import reach
+from actlatch.review import action_graph, reach
 from actlatch.review.graph import Stress
+from actlatch.review.looks import edge_look
 from cli_support import invoke
 from support import ANY_TARGET, policy_text, raising, request
 
@@ -38,7 +40,7 @@ def seen(program):
         found, moves = {"all": words(root)}, []
         for group in root.iterfind(f".//{SVG}g[@class='edge']"):
             source, dest = re.sub(r":\w+", "", group.findtext(f"{SVG}title")).split("->")
-            trigger, _, rest = words(group).lstrip("+- ").partition(" ")
+            trigger, _, rest = words(group).lstrip("+-± ").partition(" ")
             moves.append((source, trigger, dest))
             found[source, trigger, dest] = found[trigger] = rest
         assert sorted(moves) == sorted(table.EDGES)
@@ -49,7 +51,7 @@ def seen(program):
 
 def stressed(drawing, stress):
     edges = drawing._graph.edges
-    return {(e.source, e.title.lstrip("+- "), e.dest) for e in edges if e.stress is stress}
+    return {(e.source, e.title.lstrip("+-± "), e.dest) for e in edges if e.stress is stress}
 
 
 def triggers(drawing, stress):
@@ -84,7 +86,7 @@ targets = ["inbox"]
     assert found["claim"] == (
         "notify to * never to board approval if amount > 200 other to x-* text up to 9 characters"
     )
-    assert found["submit"] == "notify at most 5 per 1h"
+    assert found["submit"] == "notify at most 5 per 1h other no limit"
     assert found["doubt"] == "notify timeout 7s other timeout 30s"
     assert found["hold"] == "notify approval if amount > 200 other impossible: needs no approval"
     assert found["expire"] == "notify after 2h"
@@ -209,7 +211,8 @@ def test_an_action_is_numbered_and_timed_with_its_marks_and_notes_and_no_payload
     engine.add_evidence(AWKWARD, "receipt", by="bank")
     drawing = diagram(engine, action=AWKWARD)
     found = seen(drawing)
-    assert found["hold"] == "step 1 +0s a guard said no: approved"
+    assert found["hold"] == "step 1 +0s it needed an approval"
+    assert "hold, to held (approval_required), since it needed an approval" in found["all"]
     for n, trigger in enumerate(["approve", "rerun", "claim", "recheck", "submit", "doubt"], 2):
         assert re.fullmatch(rf"step {n} \+1h \dm", found[trigger])
     assert found["unknown", "resolve", "confirmed"].startswith("as complete step 8")
@@ -230,9 +233,13 @@ def test_the_guard_that_stopped_a_request_is_named_even_if_it_was_never_stored(w
     guards = {"not_b": lambda request: request.id != "b"}
     engine = world.engine(adapter=MockAdapter(observations=looks), guards=guards)
     assert [engine.run(request(id)).state for id in "ab"] == ["released", "denied"]
-    assert details(diagram(engine, action="a"))["claimed", "release"].endswith("no: no_draft")
+    assert details(diagram(engine, action="a"))["claimed", "release"].endswith(
+        "draft was in the way"
+    )
     assert details(diagram(engine, action="a"))["requested", "claim"] == "step 1 +0s"
-    assert details(diagram(engine, action="b"))["requested", "deny"].endswith("no: not_b")
+    assert details(diagram(engine, action="b"))["requested", "deny"].endswith(
+        "did not pass the guard not_b"
+    )
     with pytest.raises(OperatorError, match="zz"):
         diagram(engine, action="zz")
 
@@ -301,3 +308,82 @@ def test_the_command_draws_each_kind_and_refuses_a_mixture(world, tmp_path):
     assert (tmp_path / "a.mmd").read_bytes() == diagram().render("mermaid")
     for line in ("--action zz", "--action a-1 --traffic", "--against gone", "--operation zz"):
         assert invoke(tmp_path, "diagram", *line.split()).code == 2
+
+
+def test_every_guard_has_plain_words_for_its_failure():
+    assert action_graph._FAULTS.keys() == table.GUARDS.keys()
+    assert not any("_" in text or "said no" in text for text in action_graph._FAULTS.values())
+
+
+def test_pruned_history_is_said_and_no_move_is_called_never_made(world, seen):
+    engine = world.engine(f"{ANY_TARGET}\n[operations.quiet]")
+    for id in "abc":
+        engine.run(request(id))
+    assert "pruned" not in seen(diagram(engine, traffic=True))["all"]
+    assert "not taken" in seen(diagram(engine, action="a"))["all"]
+    world.clock.advance(86400)
+    engine.prune(timedelta(hours=1))
+    traffic = seen(diagram(engine, traffic=True))["all"]
+    assert "confirmed 3 now" in traffic
+    assert "The history of 3 actions was pruned" in traffic
+    assert "pruned" not in seen(diagram(engine, traffic=True, operation="quiet"))["all"]
+    for text in (traffic, seen(diagram(engine, action="a"))["all"]):
+        assert "was pruned" in text
+        assert not re.search("never|not taken", text)
+
+
+def test_a_lowered_budget_keeps_its_own_colour_on_a_move_that_also_widened(seen):
+    rules = 'limits = [{{ count = {}, per = "1h" }}, {{ sum = "n", max = {}, per = "1d" }}]'.format
+    old, new = (policy(f"{ANY_TARGET}\n{rules(*sizes)}") for sizes in ((5, 90), (6, 80)))
+    drawing = diagram(new, against=old)
+    assert seen(drawing)["submit"] == (
+        "was: at most 5 per 1h now: at most 6 per 1h (wider) "
+        "was: at most 90 of n per 1d now: at most 80 of n per 1d (narrower)"
+    )
+    (edge,) = (e for e in drawing._graph.edges if e.title == "± submit")
+    texts = ElementTree.fromstring(drawing.render("svg")).iter(f"{SVG}text")
+    inks = {text.text.strip(): text.get("fill") for text in texts if text.text}
+    assert inks["now: at most 80 of n per 1d"] == edge_look(edge.kind, Stress.NARROWER).ink
+    assert inks["now: at most 6 per 1h (wider)"] == edge_look(edge.kind, Stress.WIDER).ink
+
+
+@pytest.mark.parametrize(
+    ("rule", "move", "present", "absent"),
+    [
+        ('deny_targets = ["ceo"]', "claim", "never to ceo", "no target denied"),
+        ("max_text = 1", "claim", "text up to 1 character", "text of any length"),
+        ('schema.required = ["a"]', "claim", "payload fits a schema", "no schema"),
+        ('approval = { field = "n", over = 1 }', "claim", "approval if n > 1", "no approval"),
+        (
+            "stop_on_unknown = true",
+            "submit",
+            "no unknown for the target",
+            "goes on despite an unknown",
+        ),
+        (
+            'limits = [{ count = 1, per = "1h" }]',
+            "submit",
+            "at most 1 per 1h",
+            "no limit on the count",
+        ),
+    ],
+)
+def test_a_rule_that_comes_or_goes_has_both_a_was_and_a_now(rule, move, present, absent):
+    tight, loose = policy(f"{ANY_TARGET}\n{rule}"), policy()
+    for new, old, text in (
+        (loose, tight, f"was: {present} now: {absent}"),
+        (tight, loose, f"was: {absent} now: {present}"),
+    ):
+        edges = diagram(new, against=old)._graph.edges
+        assert [" ".join(e.details) for e in edges if e.title.endswith(f" {move}")] == [text]
+
+
+def test_a_policy_says_what_has_no_limit_and_explains_the_late_confirmation(seen):
+    found = seen(diagram(policy()))
+    assert found["submit"] == "no limit"
+    assert "No count or budget caps notify." in found["all"]
+    assert found["released", "confirm", "confirmed"] == "if a confirmation comes late"
+    each = 'limits = [{ count = 1, per = "1h", each = "target" }]'
+    found = seen(diagram(policy(f"{ANY_TARGET}\n{each}")))
+    assert found["submit"] == "at most 1 per 1h for each target no limit across targets"
+    assert "No count or budget" not in found["all"]

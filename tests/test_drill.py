@@ -401,3 +401,11 @@ def test_the_commands_of_the_checklist_settle_an_incident(tmp_path):
         write_rows(tmp_path, 2)
         assert invoke(tmp_path, "run", "rows.csv").code == 0
         assert [request.path for request in receiver.requests] == ["/t0", "/t1"]
+
+
+def test_the_preview_names_its_state_once_and_one_character_in_the_singular():
+    policy = Policy.parse(f"{PLAIN}approval = true")
+    sample = Request("1", "send", "room", {"text": "a"})
+    row = report.drill(policy, samples=[sample]).rows[3]
+    assert row.expected == "previewed (with or without approval_required), 0 invocations"
+    assert "text (1 character)" in row.message

@@ -266,3 +266,9 @@ def test_a_late_leak_is_waited_for():
 
     with pytest.raises(AssertionError, match="but 1 arrived"):
         control_and_guarded(scenario, effects=lambda: arrived, wait=1)
+
+
+def test_a_control_that_was_only_mocked_is_told_to_go_live(actlatch_engine, actlatch_receiver):
+    engine = actlatch_engine(policy_text(), adapters={"notify": Poster(actlatch_receiver.url)})
+    with pytest.raises(AssertionError, match=r'actlatch_engine, which mocks .* mode="live"'):
+        control_and_guarded(lambda _guarded: engine.run(request()), effects=actlatch_receiver)

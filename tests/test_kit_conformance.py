@@ -9,8 +9,10 @@ from contextlib import suppress
 import pytest
 from aiosmtpd.controller import Controller
 
-from actlatch import MockAdapter, NotSent, Observation, Policy, Refused
+from actlatch import BrowserForm, MockAdapter, NotSent, Observation, Policy, Refused
 from actlatch.testing import Receiver, Reply, check_adapter, conformance
+from form_site import policy_text as form_policy
+from form_site import posts, serve
 from support import policy_text, post, request
 
 REPLIES = {"drop": Reply.drop(), "hang": Reply.hang(), "refuse": Reply(422)}
@@ -248,3 +250,33 @@ def test_a_wrong_call_is_refused_by_name():
         check_adapter(over_http(Honest), request(), skip=["accept"])
     with pytest.raises(ValueError, match="must be live, and name an adapter"):
         check_adapter(over_http(lambda *_: Policy.parse(policy_text())), request())
+
+
+@pytest.mark.long
+def test_the_browser_adapter_conforms(program):
+    program("chromium")
+
+    def fill(page, _request, _attempt):
+        page.click("text=Next")
+        page.click("text=Submit")
+
+    def destination(situation):
+        with Receiver() as site:
+            serve(site, **({"apply": REPLIES[situation]} if situation in REPLIES else {}))
+            form = BrowserForm(Policy.parse(form_policy(site, 'timeout = "30s"')), "apply", fill)
+            if situation == "down":
+                site.close()
+            yield form, lambda: [path for path in posts(site) if path == "/apply"]
+
+    states = check_adapter(destination, request(target="north", operation="apply"))
+    assert states == TRUTH
+
+
+def test_a_form_whose_policy_is_not_live_is_refused(actlatch_receiver):
+    policy = Policy.parse(form_policy(actlatch_receiver).replace('"live"', '"mock"'))
+
+    def destination(_situation):
+        yield BrowserForm(policy, "apply", lambda page, request, attempt: None), actlatch_receiver
+
+    with pytest.raises(ValueError, match="must be live"):
+        check_adapter(destination, request(target="north", operation="apply"))

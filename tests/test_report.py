@@ -8,6 +8,7 @@ import subprocess
 import threading
 import time
 from contextlib import closing
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -170,7 +171,7 @@ def test_an_empty_store_without_graphviz_says_both(tmp_path, visit):
     assert result.rows == [{"path": "report.html", "unknown": 0, "held": 0}]
     assert "`dot`" in result.err
     shown = visit(tmp_path / "report.html")
-    assert texts(shown, "h1") == ["Nothing has run yet"]
+    assert texts(shown, "h1") == ["Nothing is on record"]
     assert "Install Graphviz" in texts(shown, "#diagrams")[0]
 
 
@@ -338,3 +339,14 @@ def test_a_large_store_stays_under_5_mb_and_says_what_is_left_out(tmp_path, visi
     ]
     assert texts(shown, "#unknown h4")[0] == "1"
     assert texts(shown, "#ledger .id")[0].endswith(str(count - 1))
+
+
+def test_a_pruned_store_says_so_and_does_not_claim_that_nothing_was_denied(tmp_path):
+    with engine_in(tmp_path) as engine:
+        engine.run(request("a"))
+        engine.run(request("b", target="ceo"))
+        assert 'id="pruned"' not in undrawn(tmp_path).read_text()
+        engine.prune(timedelta(0))
+    html = undrawn(tmp_path).read_text()
+    assert "The history of 1 action was pruned." in html
+    assert "No denial is on record." in html

@@ -16,6 +16,7 @@ from actlatch.review.graph import Edge, Fact, Graph, Node, Stress
 from actlatch.review.lifecycle_graph import Move, lifecycle_graph, word_lines
 from actlatch.review.policy_words import edge_lines
 from actlatch.runtime.desk import Desk
+from actlatch.store import actions
 
 _MOST_STEPS = 60
 _MOST_ON_AN_EDGE = 3
@@ -26,15 +27,33 @@ _UNSTORED: dict[State, Move] = {
     for source in row.sources
     if row.dest in (State.DENIED, State.PREVIEWED)
 }
+# What was wrong when a guard failed. Its name says what it wants, which would read backwards.
+_FAULTS = {
+    "request_valid": "the request was not valid",
+    "not_paused": "a pause was in force",
+    "mode_permits": "the mode was read-only",
+    "operation_allowed": "the operation was not listed or had no adapter",
+    "payload_valid": "the payload was not accepted",
+    "target_allowed": "a recipient was not allowed",
+    "text_fits": "a text was too long",
+    "target_settled": "another action for the target was unknown",
+    "within_limits": "a limit or a budget had no room",
+    "own_guards": "it did not pass the program's own guards",
+    "connected": "the adapter did not see its destination",
+    "identity_certain": "the adapter was unsure of its target",
+    "target_matches": "the adapter saw another target",
+    "no_draft": "an unsent draft was in the way",
+    "approved": "it needed an approval",
+}
 
 
 class _Step(NamedTuple):
-    """A move, or a remark if `move` is None. `guards` are those that stopped it."""
+    """A move, or a remark if `move` is None. `faults` says what stopped it."""
 
     at: datetime
     move: Move | None
     text: str
-    guards: str = ""
+    faults: str = ""
 
 
 def action_graph(desk: Desk, id: str) -> Graph:
@@ -58,7 +77,7 @@ def action_graph(desk: Desk, id: str) -> Graph:
         since = _since(start, step.at)
         if step.move is not None:
             n += 1
-            stop = ["a guard said no:", step.guards] if step.guards else []
+            stop = [step.faults] if step.faults else []
             visits.setdefault(step.move, []).append([f"step {n}", since, *stop])
         facts.append(Fact(f"step {n}" if step.move else "", f"{since}: {step.text}"))
     if (more := len(facts) - _MOST_STEPS) > 0:
@@ -83,7 +102,9 @@ def action_graph(desk: Desk, id: str) -> Graph:
 
     graph = lifecycle_graph(node, edge)
     what = f"{subject.operation} to {subject.target}, in {subject.mode} mode, from {moment(start)}"
-    key = ((Stress.TAKEN, "taken"), (Stress.FAINT, "not taken"))
+    row = desk._store.read(lambda tx: actions.load(tx, desk._setting.space, id)) if action else None
+    rest = "none on record" if row and row.pruned_in else "not taken"
+    key = ((Stress.TAKEN, "taken"), (Stress.FAINT, rest))
     return attrs.evolve(
         graph,
         name="action",
@@ -110,31 +131,32 @@ def _history(action: Action, runs: list[LedgerRow]) -> Iterator[_Step]:
         run = by_id.get(entry.run_id or "")
         # A run's verdicts explain the move that ended it, and none before that.
         ended_it = run is not None and run.state is entry.state
-        guards = _failed(run) if run and ended_it else ""
-        text = _sentence(entry.trigger, entry.state, entry.reason, guards)
+        faults = _faults(run) if run and ended_it else ""
+        text = _sentence(entry.trigger, entry.state, entry.reason, faults)
         text += f", by {_short(entry.by)}" if entry.by else ""
         move = (entry.source, entry.trigger, entry.state)
-        yield _Step(entry.at, move, text + _quoted(entry.note), guards)
+        yield _Step(entry.at, move, text + _quoted(entry.note), faults)
 
 
 def _run_step(run: LedgerRow) -> _Step:
     move = _UNSTORED[run.state]
-    guards = _failed(run) if run.state is State.DENIED else ""
-    text = _sentence(move[1], run.state, run.reason, guards)
-    return _Step(run.ended_at or run.started_at, move, text, guards)
+    faults = _faults(run) if run.state is State.DENIED else ""
+    text = _sentence(move[1], run.state, run.reason, faults)
+    return _Step(run.ended_at or run.started_at, move, text, faults)
 
 
-def _failed(run: LedgerRow) -> str:
+def _faults(run: LedgerRow) -> str:
     failed = [name for name, verdict in run.guards.items() if verdict == Verdict.FAILED]
     if any(name not in GUARDS for name in failed):
         failed = [name for name in failed if name != "own_guards"]
     # A missing approval leads to a hold, so it is the cause only where nothing else failed.
-    return ", ".join([name for name in failed if name != "approved"] or failed)
+    causes = [name for name in failed if name != "approved"] or failed
+    return " and ".join(_FAULTS.get(name, f"it did not pass the guard {name}") for name in causes)
 
 
-def _sentence(trigger: str, state: State, reason: str | None, guards: str) -> str:
+def _sentence(trigger: str, state: State, reason: str | None, faults: str) -> str:
     text = f"{trigger}, to {state}" + (f" ({reason})" if reason else "")
-    return text + (f", since the guard {guards} said no" if guards else "")
+    return text + (f", since {faults}" if faults else "")
 
 
 def _short(text: str) -> str:

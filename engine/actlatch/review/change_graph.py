@@ -1,5 +1,6 @@
 """What a change of policy opened and closed."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 
 import attrs
@@ -7,16 +8,26 @@ import attrs
 from actlatch.lifecycle.table import Row
 from actlatch.model.states import State
 from actlatch.model.text import printable
+from actlatch.policy.operation import Operation
 from actlatch.policy.policy import Policy
 from actlatch.review import policy_words as words
-from actlatch.review.changes import Change, compare
-from actlatch.review.graph import Edge, Fact, Graph, Node, Stress
+from actlatch.review.changes import Change, compare, limit_changes
+from actlatch.review.graph import Edge, Fact, Graph, Judged, Node, Stress
 from actlatch.review.lifecycle_graph import MAIN_PATH, Move, lifecycle_graph, word_lines
 from actlatch.review.reach import reach
 
 _STRESS = {"wider": Stress.WIDER, "narrower": Stress.NARROWER, "neutral": Stress.NONE}
 _MOST_CHANGES = 100
 _DESTINATION = ("adapter", "options")
+_UNSET = {
+    "targets": "to no target",
+    "deny_targets": "no target denied",
+    "schema": "no schema",
+    "max_text": "text of any length",
+    "stop_on_unknown": "goes on despite an unknown",
+    "approval": "no approval",
+    "expires": "no approval",
+}
 _KEY = (
     (Stress.WIDER, "+ wider"),
     (Stress.NARROWER, "- narrower"),
@@ -24,6 +35,7 @@ _KEY = (
     (Stress.SHUT, "still impossible"),
 )
 _TERMS = (
+    ("±", "the move became wider in one way and narrower in another"),
     ("opened", "a new request can make this move, and could not before"),
     ("closed", "a new request could make this move, and no longer can"),
 )
@@ -70,19 +82,26 @@ def change_graph(before: Policy, after: Policy, operation: str | None = None) ->
         for name in names:
             said[name], found = _differences(old, new, name, move, keys, changes)
             # Fewer holds make a wider policy, which the edge that they avoid already shows.
-            stresses |= set() if row.dest is State.HELD else found
+            if row.dest is State.HELD:
+                said[name] = [str(text) for text in said[name]]
+            else:
+                stresses |= found
         details = word_lines(row)
         if was != now:
             stresses.add(_shift(move[::2] in pairwise(MAIN_PATH), now))
             details.append("opened" if now else "closed")
             said = {n: [s for s in said[n] if s not in ("opened", "closed")] for n in names}
         elif now and row.dest is State.SUBMITTED and before.mode is not after.mode:
-            details += [f"was: {before.mode} mode", f"now: {after.mode} mode"]
-            stresses |= {_STRESS[change.direction] for change in changes if change.key == "mode"}
+            found = {_STRESS[change.direction] for change in changes if change.key == "mode"}
+            details += _was_and_now([f"{before.mode} mode"], [f"{after.mode} mode"], found)
+            stresses |= found
+        if both := {Stress.WIDER, Stress.NARROWER} <= stresses:
+            details = [_spelt_out(text) for text in details]
+            said = {name: [_spelt_out(text) for text in said[name]] for name in names}
         details += words.blocks(said, len(names))
         rest = Stress.FAINT if details == word_lines(row) else Stress.NONE
-        stress = next((s for s in (Stress.WIDER, Stress.NARROWER) if s in stresses), rest)
-        sign = {Stress.WIDER: "+ ", Stress.NARROWER: "- "}.get(stress, "")
+        stress = _strongest(stresses, rest)
+        sign = "± " if both else {Stress.WIDER: "+ ", Stress.NARROWER: "- "}.get(stress, "")
         stress = stress if was or now else Stress.SHUT
         return attrs.evolve(edge, title=sign + edge.title, details=tuple(details), stress=stress)
 
@@ -108,6 +127,32 @@ def change_graph(before: Policy, after: Policy, operation: str | None = None) ->
 def _fact(change: Change) -> Fact:
     text = change.text if change.operation is None else f"{change.operation}: {change.text}"
     return Fact(change.direction, printable(text, 1000), _STRESS[change.direction])
+
+
+def _strongest(stresses: set[Stress], rest: Stress = Stress.NONE) -> Stress:
+    return next((s for s in (Stress.WIDER, Stress.NARROWER) if s in stresses), rest)
+
+
+def _was_and_now(then: list[str], present: list[str], found: set[Stress]) -> list[str]:
+    lines = [*(f"was: {text}" for text in then), *(f"now: {text}" for text in present)]
+    return [Judged(line, _strongest(found)) for line in lines]
+
+
+def _spelt_out(text: str) -> str:
+    """The direction in a word too, for Mermaid and for print, which have no colour for a line."""
+    if isinstance(text, Judged) and text.stress is not Stress.NONE and not text.startswith("was:"):
+        return Judged(f"{text} ({text.stress})", text.stress)
+    return text
+
+
+def _limits(old: Operation, new: Operation) -> Iterator[tuple[list[str], set[Stress]]]:
+    """The counts, and each field's budgets, apart: one may rise while another falls."""
+    for field in dict.fromkeys(limit.sum for limit in (*old.limits, *new.limits)):
+        sides = [[limit for limit in rule.limits if limit.sum == field] for rule in (old, new)]
+        if found := {_STRESS[direction] for direction, _ in limit_changes(*sides)}:
+            unset = "no limit on the count" if field is None else f"no limit on {field}"
+            then, present = ([f"at most {limit}" for limit in side] or [unset] for side in sides)
+            yield _was_and_now(then, present, found), found
 
 
 def _shift(sends: bool, opened: bool) -> Stress:
@@ -138,11 +183,14 @@ def _differences(
         }
         if not was:
             said += present
+        elif key == "limits":
+            for lines, directions in _limits(old.rules[name], new.rules[name]):
+                said += lines
+                stresses |= directions
         elif then != present:
-            said += (f"was: {text}" for text in then if text not in present)
-            said += (f"now: {text}" for text in present if text not in then)
+            said += _was_and_now(then or [_UNSET[key]], present or [_UNSET[key]], found)
             stresses |= found
         elif found and key in ("schema", "targets", "deny_targets", *_DESTINATION):
-            said.append(f"{key} changed")
+            said.append(Judged(f"{key} changed", _strongest(found)))
             stresses |= found
     return said, stresses

@@ -135,10 +135,11 @@ def _options(old: Operation, new: Operation) -> _Found:
             for name in {*old.options, *new.options}
             if _form(old.options.get(name)) != _form(new.options.get(name))
         )
-        if new.adapter == "browser" and names == ["confirm_status"]:
-            before, after = (set(read_options(rule).confirm_status) for rule in (old, new))
-            yield _wider_if(not after <= before), "Other statuses now confirm a submission."
-            return
+        if new.adapter == "browser" and "confirm_status" in names:
+            yield _confirm_status(old, new)
+            names.remove("confirm_status")
+            if not names:
+                return
         if new.adapter == "mcp":
             yield from _mcp_options(old, new, names)
             return
@@ -146,6 +147,15 @@ def _options(old: Operation, new: Operation) -> _Found:
         rules = new.adapter == "browser" and {"allow", "final", "final_buttons"}.issuperset(names)
         what = "Other requests may reach the site" if rules else "The destination may be another"
         yield "wider", f"{what}, since options changed: {', '.join(names)}."
+
+
+def _confirm_status(old: Operation, new: Operation) -> tuple[Direction, str]:
+    before, after = (set(read_options(rule).confirm_status) for rule in (old, new))
+    if before == after:
+        return "neutral", "confirm_status is written differently, and the same statuses confirm."
+    if after < before:
+        return "narrower", "Fewer statuses now confirm a submission."
+    return "wider", "Other statuses now confirm a submission."
 
 
 def _mcp_options(old: Operation, new: Operation, names: list[str]) -> _Found:
@@ -157,6 +167,9 @@ def _mcp_options(old: Operation, new: Operation, names: list[str]) -> _Found:
     if before != after:
         span = f"from {duration(before)} to {duration(after)}"
         yield _wider_if(after < before), f"The window for repeats goes {span}."
+    for name in names:
+        if name not in ("target", "id", "repeat_key", "repeat_window"):
+            yield from _unjudged(f"options.{name}")
 
 
 def _targets(old: Operation, new: Operation) -> _Found:
@@ -188,7 +201,9 @@ def _some(globs: list[str]) -> str:
 def _max_text(old: Operation, new: Operation) -> _Found:
     longer = new.max_text is None or (old.max_text is not None and new.max_text > old.max_text)
     before, after = (
-        "any length" if rule.max_text is None else f"{rule.max_text} characters"
+        "any length"
+        if rule.max_text is None
+        else f"{rule.max_text} character{'s' * (rule.max_text != 1)}"
         for rule in (old, new)
     )
     yield _wider_if(longer), f"The longest text goes from {before} to {after}."
@@ -213,9 +228,12 @@ def _approval(old: Operation, new: Operation) -> _Found:
         return
     if (before.field, before.over) != (after.field, after.over):
         lower = after.field == before.field and (after.over or 0) < (before.over or 0)
-        text = f"An approval is needed {_when(after)}, and no longer {_when(before)}."
+        text = f"An approval was needed {_when(before)}, and is now needed only {_when(after)}."
         if after.field is None:
             text = f"An approval is always needed, and not only {_when(before)}."
+        elif after.field == before.field:
+            span = f"from {before.over} to {after.over}"
+            text = f"The {after.field} above which an approval is needed goes {span}."
         yield _wider_if(not lower and after.field is not None), text
     if after.field is None and before.field not in (None, *new.amount_fields):
         yield "wider", f"A missing or bad {before.field} was denied, and can now be approved."
@@ -240,15 +258,21 @@ def _implies(strict: Limit, loose: Limit) -> bool:
 
 
 def _limits(old: Operation, new: Operation) -> _Found:
-    lost = [was for was in old.limits if not any(_implies(now, was) for now in new.limits)]
-    gained = [now for now in new.limits if not any(_implies(was, now) for was in old.limits)]
+    return limit_changes(old.limits, new.limits)
+
+
+def limit_changes(old: Collection[Limit], new: Collection[Limit]) -> _Found:
+    lost = [was for was in old if not any(_implies(now, was) for now in new)]
+    gained = [now for now in new if not any(_implies(was, now) for was in old)]
     for was in lost:
-        alike = [str(now) for now in new.limits if now.sum == was.sum and now not in old.limits]
+        alike = [str(now) for now in new if now.sum == was.sum and now not in old]
         fate = f"gives way to {' and '.join(alike)}" if alike else "is gone"
         yield "wider", f"The limit of {was} {fate}."
     for now in gained:
-        yield "narrower", f"It is now limited to {now}."
-    if not lost and not gained and set(old.limits) != set(new.limits):
+        alike = [str(was) for was in old if was.sum == now.sum and was not in new]
+        instead = f", in place of {' and '.join(alike)}" if alike else ""
+        yield "narrower", f"It is now limited to {now}{instead}."
+    if not lost and not gained and set(old) != set(new):
         yield "neutral", "The limits are written differently, and allow the same."
 
 

@@ -7,7 +7,18 @@ from collections.abc import Iterable
 import graphviz
 
 from actlatch.model.text import printable
-from actlatch.review.graph import Edge, EdgeKind, Graph, Head, Legend, Node, NodeKind, Stress, wrap
+from actlatch.review.graph import (
+    Edge,
+    EdgeKind,
+    Graph,
+    Head,
+    Judged,
+    Legend,
+    Node,
+    NodeKind,
+    Stress,
+    wrap,
+)
 from actlatch.review.looks import INK, edge_look, node_look
 
 _FONT = "Helvetica,Arial,sans-serif"
@@ -74,12 +85,16 @@ def _node(node: Node) -> dict[str, str]:
     }
 
 
+def _detail(line: str, kind: EdgeKind) -> str:
+    if isinstance(line, Judged) and line.stress is not Stress.NONE:
+        return f'<font color="{edge_look(kind, line.stress).ink}">{_text(line)}</font>'
+    return f"<u>{_text(line)}</u>" if isinstance(line, Head) else _text(line)
+
+
 def _edge(edge: Edge) -> dict[str, str]:
     look = edge_look(edge.kind, edge.stress)
     lines = [_title(edge.title, edge.stress)]
-    lines += (
-        f"<u>{_text(line)}</u>" if isinstance(line, Head) else _text(line) for line in edge.details
-    )
+    lines += (_detail(line, edge.kind) for line in edge.details)
     tooltip = graphviz.escape(html.escape(printable(edge.tooltip)))
     head = "empty" if edge.kind is EdgeKind.OPERATOR else "normal"
     return {

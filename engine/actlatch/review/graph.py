@@ -2,6 +2,7 @@
 
 import textwrap
 from enum import StrEnum
+from typing import Self
 
 import attrs
 
@@ -37,6 +38,17 @@ class Head(str):
     """A line that heads the lines under it."""
 
     __slots__ = ()
+
+
+class Judged(str):
+    """A line with a direction of its own, which may not be that of its edge."""
+
+    stress: Stress
+
+    def __new__(cls, text: str, stress: Stress) -> Self:
+        line = super().__new__(cls, text)
+        line.stress = stress
+        return line
 
 
 @attrs.frozen(kw_only=True)

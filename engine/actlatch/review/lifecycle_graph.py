@@ -77,7 +77,9 @@ def lifecycle_graph(
 
 
 def word_lines(row: Row) -> list[str]:
-    """What tells an operator's moves of one name apart."""
+    """What tells moves of one name apart."""
+    if State.RELEASED in row.sources and row.dest is State.CONFIRMED:
+        return ["if a confirmation", "comes late"]
     return [f"as {row.word}"] if row.word else []
 
 

@@ -72,6 +72,9 @@ def _facts(
     reads = [(name, rule) for name, rule in listed.items() if rule.kind == "read"]
     if actions:
         yield Fact("actions", ", ".join(actions[:_MOST_NAMES]))
+    if free := [n for n, rule in listed.items() if rule.kind == "action" and not rule.limits]:
+        rest = f" and {len(free[_MOST_NAMES:]):,} more" if free[_MOST_NAMES:] else ""
+        yield Fact("no limit", f"No count or budget caps {', '.join(free[:_MOST_NAMES])}{rest}.")
     for name, rule in reads[:_MOST_NAMES]:
         text = f"{_named(name, rule)} reads from {words.globs(rule.targets) or 'no target'}"
         text += f", never from {words.globs(rule.deny_targets)}" if rule.deny_targets else ""

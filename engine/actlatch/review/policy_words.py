@@ -9,7 +9,7 @@ from actlatch.model.text import duration, printable, suggestion
 from actlatch.policy.hook_rules import HookRules
 from actlatch.policy.operation import Operation
 from actlatch.policy.policy import Policy
-from actlatch.review.graph import Head, wrap
+from actlatch.review.graph import Head, Judged, wrap
 
 MODE_MEANS = {
     Mode.READ_ONLY: "every action is denied",
@@ -73,11 +73,14 @@ def values(rule: Operation, key: str) -> list[str]:
         case "schema" if rule.schema is not None:
             return ["payload fits a schema"]
         case "max_text" if rule.max_text is not None:
-            return [f"text up to {rule.max_text:,} characters"]
+            return [f"text up to {rule.max_text:,} character{'s' * (rule.max_text != 1)}"]
         case "stop_on_unknown" if rule.stop_on_unknown:
             return ["no unknown for the target"]
         case "limits":
-            return [f"at most {limit}" for limit in rule.limits]
+            return [
+                *(f"at most {limit}" for limit in rule.limits),
+                *filter(None, [unlimited(rule)]),
+            ]
         case "approval" if approval:
             when = f"if {approval.field} > {approval.over}" if approval.field else "always"
             return [f"approval {when}"]
@@ -86,6 +89,13 @@ def values(rule: Operation, key: str) -> list[str]:
         case "timeout":
             return [f"timeout {duration(rule.timeout)}"]
     return []
+
+
+def unlimited(rule: Operation) -> str:
+    """What the limits leave open, or nothing if one covers the whole operation."""
+    if not rule.limits:
+        return "no limit"
+    return "no limit across targets" if all(limit.each for limit in rule.limits) else ""
 
 
 def hook(rules: HookRules) -> str:
@@ -124,4 +134,8 @@ def blocks(said: Mapping[str, Sequence[str]], operations: int) -> list[str]:
 
 
 def edge_lines(sentences: Iterable[str]) -> list[str]:
-    return [line for sentence in sentences for line in wrap(sentence, _LINE_CHARS)]
+    return [
+        Judged(line, sentence.stress) if isinstance(sentence, Judged) else line
+        for sentence in sentences
+        for line in wrap(sentence, _LINE_CHARS)
+    ]

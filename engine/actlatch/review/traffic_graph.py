@@ -8,6 +8,7 @@ from actlatch.model.states import State
 from actlatch.review import policy_words
 from actlatch.review.graph import Edge, Fact, Graph, Node, Stress
 from actlatch.review.lifecycle_graph import Move, lifecycle_graph, word_lines
+from actlatch.review.pruned import pruned_actions
 from actlatch.runtime.desk import Desk
 from actlatch.store import traffic
 
@@ -25,7 +26,9 @@ def traffic_graph(desk: Desk, operation: str | None = None) -> Graph:
     if operation is not None:
         check_name("operation", operation)
     desk.recover()
-    counts = desk._store.read(lambda tx: traffic.count(tx, space, operation))
+    counts, pruned = desk._store.read(
+        lambda tx: (traffic.count(tx, space, operation), pruned_actions(tx, space, operation))
+    )
     if not (counts.standing or counts.unstored):
         # A misspelt name would look like a quiet operation.
         policy_words.chosen(operation, desk.policy)
@@ -45,12 +48,22 @@ def traffic_graph(desk: Desk, operation: str | None = None) -> Graph:
     graph = lifecycle_graph(node, edge)
     subject = "Traffic" if operation is None else f"Traffic of {operation}"
     now = ", ".join(f"{counts.standing[s]:,} {s}" for s in State if s in counts.standing)
+    facts = [Fact("now", now)] if now else []
+    if pruned:
+        gone = f"The history of {_many(pruned, 'action')} was pruned"
+        facts.append(
+            Fact(
+                "pruned", f"{gone}. The states count all actions, but the moves only what is left."
+            )
+        )
+    # Pruned denials and previews leave no trace, so no move is ever said to be never made.
+    key = ((Stress.FAINT, "none on record"),)
     return attrs.evolve(
         graph,
         name="traffic",
         title=f"{subject}: {_many(sum(counts.standing.values()), f'{space} action')}",
-        facts=(Fact("now", now),) if now else (),
-        legend=attrs.evolve(graph.legend, terms=_TERMS, stresses=((Stress.FAINT, "never made"),)),
+        facts=tuple(facts),
+        legend=attrs.evolve(graph.legend, terms=_TERMS, stresses=key),
     )
 
 

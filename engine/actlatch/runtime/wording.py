@@ -113,7 +113,9 @@ def id_conflict(request: Request, action: StoredAction) -> Objection:
 
 
 def preview(request: Request, sizes: Mapping[str, int], held: bool, skipped: Iterable[str]) -> str:
-    fields = ", ".join(f"{printable(name)} ({size} characters)" for name, size in sizes.items())
+    fields = ", ".join(
+        f"{printable(name)} ({size} character{'s' * (size != 1)})" for name, size in sizes.items()
+    )
     text = (
         f"{request.id} is previewed, and was not sent. A live run would "
         f"{'wait for an approval, then ' * held}send {request.operation} to {request.target} "

@@ -14,6 +14,7 @@ from actlatch.model.request import Request
 from actlatch.model.states import Mode, Reason, State
 from actlatch.policy.policy import Policy
 from actlatch.runtime import bindings, supplies
+from actlatch.runtime.browser_form import BrowserForm
 from actlatch.runtime.engine import Engine
 from actlatch.store import actions
 from actlatch.testing.effects import watch
@@ -56,6 +57,7 @@ def check_adapter(
     `destination(situation)` is a generator that sets a destination up to `accept`, `drop`, `hang`,
     `refuse` or be `down`, yields `(adapter, effects)`, and tidies up. A live `Policy` in place of
     the adapter stands for the bundled one that it names, and its timeout replaces `timeout`.
+    So does that of a `BrowserForm`'s policy, which must be live too.
     Raises `AssertionError` with every fault found.
     """
     __tracebackhide__ = True
@@ -87,6 +89,12 @@ def check_adapter(
 
 @contextmanager
 def _subject(given: Any, request: Request, timeout: float) -> Iterator[tuple[Policy, Any]]:
+    if isinstance(given, BrowserForm):
+        # An engine takes a form only under the policy that it was made for.
+        if given._setup.policy.mode is not Mode.LIVE:
+            raise ValueError("The policy of the BrowserForm must be live.")
+        yield given._setup.policy, given
+        return
     if not isinstance(given, Policy):
         supplies.check_adapter(request.operation, given)
         rules = f'targets = ["*"]\ntimeout = "{timeout:g}s"'

@@ -29,7 +29,10 @@ def control_and_guarded(
 
     # In this order a late effect can fail the check, and never pass it.
     if not run(False)[1]:
-        raise AssertionError("The control never arrived, so a silent guarded run proves nothing.")
+        raise AssertionError(
+            "The control never arrived, so a silent guarded run proves nothing. If it uses "
+            'actlatch_engine, which mocks by default, pass mode="live" for the control.'
+        )
     value, leaked = run(True)
     if leaked:
         raise AssertionError(f"The guarded run must have no effect, but {leaked} arrived.")

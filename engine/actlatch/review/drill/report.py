@@ -114,7 +114,10 @@ def _observe(policy: Policy, plan: Plan, stage: Stage, store: Path) -> Report:
 
 def _run(case: Case, stage: Stage, id: str, redactor: Redactor, clean: Callable[[str], str]) -> Row:
     before = stage.invocations
-    expected = " or ".join(_ending(case.state, reason) for reason in case.reasons)
+    named = " or ".join(filter(None, case.reasons))
+    expected = _ending(
+        case.state, f"with or without {named}" if named and None in case.reasons else named
+    )
     state, reason, did, message = None, None, "The case did not finish.", ""
     try:
         did, outcome, claims = case.run(stage, id)

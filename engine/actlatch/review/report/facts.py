@@ -10,6 +10,7 @@ import attrs
 from actlatch.model.records import Action, LedgerRow, Pause
 from actlatch.model.states import Reason, State
 from actlatch.model.text import utc
+from actlatch.review.pruned import pruned_actions
 from actlatch.review.report.timeline import Timeline, timeline
 from actlatch.runtime import views
 from actlatch.runtime.setting import Setting
@@ -68,6 +69,7 @@ class Facts:
     pauses: tuple[Pause, ...]
     conflicts: int
     approved: int
+    pruned: int
     runs: int
     timeline: Timeline | None
     denials: list[Denial]
@@ -92,6 +94,7 @@ def gather(setting: Setting, tx: Transaction) -> Facts:
         pauses=pauses.in_force(tx),
         conflicts=summaries.conflicts(tx, space),
         approved=summaries.approved(tx, space),
+        pruned=pruned_actions(tx, space),
         runs=runs,
         timeline=timeline(tx, space, first, last) if runs else None,
         denials=_denials(tx, space),
