@@ -8,9 +8,9 @@ from actlatch.model.states import State
 from actlatch.review import policy_words
 from actlatch.review.graph import Edge, Fact, Graph, Node, Stress
 from actlatch.review.lifecycle_graph import Move, lifecycle_graph, word_lines
-from actlatch.review.pruned import pruned_actions
 from actlatch.runtime.desk import Desk
 from actlatch.store import traffic
+from actlatch.store.pruning import pruned_actions
 
 _TERMS = (
     (

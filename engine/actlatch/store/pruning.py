@@ -62,3 +62,10 @@ def prune_usage(
         # A total that still includes those rows could never lose them.
         tx.execute(f"DELETE FROM windows WHERE {key} AND since < ?", (space, *scope, until))
     return (rows[-1][0], rows[-1][1]) if rows else None
+
+
+def pruned_actions(tx: Transaction, space: str, operation: str | None = None) -> int:
+    """How many actions lost their history, so that no view takes silence for "never"."""
+    only, values = ("", ()) if operation is None else (" AND operation = ?", (operation,))
+    sql = f"SELECT COUNT(*) FROM actions WHERE space = ?{only} AND pruned_in IS NOT NULL"
+    return int(tx.execute(sql, (space, *values)).fetchone()[0])

@@ -10,12 +10,12 @@ import attrs
 from actlatch.model.records import Action, LedgerRow, Pause
 from actlatch.model.states import Reason, State
 from actlatch.model.text import utc
-from actlatch.review.pruned import pruned_actions
 from actlatch.review.report.timeline import Timeline, timeline
 from actlatch.runtime import views
 from actlatch.runtime.setting import Setting
 from actlatch.store import actions, ledger, pauses, summaries
 from actlatch.store.base import Transaction
+from actlatch.store.pruning import pruned_actions
 
 MOST_WAITING = 100
 MOST_RUNS = 500
