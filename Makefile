@@ -6,7 +6,7 @@ VENV ?= .venv$(if $(filter-out python3,$(PYTHON)),-$(notdir $(PYTHON)))
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: test prove bench demo lint diagrams
+.PHONY: test prove mutate bench demo lint diagrams
 
 test: $(READY)
 	$(BIN)/python -m pytest -n auto -m "not long"
@@ -15,6 +15,9 @@ test: $(READY)
 prove: $(READY)
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev,recipes]"
 	$(BIN)/python -m pytest -m long
+
+mutate: $(READY)
+	nice $(BIN)/python -u -m tests.mutation $(ONLY)
 
 bench: $(READY)
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev,bench]"

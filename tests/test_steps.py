@@ -268,3 +268,8 @@ def test_an_exit_inside_the_call_is_recorded_and_raised_in_the_caller(world):
     with pytest.raises(SystemExit):
         walk.send().until()
     assert walk.engine.show("a-1").reason == "unknown_after_cancel"
+
+
+def test_a_submission_is_synced_when_the_programs_own_guard_was_asked_first(world):
+    walk = Walk(world.engine(guards={"hours": lambda _request: True})).until()
+    assert (walk.syncs, world.arrived) == ([True, True], {"a-1": 1})
