@@ -450,3 +450,9 @@ def test_each_public_name_is_loaded_on_demand_and_no_other():
     assert sorted(name for names in actlatch._HOMES.values() for name in names) == actlatch.__all__
     assert all(getattr(actlatch, name).__name__ == name for name in actlatch.__all__)
     assert not hasattr(actlatch, "Engin")
+
+
+@pytest.mark.parametrize("name", ["fill.js/x/..", "a\\fill.js\\x\\..\\", "fill.js::$DATA"])
+def test_a_path_that_resolves_to_a_helper_cannot_be_saved_to(name):
+    assert verdict(SNAPSHOT, filename=name).code == "helper_overwrite"
+    assert verdict(SNAPSHOT, filename=name.replace("fill", "page")).passes

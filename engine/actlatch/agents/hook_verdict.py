@@ -1,8 +1,8 @@
 """What the `[hook]` table says about one tool call. No I/O, and no message quotes a value."""
 
+import ntpath
 import re
 from fnmatch import fnmatchcase
-from pathlib import PureWindowsPath
 from typing import NamedTuple
 
 from actlatch.agents.hook_call import ToolCall
@@ -91,8 +91,10 @@ def _judge_plain(rules: HookRules, call: ToolCall) -> Decision:
         return Decision(Reason.SCRIPT_NOT_ALLOWED, "script_url", message)
     if isinstance(filename, str):
         # Either slash divides such a path, and some file systems ignore case and a last dot.
-        name = PureWindowsPath(filename).name.rstrip(". ").casefold()
-        if name in map(str.casefold, rules.helpers):
+        name = ntpath.basename(ntpath.normpath(f"./{filename}")).casefold()
+        # On Windows, a drive may stand before a colon, and a stream's name after one.
+        parts = {part.rstrip(". ") for part in name.split(":")}
+        if parts.intersection(map(str.casefold, rules.helpers)):
             message = f"{call.tool} could save over a helper. Give another filename."
             return Decision(Reason.SCRIPT_NOT_ALLOWED, "helper_overwrite", message)
     return Decision(Reason.TOOL_ALLOWED)
