@@ -333,7 +333,7 @@ def test_confirm_status_narrows_what_confirms(site):
     ("options", "complaint"),
     [
         ({"final": []}, "needs final or final_buttons"),
-        ({"final": ["apply"]}, "`operations.apply.options.final` must be"),
+        ({"final": ["apply"]}, "operations.apply.options.final[0] must be"),
         ({"final": ["/apply/{target}"]}, "final[0] takes no"),
         ({"args": ["--no-proxy-server"]}, "args[0] must be a --flag"),
         ({"confirm_status": [307]}, "confirm_status must list"),
@@ -358,3 +358,71 @@ def test_a_form_that_could_not_work_is_refused_before_it_costs_an_id(site, make,
         Engine(other, store=tmp_path / "other.db", adapters={"apply": form})
     with Engine(engine.policy) as without_fill:
         assert without_fill.run(REQUEST).reason == "adapter_missing"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"allow": ["POTS /next"]}, {"final": ["https://a.example"]}, {"final_buttons": [" "]}],
+)
+def test_a_malformed_rule_fails_when_the_policy_is_loaded(site, options):
+    with pytest.raises(PolicyError, match=re.escape(f"options.{next(iter(options))}[0]")):
+        Policy.parse(policy_text(site, **options))
+
+
+@long
+@pytest.mark.parametrize("then", ["Save", "Autosave"])
+def test_a_draft_saved_after_a_submit_that_never_left_does_not_confirm(chromium, site, make, then):
+    page = """<form method=post action=/next><input required name=a>
+        <button>Send</button><button formnovalidate>Save</button></form>"""
+    serve(site, **{"forms/north": html(page)})
+
+    def fill(page, *_):
+        page.click("text=Send")
+        if then == "Save":
+            page.click("text=Save")
+        else:
+            page.evaluate("fetch('/next', {method: 'POST'})")
+
+    outcome = make(fill, final_buttons=["Send"])[1].run(REQUEST)
+    assert (outcome.code, posts(site)) == ("final_request_ambiguous", ["/next"])
+
+
+@long
+def test_a_preliminary_under_a_wide_rule_does_not_confirm(chromium, site, make):
+    post = "await fetch('{}', {{method: 'POST'}});".format
+    page = f'<button onclick="(async () => {{ {post("/next")} {post("/apply")} }})()">Send</button>'
+    serve(site, **{"forms/north": html(page)})
+    outcome = make(lambda page, *_: page.click("button"), final=["POST /*"])[1].run(REQUEST)
+    assert (outcome.code, posts(site)) == ("final_request_ambiguous", ["/next"])
+
+
+@long
+def test_a_final_button_that_sends_by_get_acts_once(chromium, site, make, monkeypatch):
+    monkeypatch.setattr(browser, "FINAL_WAIT_S", 0.1)
+    page = html("<form action=/vote><button name=a value=1>Send</button></form>")
+    serve(site, **{"forms/north": page, "vote?a=1": page})
+
+    def twice(page, *_):
+        page.click("button")
+        page.wait_for_url("**/vote*")
+        page.click("button")
+
+    assert make(twice, final_buttons=["Send"])[1].run(REQUEST).code == "no_final_request"
+    assert sum(request.path.startswith("/vote") for request in site.requests) == 1
+
+
+@long
+def test_what_is_typed_is_never_a_label_or_a_step(chromium, site, make):
+    page = """<h1>Plot</h1><div contenteditable onclick=""><h2 id=rich>x</h2></div>
+        <input id=plain type=password onclick="this.select()">"""
+    serve(site, **{"forms/north": html(page)})
+
+    def fill(page, *_):
+        page.fill("#plain", SECRET)
+        page.evaluate("text => rich.textContent = text", SECRET)
+        for field in ("#plain", "#rich"):
+            page.click(field)
+            page.evaluate("fetch('/apply', {method: 'POST'})")
+
+    records = make(fill)[0].rehearse(REQUEST)
+    assert [(held.label, held.step) for held in records] == [(None, "Plot")] * 2

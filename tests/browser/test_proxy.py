@@ -6,7 +6,7 @@ import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import pytest
 
@@ -366,3 +366,68 @@ def test_a_second_write_after_a_final_button_makes_the_fate_ambiguous(plain, sec
         assert not gate.wait(WAIT_S).ambiguous
         assert send(guard, plain, "POST", second) == 403
         assert gate.close().ambiguous
+
+
+def multipart(name, value):
+    head = b'--b\r\nContent-Disposition: form-data; name="%s"\r\n\r\n' % name
+    return head + value + b"\r\n--b--\r\n", {"Content-Type": "multipart/form-data; boundary=b"}
+
+
+@pytest.mark.parametrize(
+    ("field", "write"),
+    [
+        ("do=Bestätigen", lambda word: multipart(b"do", word.encode())),
+        ("dö=Bestätigen", lambda word: multipart("dö".encode(), word.encode())),
+        ("do=Bestätigen", lambda word: multipart(b"do", word.encode("cp1252"))),
+        ("do=Bestätigen", lambda word: (f"do={quote(word, encoding='cp1252')}", FORM)),
+        ("do=送信", lambda word: (f"do={quote(word, encoding='cp932')}", FORM)),
+        ("do=send", lambda word: (f"a=1\r\ndo={word}\r\n", {"Content-Type": "text/plain"})),
+        ("do=send", lambda word: (f'[{{"form": {{"do": "{word}"}}}}]', {})),
+    ],
+)
+def test_a_final_field_is_found_however_the_page_sends_it(plain, field, write):
+    word = field.partition("=")[2]
+    with Guard(allow=["POST /step"], final=[f"POST /step?{field}"]) as guard:
+        assert send(guard, plain, "POST", "/step", *write(word[:-1])) == 200
+        assert send(guard, plain, "POST", "/step", *write(word)) == 403
+    assert plain.writes == ["POST /step"]
+
+
+def test_a_token_that_ends_in_padding_is_not_taken_for_a_name(plain):
+    with Guard() as guard:
+        send(guard, plain, "POST", f"/x?{SECRET}=&{SECRET}2==&a=1", f"{SECRET}3=", FORM)
+        send(guard, plain, "POST", "/x", "empty=&b=1", FORM)
+    assert [held.fields for held in guard.held] == [("a",), ("empty", "b")]
+
+
+def test_a_write_by_another_method_than_the_rules_does_not_use_the_gate_up(plain):
+    with Guard(allow=["PUT /apply"], final=["POST /apply"]) as guard:
+        guard._let_one_final_through()
+        assert [send(guard, plain, method, "/apply") for method in ("PUT", "POST")] == [403, 200]
+    assert plain.writes == ["POST /apply"]
+
+
+@pytest.mark.parametrize(("second", "ambiguous"), [("/apply", True), ("/apply/check", False)])
+def test_two_different_requests_under_one_rule_leave_the_fate_ambiguous(plain, second, ambiguous):
+    with Guard(final=["POST /apply*"]) as guard:
+        gate = guard._let_one_final_through()
+        assert [send(guard, plain, "POST", path) for path in ("/apply/check", second)] == [200, 403]
+    assert gate.close().ambiguous is ambiguous
+
+
+def test_the_gate_writes_nothing_once_it_is_too_late_though_nobody_has_closed_it(plain):
+    with Guard(final=["POST /apply"]) as guard:
+        gate = guard._let_one_final_through(lambda: True)
+        assert send(guard, plain, "POST", "/apply") == 502
+    assert (gate.close().may_have_left, plain.writes) == (False, [])
+
+
+@pytest.mark.parametrize(("with_socket", "held"), [(False, []), (True, ["final_button"])])
+def test_a_second_press_is_held_if_a_socket_could_have_carried_the_first(plain, with_socket, held):
+    with Guard(allow=["WEBSOCKET /live"]) as guard:
+        guard._let_one_final_through()
+        if with_socket:
+            send(guard, plain, "GET", "/live", headers={"Upgrade": "websocket"})
+        for event in ("click", "submit", "click"):
+            send(guard, plain, "GET", f"{PATH}press?label=Send&method=POST&final={event}")
+    assert [each.reason for each in guard.held] == held

@@ -47,7 +47,7 @@ class Submission:
     def run(self) -> dict[str, Any]:
         """Return a receipt, or raise `NotSent`, `Refused` or `InDoubt`."""
         attempt = self._attempt
-        deadline = time.monotonic() + attempt.seconds_left - _MARGIN_S
+        deadline = self._deadline = time.monotonic() + attempt.seconds_left - _MARGIN_S
         try:
             self._guard = self._setup.guard(self._on_held)
             visit = Visit(self._setup, self._guard, self._request.target, self._work)
@@ -68,11 +68,17 @@ class Submission:
             raise NotSent("cancelled") if cancelled else early
         fate = self._gate.close()
         # Stricter than the gate, since the true final request may be for another host.
-        if self._gate._guessed and self._held_since_final:
+        followed = self._gate._guessed and self._held_since_final
+        # A draft that is saved while the page refuses to submit gets a 200 too.
+        accepted = fate.status in self._setup.options.confirm_status
+        if followed or (accepted and self._gate.unsure and self._check is None):
             fate = attrs.evolve(fate, ambiguous=True)
         ending = Ending(fate, error, not ended and not cancelled, cancelled)
         status = confirmed_status(ending, self._setup.options.confirm_status)
         return {"http_status": status, "held": len(self._guard.held)}
+
+    def _too_late(self) -> bool:
+        return self._attempt.cancelled or time.monotonic() >= self._deadline
 
     def _on_held(self, _held: Held) -> None:
         self._held_since_final |= self._gate is not None and self._gate.touched
@@ -81,7 +87,7 @@ class Submission:
         from playwright.sync_api import Error
 
         self._attempt.mark("opened the page")
-        gate = self._gate = self._guard._let_one_final_through()
+        gate = self._gate = self._guard._let_one_final_through(self._too_late)
         try:
             self._fill(page, self._request, self._attempt)
             linger(page, FINAL_WAIT_S, lambda: not gate.is_open)
@@ -90,7 +96,7 @@ class Submission:
             if gate.is_open:
                 gate.close()
             fate = gate.wait(None)
-        if gate._guessed:
+        if gate.may_be_preliminary:
             linger(page, _SETTLE_S, bool)
         if self._check and fate.status in self._setup.options.confirm_status:
             with suppress(Error):

@@ -9,7 +9,6 @@ from urllib.parse import quote
 
 from actlatch.adapters.http_request import _could_leave_its_segment
 from actlatch.browser import Guard, Held
-from actlatch.browser.rules import parse_rules, strings
 from actlatch.model.errors import NotSent, PolicyError, RequestError
 from actlatch.model.text import printable, suggestion
 from actlatch.policy.browser_options import BrowserOptions
@@ -34,9 +33,6 @@ class Setup:
         self.policy, self.operation, self.rule = policy, operation, policy.operations[operation]
         self.options: BrowserOptions = read_options(self.rule)
         self.where = f"{join('operations', operation)}.options"
-        parse_rules(self.options.allow, f"{self.where}.allow")
-        parse_rules(self.options.final, f"{self.where}.final")
-        strings(self.options.final_buttons, f"{self.where}.final_buttons")
 
     def guard(self, on_held: Callable[[Held], object], port: int = 0) -> Guard:
         options = self.options

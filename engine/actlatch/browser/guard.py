@@ -126,15 +126,15 @@ class Guard:
         await context.add_init_script(self._page_script)
         return context
 
-    def _let_one_final_through(self) -> Gate:
+    def _let_one_final_through(self, too_late: Callable[[], bool] = bool) -> Gate:
         """Arm the guard, once in its life, to pass one final request and lift the script's hold.
 
-        That request is the first write that `final` matches, a read only under a rule that names
-        its method, or the first allowed write after a final button. From then on every write is
-        held, allowed or not.
+        That request is the first that `final` matches with the rule's own method, or with any write
+        if it names none, or else the first allowed write after a final button. From then on every
+        write is held, allowed or not.
         """
         self._require_running()
-        return self._judge.open_gate()
+        return self._judge.open_gate(too_late)
 
     def _require_running(self) -> None:
         if not self._running:

@@ -9,9 +9,10 @@ import attrs
 
 from actlatch.browser.gate import Gate
 from actlatch.browser.held import Held, Why
-from actlatch.browser.message import READS, WEBSOCKET, Message, bare_path, field_names
+from actlatch.browser.message import Message, bare_path
 from actlatch.browser.rules import Rule
 from actlatch.model.errors import ActlatchError
+from actlatch.policy.browser_rules import WEBSOCKET
 
 _log = logging.getLogger("actlatch")
 
@@ -24,6 +25,7 @@ class Press:
     step: str | None = None
     final: bool = False
     would_send: Held | None = None
+    event: str = ""
 
 
 class Judge:
@@ -38,6 +40,7 @@ class Judge:
         self._held: list[Held] = []
         self._last = Press()
         self._gate: Gate | None = None
+        self._socket_open = False
 
     @property
     def held(self) -> list[Held]:
@@ -50,11 +53,11 @@ class Judge:
                 raise TimeoutError(f"{len(self._held)} of {count} requests held in {timeout:g}s.")
             return list(self._held)
 
-    def open_gate(self) -> Gate:
+    def open_gate(self, too_late: Callable[[], bool]) -> Gate:
         with self._changed:
             if self._gate:
                 raise ActlatchError("A guard lets one final request through, once.")
-            self._gate = Gate()
+            self._gate = Gate(too_late)
             return self._gate
 
     def close_gate(self) -> None:
@@ -69,6 +72,8 @@ class Judge:
             # To hold it would hide the request that it asks about, so the proxy answers it.
             return "pass" if gate and gate.is_open else "preflight"
         if not finals and not message.writes:
+            if gate and message.is_navigation:
+                gate.saw_navigation()
             return "pass"
         if not finals and not all(self._allows(message, method) for method in message.writes):
             if gate and _could_submit(message, finals):
@@ -76,9 +81,10 @@ class Judge:
             return self.hold(message, "not_allowed")
         # Once the final submit is under way, any allowed write may be it, or a repeat of it.
         if not finals and not (gate and gate.touched):
+            self._socket_open |= WEBSOCKET in message.methods
             return "pass"
         if gate and _could_submit(message, finals):
-            if gate.take(message.host, guessed=not finals):
+            if gate.take(message, guessed=not finals):
                 return gate
             if gate.touched:
                 return self.hold(message, "repeat")
@@ -87,7 +93,12 @@ class Judge:
     def press(self, press: Press) -> bool:
         """Whether the script may let the button act."""
         self._last = press
-        if not press.final or (self._gate and self._gate.press()):
+        gate = self._gate
+        if not press.final:
+            if gate:
+                gate.saw_button(press.label)
+            return True
+        if gate and gate.press(press.label, press.event, socket_open=self._socket_open):
             return True
         if press.would_send:
             self._record(press.would_send)
@@ -102,7 +113,7 @@ class Judge:
         if method not in ("POST", "PUT", "PATCH", "DELETE"):
             method = message.methods[0]
         last = self._last
-        names = field_names(name for name, _ in message.pairs)
+        names = message.names
         path = bare_path(message.target)
         return self._record(
             Held(method, path, last.label, last.step, names, host=message.authority, reason=reason)
@@ -124,9 +135,11 @@ class Judge:
 
 
 def _could_submit(message: Message, finals: list[Rule]) -> bool:
-    """A stray read of the final URL must not use the gate up, and have its 200 taken for a yes."""
+    """A stray read of the final URL, or a write by another method than the rule's, must not use
+    the gate up and have its 200 taken for a yes.
+    """
     if message.is_incidental or WEBSOCKET in message.methods:
         return False
-    return bool(message.writes) or any(
-        rule.method in READS and rule.method == message.method for rule in finals
-    )
+    if not finals:
+        return bool(message.writes)
+    return any(rule.method in message.methods if rule.method else message.writes for rule in finals)

@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from email.parser import BytesParser
 from email.policy import HTTP
-from functools import cached_property
+from functools import cached_property, partial
 from urllib.parse import unquote_plus
 
 import attrs
 
-READS = frozenset({"GET", "HEAD", "OPTIONS"})
-WEBSOCKET = "WEBSOCKET"
+from actlatch.policy.browser_rules import READS, WEBSOCKET
+
 DEFAULT_PORTS = {"http": 80, "https": 443}
 
 _OVERRIDES = ("x-http-method-override", "x-http-method", "x-method-override")
@@ -54,7 +54,27 @@ class Message:
     @cached_property
     def pairs(self) -> list[tuple[str, str]]:
         """The fields of the query, then those of the body."""
-        return split_pairs(self.query) + _body_pairs(self.header("content-type"), self.body)
+        return split_pairs(self.query) + self._in_body
+
+    @cached_property
+    def possible_pairs(self) -> list[tuple[str, str]]:
+        """`pairs`, and what else a server may read as a field: deeper JSON, or plain text."""
+        with suppress(ValueError, RecursionError):
+            return self.pairs + _json_pairs(self.body)
+        if self.header("content-type").lower().startswith("text/plain"):
+            return self.pairs + split_pairs(re.sub(r"\r?\n", "&", _text(self.body)))
+        return self.pairs
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """For the record. A bare token in Base64 ends in `=`, and so looks like an empty field."""
+        in_query = [pair for pair in split_pairs(self.query) if pair[1].strip("=")]
+        in_body = [] if re.fullmatch(rb"[^&=]*+=+", self.body) else self._in_body
+        return field_names(name for name, _ in in_query + in_body)
+
+    @cached_property
+    def _in_body(self) -> list[tuple[str, str]]:
+        return _body_pairs(self.header("content-type"), self.body)
 
     @cached_property
     def methods(self) -> tuple[str, ...]:
@@ -93,7 +113,8 @@ class Message:
 def split_pairs(text: str) -> list[tuple[str, str]]:
     """Unlike `parse_qsl`, this keeps an empty field and drops a bare word, which may be a value."""
     parts = (part.partition("=") for part in text.split("&"))
-    return [(unquote_plus(name), unquote_plus(value)) for name, sign, value in parts if sign]
+    decode = partial(unquote_plus, errors="surrogateescape")
+    return [(decode(name), decode(value)) for name, sign, value in parts if sign]
 
 
 def field_names(names: Iterable[str]) -> tuple[str, ...]:
@@ -105,6 +126,18 @@ def bare_path(target: str) -> str:
     return re.sub(r";[^/]*", "", target.partition("?")[0])
 
 
+def _text(data: object) -> str:
+    """Bytes that are not UTF-8 are kept, for a rule to try other encodings on."""
+    return data.decode(errors="surrogateescape") if isinstance(data, bytes) else ""
+
+
+def _json_pairs(body: bytes) -> list[tuple[str, str]]:
+    """The plain values at every depth, each with its key."""
+    found: list[tuple[str, object]] = []
+    json.loads(body, object_pairs_hook=found.extend)
+    return [(key, each if isinstance(each, str) else json.dumps(each)) for key, each in found]
+
+
 def _body_pairs(content_type: str, body: bytes) -> list[tuple[str, str]]:
     # Scripts often send JSON under a form's content type, or as plain text.
     with suppress(ValueError, RecursionError):
@@ -112,11 +145,11 @@ def _body_pairs(content_type: str, body: bytes) -> list[tuple[str, str]]:
         items = found.items() if isinstance(found, dict) else ()
         return [(k, v if isinstance(v, str) else json.dumps(v)) for k, v in items]
     if content_type.lower().startswith("application/x-www-form-urlencoded"):
-        return split_pairs(body.decode(errors="replace"))
+        return split_pairs(_text(body))
     if content_type.lower().startswith("multipart/form-data"):
         head = f"Content-Type: {content_type}\r\n\r\n".encode("latin-1")
         return [
-            (str(name), "" if part.get_filename() else str(part.get_payload()))
+            (str(name), "" if part.get_filename() else _text(part.get_payload(decode=True)))
             for part in BytesParser(policy=HTTP).parsebytes(head + body).iter_parts()
             if (name := part.get_param("name", header="content-disposition"))
         ]

@@ -23,6 +23,10 @@
   const tidy = (text) => (text ?? "").replace(/\s+/g, " ").trim();
   const fold = (text) => tidy(text).normalize("NFKC").replaceAll("\u2019", "'").toLowerCase();
   const visible = (element) => element.checkVisibility({ visibilityProperty: true });
+  const holdsTyping = (element) =>
+    element.isContentEditable ||
+    element.matches("select, textarea") ||
+    [...element.querySelectorAll("[contenteditable]")].some((each) => each.isContentEditable);
   const matches = (glob, texts) => {
     const parts = fold(glob).split("*").map((part) => part.replace(/[\\^$.+?()[\]{}|]/g, "\\$&"));
     // An arrow or a tick around the words does not make it another button.
@@ -33,9 +37,11 @@
   function labels(button) {
     const root = button.getRootNode();
     const ids = tidy(button.getAttribute("aria-labelledby")).split(" ");
+    // A field counts as a button if it has a handler or a role, and its value is still no label.
+    const push = button.matches("input:is([type=submit], [type=button], [type=image])");
     return [
-      button.matches("input") ? button.value || (button.type === "submit" ? "Submit" : "") : "",
-      button.innerText,
+      push && (button.value || (button.type === "submit" ? "Submit" : "")),
+      !holdsTyping(button) && button.innerText,
       button.getAttribute("aria-label"),
       ids.map((id) => root.getElementById?.(id)?.textContent ?? "").join(" "),
       (button.querySelector("img[alt]") ?? button).getAttribute("alt"),
@@ -52,14 +58,15 @@
       for (const heading of [...at.getRootNode().querySelectorAll(HEADINGS)].reverse()) {
         const level = Number(heading.getAttribute("aria-level") ?? heading.tagName[1]) || 2;
         const before = at.compareDocumentPosition(heading) & Node.DOCUMENT_POSITION_PRECEDING;
-        if (before && level < rank && visible(heading)) {
+        if (before && level < rank && visible(heading) && !heading.isContentEditable) {
           found.push(heading);
           rank = level;
         }
       }
     }
     found.push(element.closest("fieldset")?.querySelector("legend"));
-    return [...found.map((each) => each?.innerText), document.title].map(tidy).filter(Boolean);
+    const texts = found.map((each) => (each && !holdsTyping(each) ? each.innerText : ""));
+    return [...texts, document.title].map(tidy).filter(Boolean);
   }
 
   function isFinal(button) {
@@ -109,11 +116,11 @@
   }
 
   // Whether the press may go on. A final one needs the proxy's yes: silence holds it.
-  function report(button, form, final, completes) {
+  function report(button, form, final, completes, type) {
     const label = (button && labels(button)[0]) ?? "";
     const last = form && [...ofForm("elements", form)].findLast(visible);
     const pairs = [["label", label], ["step", steps(button ?? last ?? form)[0] ?? ""]];
-    if (final) pairs.push(["final", "1"], ...(completes ? request(button, form) : []));
+    if (final) pairs.push(["final", type], ...(completes ? request(button, form) : []));
     const reply = ask("press", pairs);
     if (!final || reply.pass === true) return true;
     if (completes) show(reply.banner ?? `actlatch held the button \u201c${label}\u201d.`);
@@ -142,7 +149,7 @@
     const form = ["submit", "image"].includes(button.type) ? button.form : null;
     // No click follows a key on a button that only has the role of one.
     const key = event.type === "keydown" && !button.matches("button, input, a[href]");
-    if (!report(button, form, Boolean(final), click || key)) stop(event);
+    if (!report(button, form, Boolean(final), click || key, event.type)) stop(event);
   }
 
   // With no button to go by, a form that shows a final button counts as that button.
@@ -150,7 +157,7 @@
     const shown = [...ofForm("elements", form), ...form.querySelectorAll(BUTTONS)];
     const candidates = submitter ? [submitter] : shown.filter((e) => e.matches(BUTTONS) && visible(e));
     const final = candidates.find(isFinal);
-    return report(final ?? submitter ?? clicked, form, Boolean(final), true);
+    return report(final ?? submitter ?? clicked, form, Boolean(final), true, "submit");
   }
 
   function listen() {

@@ -6,65 +6,33 @@ matches every spelling, and `allow` only the one that was written.
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Self
 from urllib.parse import quote, unquote
 
-import attrs
-
-from actlatch.browser.message import (
-    DEFAULT_PORTS,
-    READS,
-    WEBSOCKET,
-    Message,
-    bare_path,
-    split_pairs,
-)
+from actlatch.browser.message import DEFAULT_PORTS, Message, bare_path, split_pairs
 from actlatch.model.errors import PolicyError
+from actlatch.policy.browser_rules import READS, RuleParts
 
-_METHODS = READS | {"POST", "PUT", "PATCH", "DELETE", WEBSOCKET}
-_METHODS |= {"COPY", "LOCK", "MKCOL", "MOVE", "PROPFIND", "PROPPATCH", "QUERY", "REPORT", "UNLOCK"}
-_RULE = re.compile(
-    r"(?:(?P<method>[a-z]+)\s+)?"
-    r"(?:(?P<scheme>https?|wss?|\*)://(?P<host>\[[\da-f:.]+\]|[\w.*-]+)(?::(?P<port>\d+|\*))?)?"
-    r"(?P<path>[/*][^?#\s]*)?(?:\?(?P<query>[^#\s]*))?",
-    re.IGNORECASE,
-)
 # What a server may resolve to a path outside the one that a `*` seems to cover.
 _SLIPPERY = re.compile(r"//|[\\;]|%(2f|5c|3b|25|00)|/(\.|%2e){1,2}(/|$)", re.IGNORECASE)
 _UNESCAPED = "!$%&'()*+,/:;=?@[]~"
+# A form is sent in its page's encoding, and the request does not say which that is.
+_LEGACY = (
+    *(f"cp{number}" for number in (874, 932, 949, *range(1250, 1259))),
+    *("iso8859-2", "iso8859-15", "koi8-r", "euc-jp", "gb18030", "big5"),
+)
 
 
-@attrs.frozen
-class Rule:
-    method: str | None
-    scheme: str
-    host: str
-    port: str | None
-    path: str
-    query: str | None
-
+class Rule(RuleParts):
     @classmethod
     def parse(cls, text: str, where: str) -> Self:
-        found = _RULE.fullmatch(text.strip())
-        if not found or not (found["host"] or found["path"]):
-            raise PolicyError(
-                f"{where} must be an optional method, then a path or a whole URL with no spaces "
-                "and no #, as in 'POST /next'."
-            )
-        method = found["method"] and found["method"].upper()
-        if method and method not in _METHODS:
-            raise PolicyError(f"{where} starts with a word that is no HTTP method or {WEBSOCKET}.")
-        if found["host"] and not found["path"]:
-            raise PolicyError(f"{where} has no path. End it in / for the root, or /* for any path.")
         try:
-            host = (found["host"] or "*").strip("[]").rstrip(".").encode("idna").decode().lower()
-        except UnicodeError:
-            raise PolicyError(f"{where} has a malformed host.") from None
-        scheme = (found["scheme"] or "*").lower().replace("ws", "http")
-        port = found["port"] if found["host"] else "*"
-        return cls(method, scheme, host, port, found["path"], found["query"])
+            return cls.read(text)
+        except ValueError as error:
+            raise PolicyError(f"{where} {error}.") from None
 
     def allows(self, message: Message, method: str) -> bool:
         path = quote(self.path, _UNESCAPED)
@@ -118,8 +86,20 @@ def _plain(path: str) -> str:
 
 def _has(message: Message, part: str) -> bool:
     """Whether one part of a rule's query is anywhere in the query or among the body's fields."""
-    if "=" not in part:
-        words = [*unquote(message.query).split("&"), *(name for name, _ in message.pairs)]
-        return any(_glob(unquote(part).casefold(), word.casefold()) for word in words)
-    wanted = "=".join(split_pairs(part)[0]).casefold()
-    return any(_glob(wanted, "=".join(pair).casefold()) for pair in message.pairs)
+    if "=" in part:
+        wanted = "=".join(split_pairs(part)[0])
+        words = ["=".join(pair) for pair in message.possible_pairs]
+    else:
+        wanted = unquote(part)
+        words = [*unquote(message.query).split("&"), *(name for name, _ in message.possible_pairs)]
+    return any(_glob(wanted.casefold(), text.casefold()) for text in _readings(words))
+
+
+def _readings(words: list[str]) -> Iterator[str]:
+    for word in words:
+        yield word
+        if re.search("[\udc80-\udcff]", word):
+            # JSON can spell surrogates that stand for no byte.
+            with suppress(UnicodeEncodeError):
+                sent = word.encode(errors="surrogateescape")
+                yield from (sent.decode(encoding, "replace") for encoding in _LEGACY)

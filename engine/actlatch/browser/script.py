@@ -47,7 +47,8 @@ def answer(message: Message, judge: Judge) -> bytes:
     label, step, method = shown("label"), shown("step"), shown("method")
     names = field_names(asked.get("field", []))
     held = Held(method or "", path, label, step, names, host=host, reason="final_button")
-    passes = judge.press(Press(label, step, bool(word("final")), held if method else None))
+    final = word("final")
+    passes = judge.press(Press(label, step, bool(final), held if method else None, final))
     return json.dumps({"pass": passes, "banner": _banner(held)}).encode()
 
 

@@ -9,8 +9,9 @@ import h11
 
 from actlatch.browser import script
 from actlatch.browser.gate import Gate
-from actlatch.browser.message import WEBSOCKET, Message
+from actlatch.browser.message import Message
 from actlatch.browser.wire import Sockets, Wire, splice
+from actlatch.policy.browser_rules import WEBSOCKET
 
 HTML = {"Content-Type": "text/html; charset=utf-8"}
 

@@ -2,6 +2,7 @@
 
 import attrs
 
+from actlatch.policy.browser_rules import RuleParts
 from actlatch.policy.http_options import _check_url_template
 from actlatch.policy.reading import BadKey
 from actlatch.policy.variables import check_variables
@@ -12,8 +13,6 @@ ACCEPTING = (*range(200, 300), 301, 302, 303)
 
 @attrs.frozen(kw_only=True, repr=False)
 class BrowserOptions:
-    """The guard itself reads the text of the rules."""
-
     url: str | None = None
     allow: tuple[str, ...] = ()
     final: tuple[str, ...] = ()
@@ -40,6 +39,15 @@ class BrowserOptions:
                 # Left as it stands, it would make a final rule match nothing.
                 if "${" in text or "{target}" in text:
                     raise BadKey(f"{key}[{index}]", "takes no ${NAME} or {target}")
+        for key in ("allow", "final"):
+            for index, text in enumerate(getattr(self, key)):
+                try:
+                    RuleParts.read(text)
+                except ValueError as error:
+                    raise BadKey(f"{key}[{index}]", str(error)) from None
+        for index, text in enumerate(self.final_buttons):
+            if not text.strip():
+                raise BadKey(f"final_buttons[{index}]", "must not be empty")
         for index, text in enumerate(self.args):
             if not text.startswith("--") or "proxy" in text.partition("=")[0].lower():
                 raise BadKey(f"args[{index}]", "must be a --flag, and none about the proxy")
