@@ -4,12 +4,16 @@ import asyncio
 
 import pytest
 
+from actlatch import Engine, Request
 from actlatch.agents.gateway import repeats
+from actlatch.runtime import steps
+from actlatch.runtime.needs import Sleep
 from mcp_support import Shop, text, until
 
 pytestmark = pytest.mark.anyio
 
 HI = {"to": "ana", "text": "private words"}
+FAILING = {**HI, "then": "error"}
 BY_RECIPIENT = 'options.repeat_key = "{to}"'
 
 
@@ -65,15 +69,103 @@ async def test_a_repeat_with_other_arguments_is_replayed_and_says_so(shop):
     assert [row.reason for row in shop.engine.ledger()] == [None] * 4
 
 
-@pytest.mark.long
-async def test_corrected_arguments_take_over_an_id_that_sent_nothing(shop):
-    async with shop.client(BY_RECIPIENT) as client:
-        await client.call_tool("send", {**HI, "then": "error"})
-        shop.engine.resolve(shop.engine.list()[0].id, "safe", "not there")
+async def declared_safe(shop, client):
+    await client.call_tool("send", FAILING)
+    return shop.engine.resolve(shop.engine.list()[0].id, "safe", "not there")
+
+
+async def test_corrected_arguments_get_the_next_id_and_leave_the_first_as_it_was(shop):
+    rules = 'targets = ["ana"]\noptions = { target = "{to}", repeat_key = "{text}" }'
+    async with shop.client(rules) as client:
+        first = shop.engine.show((await declared_safe(shop, client)).id)
+        assert "not allow this target" in text(await client.call_tool("send", {**HI, "to": "eve"}))
         assert text(await client.call_tool("send", HI)) == "number 2"
-    assert shop.effects[1]["arguments"] == HI
-    assert [action.state for action in shop.engine.list()] == ["confirmed"]
+        assert text(await client.call_tool("send", FAILING)).startswith("ALREADY DONE")
+    assert [effect["arguments"] for effect in shop.effects] == [FAILING, HI]
+    assert shop.engine.show(first.id) == first
+    assert [action.state for action in shop.engine.list()] == ["released", "confirmed"]
     assert shop.engine.audit() == []
+
+
+async def test_a_late_confirmation_after_safe_stops_the_correction_and_is_not_its_own(shop):
+    rules = f'{BY_RECIPIENT}\napproval = {{ field = "order", over = 5 }}'
+    corrected = {**HI, "order": 9}
+    async with shop.client(rules) as slow, shop.client(rules) as client:
+        late = asyncio.create_task(slow.call_tool("send", {**HI, "order": 1, "then": "hang"}))
+        await until(lambda: shop.effects)
+        shop.world.clock.advance(100)
+        shop.engine.resolve(shop.engine.list()[0].id, "safe", "not there")
+        assert text(await client.call_tool("send", corrected)).startswith("NOT DONE YET")
+        shop.go()
+        await late
+        shop.engine.approve(shop.engine.list()[-1].id)
+        told = text(await client.call_tool("send", corrected))
+    assert told.startswith("ALREADY DONE")
+    assert "new arguments were not used" in told
+    assert len(shop.effects) == 1
+
+
+@pytest.mark.parametrize("calls", [(FAILING, HI), (HI, FAILING)])
+async def test_a_released_call_and_its_correction_are_not_both_sent_in_a_race(
+    shop, monkeypatch, calls
+):
+    rules = f"stop_on_unknown = false\n{BY_RECIPIENT}"
+    waiting, go, judge = [], [], steps._judge
+
+    def stall_the_first(run, action):
+        if not waiting:
+            waiting.append(run)
+            while not go:
+                yield Sleep(0.01)
+        yield from judge(run, action)
+
+    async with shop.client(rules) as client:
+        await declared_safe(shop, client)
+        monkeypatch.setattr(steps, "_judge", stall_the_first)
+        overtaken = asyncio.create_task(client.call_tool("send", calls[0]))
+        await until(lambda: waiting)
+        await client.call_tool("send", calls[1])
+        go.append(True)
+        assert "new arguments were not used" in text(await overtaken)
+    assert [effect["arguments"] for effect in shop.effects] == [FAILING, calls[1]]
+
+
+async def test_a_repeat_does_not_outlive_its_window_by_waiting_for_its_turn(shop):
+    async with shop.client('options.repeat_window = "20s"') as client:
+        await client.call_tool("send", HI)
+        slow = asyncio.create_task(client.call_tool("send", {"to": "ben", "then": "hang"}))
+        await until(lambda: len(shop.effects) == 2)
+        again = asyncio.create_task(client.call_tool("send", HI))
+        await until(lambda: shop.engine._turns["send"]._waiters)
+        shop.world.clock.advance(21)
+        shop.go()
+        await slow
+        assert text(await again).startswith("ALREADY DONE")
+        assert text(await client.call_tool("send", HI)) == "number 3"
+
+
+async def test_a_released_business_id_keeps_its_arguments(shop):
+    async with shop.client('options.id = "mail:{to}"') as client:
+        await declared_safe(shop, client)
+        first = shop.engine.show("mail:ana")
+        assert "Only that first call" in text(await client.call_tool("send", HI))
+        assert (shop.engine.show("mail:ana"), len(shop.effects)) == (first, 1)
+        await client.call_tool("send", FAILING)
+    assert len(shop.effects) == 2
+
+
+async def test_the_operator_is_told_that_only_the_agent_sends_an_approved_call(shop):
+    async with shop.client("approval = true") as client:
+        await client.call_tool("send", HI)
+        with Engine(shop.engine.policy, store=shop.world.store()) as operator:
+            approved = operator.approve(operator.list()[0].id)
+            (tried,) = operator.run_approved()
+            direct = operator.run(Request("mine", "send", "send", HI))
+        assert approved.message.endswith("To send it, ask the agent to make the same call again.")
+        for outcome in (tried, direct):
+            assert "only an agent's call through `actlatch mcp`" in outcome.message
+        assert shop.effects == []
+        assert text(await client.call_tool("send", HI)) == "number 1"
 
 
 @pytest.mark.parametrize("second", [HI, {**HI, "text": "reworded"}])

@@ -14,6 +14,7 @@ from actlatch.policy.operation import Limit, Operation
 from actlatch.runtime.bindings import Method
 from actlatch.runtime.needs import Answer, Call, Steps
 from actlatch.runtime.run import Run
+from actlatch.runtime.wording import AGENT
 from actlatch.store import actions, pauses, usage
 from actlatch.store.base import Transaction
 from actlatch.store.rows import StoredAction
@@ -44,7 +45,11 @@ def judge_policy(run: Run, missing_method: str | None) -> None:
     """The guards that an action and a read share."""
     checks, request, rule = run.checks, run.request, run.binding.rule
     objection = guards.operation_listed(request.operation, run.setting.policy.operations)
-    if objection is None and missing_method and run.binding.caller:
+    is_tool = run.binding.caller == AGENT or (rule is not None and rule.adapter == "mcp")
+    if objection is None and missing_method and is_tool:
+        detail = "only an agent's call through `actlatch mcp` reaches this tool. Ask the agent"
+        objection = Objection(Reason.ADAPTER_MISSING, f"{detail} to make the call")
+    elif objection is None and missing_method and run.binding.caller:
         detail = f"only the function {run.binding.caller} can send it. Make the same call again"
         objection = Objection(Reason.ADAPTER_MISSING, detail)
     elif objection is None and missing_method:

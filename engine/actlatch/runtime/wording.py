@@ -12,6 +12,9 @@ from actlatch.store.rows import StoredAction
 
 RESOLVE_OPTIONS = "--as safe|complete|failed --note ..."
 
+# The `caller` of an MCP tool's action. It is stored, and no function can have this name.
+AGENT = "mcp agent"
+
 _CAUSES: Mapping[str | None, str] = {
     Reason.UNKNOWN_AFTER_TIMEOUT: "the call timed out",
     Reason.UNKNOWN_AFTER_ERROR: "the call ended without a clear answer",
@@ -77,6 +80,8 @@ def stored(setting: Setting, action: StoredAction) -> str:
         )
     if state is State.FAILED:
         return f"{text}. To allow another try, run: {command(setting, 'reopen', id, '--note ...')}"
+    if action.approved and action.caller == AGENT:
+        return f"{text}. To send it, ask the agent to make the same call again."
     if action.approved and action.caller:
         return (
             f"{text}. To send it, call {printable(action.caller)} again or engine.run_approved()."

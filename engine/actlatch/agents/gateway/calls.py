@@ -19,7 +19,7 @@ from actlatch.model.states import Mode, Reason, State
 from actlatch.policy.mcp_options import McpOptions
 from actlatch.policy.options import read_options
 from actlatch.policy.policy import Policy
-from actlatch.runtime import bindings, steps
+from actlatch.runtime import async_driver, bindings, wording
 from actlatch.runtime.bindings import Binding
 from actlatch.runtime.engine import Engine
 from actlatch.runtime.needs import Read, Sleep, Steps, Write
@@ -74,13 +74,15 @@ class ToolEngine(Engine):
         if rule.stop_on_unknown:
             turn = self._turns.setdefault(request.target, asyncio.Lock())
         differs: list[bool] = []
+        # The window is measured now, since the call may wait long for its turn.
+        window_start = await async_driver.drive(self._driver, _now()) - options.repeat_window
 
         def action_steps() -> Steps[Outcome[Any]]:
             if rule.stop_on_unknown and self.mode in (Mode.LIVE, Mode.MOCK):
                 yield from self._wait_for_earlier(request.target)
             if options.id is not None:
                 return (yield from self._steps(request, binding))
-            ended = yield from self._repeat_steps(request, binding, options.repeat_window)
+            ended = yield from self._repeat_steps(request, binding, window_start)
             differs.append(ended.differs)
             return ended.outcome
 
@@ -89,7 +91,7 @@ class ToolEngine(Engine):
 
     def _bind(self, tool: str, exchange: Exchange) -> Binding:
         # With a caller, nothing but the same call can send it once it is approved.
-        binding = attrs.evolve(self._bindings[tool], caller=tool, revivable=False)
+        binding = attrs.evolve(self._bindings[tool], caller=wording.AGENT, revivable=False)
         if self.mode is Mode.MOCK:
             return binding
         submit = exchange.submit if self.mode is Mode.LIVE else None
@@ -122,16 +124,24 @@ class ToolEngine(Engine):
             yield Sleep(_POLL_S)
             earlier &= yield Read(under_way)
 
-    def _repeat_steps(self, call: Request, binding: Binding, window_s: float) -> Steps[Ended]:
-        for _ in range(_TRIES_FOR_AN_ID):
-            choose = partial(repeats.choose, self._setting, call, window_s)
+    def _repeat_steps(self, call: Request, binding: Binding, window_start: float) -> Steps[Ended]:
+        choose = partial(repeats.choose, self._setting, call, window_start)
+        conflicts = 0
+        while True:
             request: Request = yield Write(choose, False)
             run = repeats.Repeat(self._setting, binding, request, self._begin(request, binding).id)
-            outcome = yield from steps.action_steps(run)
+            outcome = yield from repeats.run_while_chosen(run, choose)
+            if outcome is None:
+                continue
             # A conflict says that the action was released meanwhile, and that this sent nothing.
-            if outcome.reason != Reason.ID_CONFLICT:
-                break
-        return Ended(outcome, run.differs or request.payload != call.payload)
+            conflicts += 1
+            if outcome.reason != Reason.ID_CONFLICT or conflicts == _TRIES_FOR_AN_ID:
+                return Ended(outcome, run.differs or request.payload != call.payload)
+
+
+def _now() -> Steps[float]:
+    now: float = yield Read(lambda tx: tx.now)
+    return now
 
 
 def _refuse(error: RequestError, _request: Request) -> None:
