@@ -149,4 +149,8 @@ WAYS = {
     "302 to a final GET": Way("location = '/to'", more={"/to": redirect(302, "/w")}, method="GET"),
 }
 # `ignore_https_errors` covers only a page that is open. These need a browser that trusts the site.
-OUTSIDE_A_PAGE = {"shared worker", "service worker", *(n for n in WAYS if n.endswith("closing"))}
+OUTSIDE_A_PAGE = {
+    "shared worker",
+    "service worker",
+    *(n for n in WAYS if n.endswith(("closing", "leaving"))),
+}
