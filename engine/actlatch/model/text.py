@@ -1,5 +1,6 @@
 """Making other people's text safe to store and to show."""
 
+import sys
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import PurePath
@@ -42,17 +43,29 @@ def moment(when: datetime) -> str:
 
 
 def describe_error(error: BaseException) -> str:
-    """An exception by type and place. Its text is left out, since it may hold a secret."""
-    places = []
+    """An exception by type and place. Its text is left out, since it may hold a secret.
+
+    The user's own innermost line leads, since that is the one that they can change.
+    """
+    places, own, installed = [], [], []
     trace = error.__traceback__
     while trace is not None:
-        if not trace.tb_frame.f_globals.get("__name__", "").startswith("actlatch."):
-            code = trace.tb_frame.f_code
-            places.append(f"{PurePath(code.co_filename).name}:{trace.tb_lineno} in {code.co_name}")
+        module, code = trace.tb_frame.f_globals.get("__name__", ""), trace.tb_frame.f_code
+        if not module.startswith("actlatch."):
+            path = PurePath(code.co_filename)
+            places.append(place := f"{path.name}:{trace.tb_lineno} in {code.co_name}")
+            if {"site-packages", "dist-packages"}.intersection(path.parts):
+                installed.append(place)
+            elif module.partition(".")[0] not in sys.stdlib_module_names:
+                own.append(place)
         trace = trace.tb_next
     text = type(error).__name__
     if places:
-        text += f" at {places[-1]}"
-    if len(places) > 1:
-        text += f", from {places[0]}"
+        # Where the user's code is itself installed, it is what was called first.
+        lead = own[-1] if own else (installed or places)[0]
+        text += f" at {lead}"
+        if own and own[0] != lead:
+            text += f", from {own[0]}"
+        if places[-1] != lead:
+            text += f", raised in {places[-1]}"
     return printable(text, 200)
