@@ -28,6 +28,7 @@ from actlatch.model.errors import InDoubt
 from actlatch.policy.browser_options import ACCEPTING
 from actlatch.review.changes import compare
 from actlatch.testing import Receiver, Reply
+from cli_support import invoke
 from form_site import SECRET, html, policy_text, posts, serve
 
 long = pytest.mark.long
@@ -105,7 +106,7 @@ def test_one_fill_is_held_in_a_rehearsal_and_arrives_once_live(chromium, make, t
         assert (posts(site), engine.list()) == (["/next"], [])
         assert engine.run(REQUEST).unwrap() == {"http_status": 200, "held": 0}
         assert (posts(site), states) == (["/next", "/next", "/apply"], ["submitted"])
-        with pytest.raises(OutcomeError):
+        with pytest.raises(OutcomeError, match=r"^Not rehearsed, since its id is already used"):
             form.rehearse(REQUEST)
     row = engine.ledger(id="a:1")[1]
     assert (row.reason, row.fields) == ("held_in_rehearsal", {"plot": 0})
@@ -290,7 +291,7 @@ def test_no_browser_is_started_for_a_dry_run_a_mock_a_denial_or_a_pause(site, ma
     form, engine = make()
     assert engine.run(Request("a:2", "apply", "../admin")).reason == "invalid_input"
     engine.pause()
-    with pytest.raises(OutcomeError) as refusal:
+    with pytest.raises(OutcomeError, match=r"^Not rehearsed, since a live run") as refusal:
         form.rehearse(REQUEST)
     assert (refusal.value.outcome.reason, site.requests) == ("capability_disabled", [])
 
@@ -426,3 +427,26 @@ def test_what_is_typed_is_never_a_label_or_a_step(chromium, site, make):
 
     records = make(fill)[0].rehearse(REQUEST)
     assert [(held.label, held.step) for held in records] == [(None, "Plot")] * 2
+
+
+@long
+def test_a_rehearsal_that_stalls_on_a_held_step_names_it(chromium, site, make):
+    def impatient(page, request, attempt):
+        page.fill("input", request.payload["name"])
+        page.click("text=Next")
+        page.wait_for_url("**/next")
+        page.fill("[name=plot]", "7", timeout=100)
+
+    with pytest.raises(Exception, match="Timeout") as caught:
+        make(impatient, allow=[])[0].rehearse(REQUEST)
+    (note,) = caught.value.__notes__
+    assert note.startswith("actlatch held: POST /next. If the page needs")
+    assert posts(site) == []
+
+
+def test_check_shows_the_rules_but_no_url_or_query(make, tmp_path):
+    make(allow=["POST /next", f"https://a.example/{SECRET}"], final=[f"POST /apply?key={SECRET}"])
+    text, as_json = (invoke(tmp_path, "check", *flag).out for flag in ([], ["--json"]))
+    assert "POST /next, (a whole URL)" in text
+    assert "POST /apply?(a query)" in text
+    assert SECRET not in text + as_json

@@ -456,3 +456,11 @@ def test_each_public_name_is_loaded_on_demand_and_no_other():
 def test_a_path_that_resolves_to_a_helper_cannot_be_saved_to(name):
     assert verdict(SNAPSHOT, filename=name).code == "helper_overwrite"
     assert verdict(SNAPSHOT, filename=name.replace("fill", "page")).passes
+
+
+def test_check_summarises_the_hook(tmp_path):
+    (tmp_path / "actlatch.toml").write_text(POLICY)
+    text = invoke(tmp_path, "check").out
+    assert re.search(r"\[hook\]\n +allow +Read, mcp__playwright__\*\n", text)
+    assert "everything is denied" not in text
+    assert invoke(tmp_path, "check", "--json").rows[0]["hook"]["helpers"] == ["fill.js"]

@@ -1,9 +1,10 @@
-"""The command `check`. It prints no option's value, since those hold URLs and credentials."""
+"""The command `check`. Options hold URLs and credentials, so it prints only a browser's rules."""
 
 import os
 import re
 from collections.abc import Iterator
 
+import attrs
 import click
 
 from actlatch.cli import exits, options, output
@@ -14,7 +15,9 @@ from actlatch.model.errors import PolicyError
 from actlatch.model.payload import strings
 from actlatch.model.states import Mode
 from actlatch.model.text import duration
+from actlatch.policy.browser_rules import RuleParts
 from actlatch.policy.operation import Operation
+from actlatch.policy.options import read_options
 from actlatch.policy.policy import Policy, choose_mode, is_url, store_path
 from actlatch.policy.variables import VARIABLE
 from actlatch.review.changes import compare
@@ -68,7 +71,10 @@ def _place(operation: str | None, key: str) -> str:
 def _describe(shared: Shared) -> None:
     policy = shared.load_policy()
     mode = choose_mode(policy, shared.mode)
-    warnings = [] if policy.operations else ["No operation is listed, so everything is denied."]
+    hook = {key: value for key, value in attrs.asdict(policy._hook, recurse=False).items() if value}
+    warnings = []
+    if not policy.operations and not policy._hook.allow:
+        warnings.append("No operation is listed, so everything is denied.")
     try:
         store = store_name(store_path(policy) if shared.store is None else shared.store)
     except PolicyError as error:
@@ -79,9 +85,8 @@ def _describe(shared: Shared) -> None:
     operations = {name: _summary(rule) for name, rule in policy.operations.items()}
     if shared.json:
         facts = {"path": str(policy.path), "mode": mode, "owner": policy.owner, "store": store}
-        output.emit(
-            facts | {"digest": policy.digest, "operations": operations, "warnings": warnings}
-        )
+        rules = {"digest": policy.digest, "operations": operations, "hook": hook}
+        output.emit(facts | rules | {"warnings": warnings})
         return
     say(f"{shared.policy_file} is a valid policy, with the digest {policy.digest}.")
     say("Mode: ", Styled(mode, "bold"), f" ({_MEANINGS[mode]})")
@@ -93,7 +98,7 @@ def _describe(shared: Shared) -> None:
         )
     if policy.owner:
         say("Owner: ", policy.owner)
-    for name, summary in operations.items():
+    for name, summary in [*operations.items(), *([("[hook]", hook)] if hook else [])]:
         say()
         say(Styled(name, "bold"))
         shown = {k: v for k, v in summary.items() if v is not None and v is not False and v != ()}
@@ -121,7 +126,25 @@ def _summary(rule: Operation) -> dict[str, object]:
         "stop_on_unknown": rule.stop_on_unknown,
         "schema": rule.schema is not None,
         "show": rule.show,
+        **(_browser_rules(rule) if rule.adapter == "browser" else {}),
     }
+
+
+def _browser_rules(rule: Operation) -> dict[str, tuple[str, ...]]:
+    given = read_options(rule)
+    return {
+        "allow": tuple(map(_without_secrets, given.allow)),
+        "final": tuple(map(_without_secrets, given.final)),
+        "final_buttons": given.final_buttons,
+    }
+
+
+def _without_secrets(text: str) -> str:
+    """A whole URL or a query may hold a token. A bare path is what the ledger records anyway."""
+    parts = RuleParts.read(text)
+    place = parts.path if parts.host == "*" else "(a whole URL)"
+    query = "" if parts.query is None else "?(a query)"
+    return f"{parts.method or ''} {place}{query}".strip()
 
 
 def _words(value: object) -> str:

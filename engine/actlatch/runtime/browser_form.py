@@ -5,6 +5,8 @@ import os
 import time
 from typing import TYPE_CHECKING, Any
 
+import attrs
+
 from actlatch.adapters import browser
 from actlatch.adapters.browser import Check, Fill, Submission
 from actlatch.adapters.browser_setup import Setup
@@ -12,7 +14,7 @@ from actlatch.adapters.browser_visit import Visit
 from actlatch.browser import Held
 from actlatch.model.adapter import ATTEMPTS, Attempt
 from actlatch.model.errors import ActlatchError, NotSent, PolicyError, RequestError
-from actlatch.model.outcome import OutcomeError
+from actlatch.model.outcome import Outcome, OutcomeError
 from actlatch.model.request import Request
 from actlatch.model.states import Mode, State
 from actlatch.model.text import duration, printable
@@ -62,7 +64,8 @@ class BrowserForm:
         """Run `fill` on the real site with the final request held, and return all that was held.
 
         A dry run comes first, and raises `OutcomeError` if the request would not go. No id, quota
-        or approval is used. What `fill` raises is raised, and so is `TimeoutError` at the deadline.
+        or approval is used. What `fill` raises is raised, and so is `TimeoutError` at the deadline,
+        each with a note that names what was held.
         """
         setup = self._setup
         if request.operation != setup.operation:
@@ -72,7 +75,7 @@ class BrowserForm:
             outcome = engine.run(request)
             # Whoever is asked to approve a request may want to watch it first.
             if outcome.state not in (State.PREVIEWED, State.HELD):
-                raise OutcomeError(outcome)
+                raise OutcomeError(_not_rehearsed(outcome))
             try:
                 return self._walk(request, Rehearsal(setup, engine._store, request.id))
             except NotSent as fault:
@@ -99,11 +102,14 @@ class BrowserForm:
         finally:
             visit.stop()
             visit.tidy(deadline)
+        error = visit.error
         if not ended:
-            raise TimeoutError(f"The rehearsal did not end within {duration(timeout)}.")
-        if visit.error:
-            raise visit.error
-        return guard.held
+            error = TimeoutError(f"The rehearsal did not end within {duration(timeout)}.")
+        if error is None:
+            return guard.held
+        if guard.held:
+            error.add_note(_held_note(guard.held))
+        raise error
 
     def _require_rule(self, rule: object) -> None:
         """Otherwise the ledger would name one policy, and the guard obey another."""
@@ -112,6 +118,20 @@ class BrowserForm:
                 f"The BrowserForm for {printable(self._setup.operation)} was made for another "
                 "operation or policy than the engine gives it. Use the same for both."
             )
+
+
+def _not_rehearsed(outcome: Outcome[Any]) -> Outcome[Any]:
+    """Alone, the message of a replay would read as a success."""
+    why = "its id is already used" if outcome.replayed else "a live run would not send it"
+    return attrs.evolve(outcome, message=f"Not rehearsed, since {why}: {outcome.message}")
+
+
+def _held_note(records: list[Held]) -> str:
+    names = dict.fromkeys(f"{held.method} {held.path or held.host}" for held in records)
+    note = f"actlatch held: {printable(', '.join(names), 500)}."
+    if any(held.reason == "not_allowed" for held in records):
+        note += " If the page needs a step that is safe to send, add it to options.allow."
+    return note
 
 
 def _require_plain_function(function: Any, name: str, *parameters: str) -> None:
