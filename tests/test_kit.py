@@ -181,11 +181,11 @@ def test_a_name_is_refused_before_the_resolver_hears_of_it(monkeypatch):
 
 def test_a_missing_package_names_the_extra(monkeypatch, pytester):
     monkeypatch.setitem(sys.modules, "trustme", None)
-    with pytest.raises(ImportError, match=r'pip install "actlatch\[testing\]"'):
+    with pytest.raises(ImportError, match=r'pip install "\.\[testing\]"'):
         Receiver(tls=True)
     monkeypatch.setitem(sys.modules, "pytest_socket", None)
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    with pytest.raises(pytest.UsageError, match=r'pip install "actlatch\[testing\]"'):
+    with pytest.raises(pytest.UsageError, match=r'pip install "\.\[testing\]"'):
         pytester.parseconfig("-p", "actlatch", "--actlatch-offline")
 
 

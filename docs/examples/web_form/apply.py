@@ -1,7 +1,7 @@
 """A model drives a two-step form: first in a rehearsal, then in a live run that submits once.
 
 The site and the model are stand-ins on loopback, and the store is thrown away. It needs Chromium,
-and: pip install "actlatch[browser]"
+and, in a clone of actlatch: pip install ".[browser]"
 """
 
 import json

@@ -15,7 +15,9 @@ class Authority:
             from cryptography import x509
             from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
         except ImportError:
-            raise ActlatchError('The guard needs: pip install "actlatch[browser]"') from None
+            raise ActlatchError(
+                'The guard needs an extra. In a clone of actlatch, run: pip install ".[browser]"'
+            ) from None
         self._ca = trustme.CA(organization_name="actlatch guard")
         self._contexts: dict[str, ssl.SSLContext] = {}
         self.pem = self._ca.cert_pem.bytes()

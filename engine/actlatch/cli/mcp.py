@@ -25,7 +25,9 @@ def mcp_command(shared: Shared, draft_policy: bool, command: tuple[str, ...]) ->
             "with: > actlatch.toml"
         )
     if find_spec("mcp") is None or find_spec("mcp_types") is None:
-        raise ActlatchError('This needs version 2 of the MCP SDK. Run: pip install "actlatch[mcp]"')
+        raise ActlatchError(
+            'This needs version 2 of the MCP SDK. In a clone of actlatch, run: pip install ".[mcp]"'
+        )
     if draft_policy:
         from actlatch.agents.gateway import draft
 

@@ -6,5 +6,6 @@ from importlib.util import find_spec
 def require(module: str, purpose: str) -> None:
     if find_spec(module) is None:
         raise ModuleNotFoundError(
-            f'{purpose} needs {module}. Run: pip install "actlatch[testing]"', name=module
+            f'{purpose} needs {module}. In a clone of actlatch, run: pip install ".[testing]"',
+            name=module,
         )
