@@ -16,6 +16,12 @@ _HEAD = """\
 # Every tool starts as an action: a dry run previews it, and when live, a repeat within 10 minutes
 # gets the first call's result. Give kind = "read" to each tool that you know changes nothing.
 # A read is really called in a dry run too, and is never replayed.
+#
+# Take care with a tool that sets state, such as a checkout. Of the calls A, B, A, the third is a
+# repeat: it is answered ALREADY DONE, and the state stays B. Give such a tool this line:
+#     options.repeat_window = "1ms"
+#
+# The ledger keeps no argument's value. To recognise a call later, list some: show = ["name"]
 
 mode = "dry-run"  # "live" really calls the tools
 """
