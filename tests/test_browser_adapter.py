@@ -30,6 +30,7 @@ from actlatch.review.changes import compare
 from actlatch.testing import Receiver, Reply
 from cli_support import invoke
 from form_site import SECRET, html, policy_text, posts, serve
+from support import eventually
 
 long = pytest.mark.long
 REQUEST = Request("a:1", "apply", "north", {"name": SECRET})
@@ -130,7 +131,9 @@ def test_a_repeat_of_the_final_request_is_held(chromium, site, make):
         page.wait_for_selector("text=Received")
         page.evaluate("fetch('/apply', {method: 'POST'})")
 
-    assert make(twice)[1].run(REQUEST).unwrap() == {"http_status": 200, "held": 1}
+    engine = make(twice)[1]
+    assert engine.run(REQUEST).unwrap() == {"http_status": 200, "held": 1}
+    eventually(lambda: [row.reason for row in engine.ledger()] == [None, "held_in_live_run"])
     assert posts(site) == ["/next", "/apply"]
 
 

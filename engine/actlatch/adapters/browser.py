@@ -37,10 +37,16 @@ class Submission:
     """One attempt, with a browser and a guard of its own. The action is `submitted` by now."""
 
     def __init__(
-        self, setup: Setup, fill: Fill, check: Check | None, request: Request, attempt: Attempt
+        self,
+        setup: Setup,
+        fill: Fill,
+        check: Check | None,
+        request: Request,
+        attempt: Attempt,
+        record: Callable[[Held], None],
     ) -> None:
         self._setup, self._fill, self._check = setup, fill, check
-        self._request, self._attempt = request, attempt
+        self._request, self._attempt, self._record = request, attempt, record
         self._gate: Gate | None = None
         self._held_since_final = False
 
@@ -80,8 +86,9 @@ class Submission:
     def _too_late(self) -> bool:
         return self._attempt.cancelled or time.monotonic() >= self._deadline
 
-    def _on_held(self, _held: Held) -> None:
+    def _on_held(self, held: Held) -> None:
         self._held_since_final |= self._gate is not None and self._gate.touched
+        self._record(held)
 
     def _work(self, page: "Page") -> None:
         from playwright.sync_api import Error

@@ -33,6 +33,8 @@ class Attempt:
     _deadline: float = attrs.field(repr=False)
     _store_mark: Callable[[str], object] = attrs.field(repr=False)
     _is_cancelled: Callable[[], bool] = attrs.field(default=bool, repr=False)
+    # Commits a transaction's body in the engine's store, for a bundled adapter's own ledger rows.
+    _write: Callable[[Callable[[Any], object]], object] = attrs.field(default=bool, repr=False)
 
     @property
     def cancelled(self) -> bool:

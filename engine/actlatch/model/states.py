@@ -84,3 +84,4 @@ class Reason(StrEnum):
     TOOL_NOT_ALLOWED = "tool_not_allowed"
     SCRIPT_NOT_ALLOWED = "script_not_allowed"
     HELD_IN_REHEARSAL = "held_in_rehearsal"
+    HELD_IN_LIVE_RUN = "held_in_live_run"

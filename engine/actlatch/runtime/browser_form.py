@@ -3,6 +3,8 @@
 import inspect
 import os
 import time
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -13,14 +15,14 @@ from actlatch.adapters.browser_setup import Setup
 from actlatch.adapters.browser_visit import Visit
 from actlatch.browser import Held
 from actlatch.model.adapter import ATTEMPTS, Attempt
-from actlatch.model.errors import ActlatchError, NotSent, PolicyError, RequestError
+from actlatch.model.errors import ActlatchError, NotSent, PolicyError, RequestError, StoreError
 from actlatch.model.outcome import Outcome, OutcomeError
 from actlatch.model.request import Request
-from actlatch.model.states import Mode, State
+from actlatch.model.states import Mode, Reason, State
 from actlatch.model.text import duration, printable
 from actlatch.policy.policy import Policy
 from actlatch.runtime.engine import Engine
-from actlatch.runtime.rehearsal import Rehearsal
+from actlatch.runtime.rehearsal import Rehearsal, record_held
 from actlatch.runtime.supplies import refuse_generator
 
 if TYPE_CHECKING:
@@ -56,7 +58,14 @@ class BrowserForm:
 
     def submit(self, request: Request, attempt: Attempt) -> dict[str, Any]:
         """For the engine, which calls it once the action is `submitted`."""
-        return Submission(self._setup, self._fill, self._check, request, attempt).run()
+
+        def record(held: Held) -> None:
+            # A store that is down will fail the outcome too, where the caller hears of it.
+            with suppress(StoreError):
+                reason = Reason.HELD_IN_LIVE_RUN
+                attempt._write(partial(record_held, self._setup, request.id, reason, held))
+
+        return Submission(self._setup, self._fill, self._check, request, attempt, record).run()
 
     def rehearse(
         self, request: Request, *, store: str | os.PathLike[str] | None = None

@@ -1,4 +1,4 @@
-"""Ledger rows for decisions that are no runs: a hook's verdict, a request held in a rehearsal."""
+"""Ledger rows for decisions that are no runs: a hook's verdict, a browser's held request."""
 
 import json
 import os

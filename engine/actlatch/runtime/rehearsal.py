@@ -2,6 +2,7 @@
 
 import os
 import threading
+from functools import partial
 from typing import Self
 
 from actlatch.adapters.browser_setup import Setup
@@ -11,7 +12,7 @@ from actlatch.model.states import Reason
 from actlatch.model.text import printable
 from actlatch.runtime import decisions
 from actlatch.store import pauses
-from actlatch.store.base import Store
+from actlatch.store.base import Store, Transaction
 
 _WATCH_S = 0.1
 
@@ -65,23 +66,9 @@ class Rehearsal:
             self.guard.__exit__()
 
     def _record(self, held: Held) -> None:
-        words = {"button": held.label, "step": held.step}
         try:
-            self._store.write(
-                lambda tx: decisions.record(
-                    tx,
-                    self._setup.policy,
-                    id=self.id,
-                    operation=self._setup.operation,
-                    adapter="rehearsal",
-                    target=f"{held.method} {held.host}{held.path}",
-                    reason=Reason.HELD_IN_REHEARSAL,
-                    code=", ".join([held.reason, *(f"{k}: {v}" for k, v in words.items() if v)]),
-                    # The guard keeps no trace of a value, not even its size.
-                    sizes=dict.fromkeys(held.fields, 0),
-                ),
-                False,
-            )
+            body = partial(record_held, self._setup, self.id, Reason.HELD_IN_REHEARSAL, held)
+            self._store.write(body, False)
         except StoreError as error:
             self.stopped = error
             self._over.set()
@@ -89,3 +76,19 @@ class Rehearsal:
             with self._progress:
                 self._recorded += 1
                 self._progress.notify_all()
+
+
+def record_held(setup: Setup, id: str, reason: Reason, held: Held, tx: Transaction) -> None:
+    words = {"button": held.label, "step": held.step}
+    decisions.record(
+        tx,
+        setup.policy,
+        id=id,
+        operation=setup.operation,
+        adapter="rehearsal" if reason is Reason.HELD_IN_REHEARSAL else "browser",
+        target=f"{held.method} {held.host}{held.path}",
+        reason=reason,
+        code=", ".join([held.reason, *(f"{k}: {v}" for k, v in words.items() if v)]),
+        # The guard keeps no trace of a value, not even its size.
+        sizes=dict.fromkeys(held.fields, 0),
+    )

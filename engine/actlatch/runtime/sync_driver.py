@@ -130,6 +130,7 @@ class Driver:
             call.deadline,
             lambda text: write(submission.mark(text)),
             lambda: call.cancelled,
+            write,
         )
         ATTEMPTS.set((*ATTEMPTS.get(), attempt))
         return call.argument, attempt

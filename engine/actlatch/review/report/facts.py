@@ -43,6 +43,7 @@ DENIALS: Mapping[str, str] = {
     Reason.TOOL_NOT_ALLOWED: "The policy does not allow an agent this tool.",
     Reason.SCRIPT_NOT_ALLOWED: "An agent's tool call could have run unlisted code.",
     Reason.HELD_IN_REHEARSAL: "The browser guard held a request of a rehearsal.",
+    Reason.HELD_IN_LIVE_RUN: "The browser guard held a request of a live run, such as a repeat.",
 }
 # After the claim, a guard's no leaves a run `released`. So does a cancel, which is then no denial.
 _LATE_DENIALS = [reason for reason in DENIALS if reason != Reason.CANCELLED]
