@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import os
 import shutil
 
@@ -19,6 +20,14 @@ def program():
         return path
 
     return find
+
+
+@pytest.fixture
+def no_collector():
+    """For tests that reach the recursion limit, where another test's finalizer would fail."""
+    gc.disable()
+    yield
+    gc.enable()
 
 
 @pytest.fixture

@@ -66,7 +66,8 @@ def test_a_rerun_after_sigkill_finishes_the_rest_and_reports_that_row_unknown(tm
 
     rerun = spawn(tmp_path, "run", "rows.csv", "--json")
 
-    assert (rerun.code, rerun.err) == (3, "")
+    assert rerun.code == 3
+    assert all(line.startswith("Waiting for r2 until") for line in rerun.err.splitlines())
     states = ["confirmed", "confirmed", "unknown", "confirmed", "confirmed", "confirmed"]
     assert [row["state"] for row in rerun.rows] == states
     assert rerun.rows[2]["reason"] == "unknown_after_crash"

@@ -23,6 +23,8 @@ from actlatch.cli import hook_net
 from actlatch.review.changes import compare
 from cli_support import finish, invoke, spawn, start
 
+pytestmark = pytest.mark.usefixtures("no_collector")
+
 POLICY = """
 [hook]
 allow = ["Read", "mcp__playwright__*"]

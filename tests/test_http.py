@@ -376,6 +376,8 @@ def test_a_forked_child_leaves_the_parents_connection_alone(receiver):
 import os, sys
 from actlatch import Policy, Request
 from actlatch.adapters import http, http_wire
+
+pytestmark = pytest.mark.usefixtures("no_collector")
 http_wire._KEEP_ALIVE_S = 60
 options = f'{{ url = "{sys.argv[1]}" }}'
 policy = Policy.parse(f'operations.a = {{ adapter = "http", kind = "read", options = {options} }}')

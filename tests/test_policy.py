@@ -15,6 +15,8 @@ from actlatch.policy.policy import Policy, _File, choose_mode, store_path
 from actlatch.policy.schema import compile_schema
 from actlatch.policy.variables import expand
 
+pytestmark = pytest.mark.usefixtures("no_collector")
+
 SECRET = "s3cr3t-MARKER"
 FULL = """\
 mode = "live"

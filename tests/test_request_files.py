@@ -244,6 +244,8 @@ def test_a_pipe_is_read_once_and_can_be_iterated_twice(tmp_path):
 MEASURE = """
 import pathlib, sys
 from actlatch.runtime.request_files import read_requests
+
+pytestmark = pytest.mark.usefixtures("no_collector")
 count = sum(1 for _ in read_requests(sys.argv[1]))
 print(count, pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
 """

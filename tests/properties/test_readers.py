@@ -14,6 +14,8 @@ from actlatch import Policy, PolicyError, Request, RequestError, read_requests
 from actlatch.model.request import validate
 from properties.effort import efforts, for_all
 
+pytestmark = pytest.mark.usefixtures("no_collector")
+
 POLICY = """
 mode = "live"
 owner = "ops@example.com"
