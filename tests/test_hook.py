@@ -206,7 +206,7 @@ def test_a_helper_passes_only_alone_and_by_its_bare_name():
 
 
 def test_another_tool_cannot_save_over_a_helper_or_open_a_script():
-    for name in ("fill.js", "./Fill.JS", "/work/fill.js", "a\\..\\fill.js", "fill.js/."):
+    for name in ("fill.js", "./Fill.JS", "/scripts/fill.js", "a\\..\\fill.js", "fill.js/."):
         assert verdict(SNAPSHOT, filename=name).code == "helper_overwrite"
     for url in ("javascript:go()", " \x01JaVa\tScript\n:go()", "data:text/html,<script>"):
         assert verdict(NAVIGATE, url=url).code == "script_url"

@@ -14,7 +14,7 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
-from actlatch.testing.receiver import Received, Receiver, Reply
+from actlatch.testing import Received, Receiver, Reply
 
 ACTLATCH = Path(sysconfig.get_path("scripts"), "actlatch")
 

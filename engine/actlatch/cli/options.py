@@ -100,7 +100,7 @@ def command(
             made.params.append(click.Option(["--mode"], type=modes, help=mode))
         made.params += [
             click.Option(["--policy"], metavar="FILE", help=f"Default: ./{DEFAULT_POLICY}."),
-            click.Option(["--store"], metavar="FILE", help="Default: the policy's store."),
+            click.Option(["--store"], metavar="FILE", help="Or a URL. Default: the policy's."),
             click.Option(["--json"], is_flag=True, help="Print JSON Lines."),
         ]
         return made
