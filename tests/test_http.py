@@ -25,6 +25,8 @@ from actlatch.model.adapter import Attempt
 from actlatch.model.errors import AdapterSignal, InDoubt, NotSent, PolicyError, Refused
 from actlatch.testing.receiver import Receiver, Reply
 
+pytestmark = pytest.mark.usefixtures("no_collector")
+
 MATCHERS = """
 confirm_if = { ok = true }
 not_sent_if = { error.code = "busy" }
@@ -376,8 +378,6 @@ def test_a_forked_child_leaves_the_parents_connection_alone(receiver):
 import os, sys
 from actlatch import Policy, Request
 from actlatch.adapters import http, http_wire
-
-pytestmark = pytest.mark.usefixtures("no_collector")
 http_wire._KEEP_ALIVE_S = 60
 options = f'{{ url = "{sys.argv[1]}" }}'
 policy = Policy.parse(f'operations.a = {{ adapter = "http", kind = "read", options = {options} }}')
