@@ -14,6 +14,8 @@ from actlatch.model.errors import RequestError
 from actlatch.model.request import Request
 from actlatch.runtime.request_files import read_requests, source
 
+pytestmark = pytest.mark.usefixtures("no_collector")
+
 HEADER = "id,operation,target,text\n"
 CLEAN = HEADER + '007,notify,ana,"Hi, Zoë"\n008,notify,bo,"a;b\nc"\n'
 ROWS = [
@@ -244,8 +246,6 @@ def test_a_pipe_is_read_once_and_can_be_iterated_twice(tmp_path):
 MEASURE = """
 import pathlib, sys
 from actlatch.runtime.request_files import read_requests
-
-pytestmark = pytest.mark.usefixtures("no_collector")
 count = sum(1 for _ in read_requests(sys.argv[1]))
 print(count, pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
 """

@@ -106,6 +106,9 @@ def failing(job, say):
     for _ in range(FAILING_CALL - job["nth"]):
         with suppress(OSError):
             os.pwrite(0, b"", 0) if job["call"] == "pwrite64" else os.fdatasync(0)
+        if job["call"] != "pwrite64":
+            with suppress(OSError):
+                os.fsync(0)
     try:
         engine = open_engine(job)
         say(engine.run(request()).state)

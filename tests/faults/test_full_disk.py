@@ -11,7 +11,9 @@ from actlatch import State
 from faults.nursery import FAILING_CALL, Nursery
 from support import request
 
-ERRORS = {"pwrite64": "ENOSPC", "fdatasync": "EIO"}
+# Which call syncs depends on how SQLite was built.
+SYNC = "fdatasync,fsync"
+ERRORS = {"pwrite64": "ENOSPC", SYNC: "EIO"}
 
 
 def check_and_finish(world, said):
@@ -73,7 +75,7 @@ def failing_nursery(program, world, lasting):
 def test_a_failing_disk_sends_nothing_unrecorded_and_says_whether_it_sent(program, world):
     with failing_nursery(program, world, lasting=True) as nursery:
         sweep(nursery, world, "pwrite64", stride=9, closes=False)
-        sweep(nursery, world, "fdatasync", closes=False)
+        sweep(nursery, world, SYNC, closes=False)
 
 
 @pytest.mark.long
