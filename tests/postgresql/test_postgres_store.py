@@ -13,6 +13,7 @@ import pytest
 
 from actlatch import Engine, Policy, State, StoreError
 from actlatch.runtime.needs import Call
+from actlatch.store import actions
 from actlatch.store.postgres import PostgresStore
 from cli_support import invoke
 from postgres_server import PASSWORD, PostgresWorld, Server, open_engine, work_through
@@ -41,6 +42,27 @@ def test_leases_go_by_the_servers_clock(world, monkeypatch):
     assert world.engine().show("a-1").state is State.SUBMITTED
     world.clock.advance(32)
     assert engine.show("a-1").state is State.UNKNOWN
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        pytest.param(lambda tx: actions.load(tx, "live", "a-1"), id="look-up"),
+        pytest.param(lambda tx: tx.now, id="time"),
+        pytest.param(lambda tx: tx.survey(), id="survey"),
+        pytest.param(lambda tx: tx.execute("DELETE FROM history", ()), id="execute"),
+        pytest.param(lambda tx: tx.queue("DELETE FROM history", ()), id="queue"),
+        pytest.param(
+            lambda tx: tx.insert("pauses", "operation, actor, at", ("", "me", 0.0)), id="insert"
+        ),
+    ],
+)
+def test_a_writer_notices_a_replaced_store_whatever_it_does_first(world, first):
+    store = world.engine()._store
+    store.write(first, False)
+    world.sql("UPDATE actlatch.meta SET value = 'ff' WHERE name = 'key'")
+    with pytest.raises(StoreError, match="upgraded or replaced"):
+        store.write(first, False)
 
 
 def test_a_server_that_does_not_wait_for_its_disk_is_made_to(world):

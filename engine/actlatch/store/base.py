@@ -46,6 +46,10 @@ class Transaction:
         if self.has_pauses is None:
             self.has_totals, self.has_pauses = self.execute(f"SELECT {SURVEY}", ()).fetchone()
 
+    def find(self, sql: str, values: Sequence[Any]) -> Any:
+        """The one row that a query selects, or None. Its first column is never null."""
+        return self.execute(sql, values).fetchone()
+
     def insert(self, table: str, columns: str, values: Sequence[Any]) -> int:
         """Add a row to a table that is keyed by `seq`, and return the new row's."""
         raise NotImplementedError

@@ -8,7 +8,7 @@ from typing import TypeVar
 import psycopg
 
 from actlatch.model.errors import StoreError
-from actlatch.store.base import LOCK_WAIT_S, SURVEY, Glance, Store, Transaction
+from actlatch.store.base import LOCK_WAIT_S, Glance, Store, Transaction
 from actlatch.store.migrations import migrations
 from actlatch.store.postgres_address import safe_name
 from actlatch.store.postgres_connections import POOL_SIZE, Connections, Silence
@@ -20,7 +20,7 @@ from actlatch.store.postgres_schema import (
     failure,
     read_meta,
 )
-from actlatch.store.postgres_transaction import NOW, PostgresTransaction
+from actlatch.store.postgres_transaction import LockedTransaction, PostgresTransaction
 
 T = TypeVar("T")
 
@@ -30,12 +30,6 @@ _BEGIN = (
     "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {wait_ms}; "
     "SET LOCAL idle_in_transaction_session_timeout = '10s'; {durability}"
     f"SELECT pg_advisory_xact_lock({WRITE_LOCK})"
-)
-# Under the lock, the next row numbers are certain, so an INSERT need not be waited for.
-_FACTS = (
-    f"SELECT {NOW}, (SELECT string_agg(value, ' ' ORDER BY name) FROM actlatch.meta "
-    "WHERE name IN ('incoming', 'key', 'version')), (SELECT MAX(seq) FROM actlatch.actions), "
-    "(SELECT MAX(seq) FROM actlatch.ledger), " + SURVEY
 )
 
 
@@ -135,15 +129,12 @@ class PostgresStore(Store):
             ) from None
 
     def _lock(self, sync: bool, db: Connection) -> PostgresTransaction:
-        tx = PostgresTransaction(db, self._skew())
         db.execute(self._begin[sync], prepare=False)
-        now, identity, last_action, last_run, *flags = tx.execute(_FACTS, ()).fetchone()
+        return LockedTransaction(db, self._skew(), self._recognise)
+
+    def _recognise(self, identity: str) -> None:
         if identity != self._identity:
             raise StoreError(f"{self.name} was upgraded or replaced. Start again.")
-        tx.now, tx.writes = now + self._skew(), True
-        tx.has_totals, tx.has_pauses = flags
-        tx.last_seq.update(actions=last_action or 0, ledger=last_run or 0)
-        return tx
 
     def _start(self, harmless: Callable[[Connection], T]) -> tuple[Connection, T]:
         """Take a connection and do something that may be done again, if it had died while idle."""

@@ -1,16 +1,22 @@
 """One transaction in PostgreSQL."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
 from psycopg import RawCursor
 
 from actlatch.store import actions
-from actlatch.store.base import Cursor, Transaction, changed_meanwhile
+from actlatch.store.base import SURVEY, Cursor, Transaction, changed_meanwhile
 from actlatch.store.postgres_schema import Connection, translate
 
-NOW = "date_part('epoch', clock_timestamp())"
+_NOW = "date_part('epoch', clock_timestamp())"
+# Under the lock, the next row numbers are certain, so an INSERT need not be waited for.
+_FACTS = (
+    f"{_NOW}, (SELECT string_agg(value, ' ' ORDER BY name) FROM actlatch.meta "
+    "WHERE name IN ('incoming', 'key', 'version')), (SELECT MAX(seq) FROM actlatch.actions), "
+    f"(SELECT MAX(seq) FROM actlatch.ledger), {SURVEY}"
+)
 
 
 class PostgresTransaction(Transaction):
@@ -26,8 +32,8 @@ class PostgresTransaction(Transaction):
 
     @cached_property
     def now(self) -> float:  # type: ignore[override]
-        """Fetched only if a reader needs it. A writer has it set with the lock."""
-        return float(self._execute(f"SELECT {NOW}", ()).fetchone()[0]) + self._skew_s
+        """Fetched only if a reader needs it."""
+        return float(self._execute(f"SELECT {_NOW}", ()).fetchone()[0]) + self._skew_s
 
     def insert(self, table: str, columns: str, values: Sequence[Any]) -> int:
         if table not in self.last_seq:
@@ -69,6 +75,62 @@ class PostgresTransaction(Transaction):
                 break
         self._queued.append((sql, one_row))
         self._values += values
+
+
+class LockedTransaction(PostgresTransaction):
+    """One that holds the write lock. It asks for the store's facts along with its first look-up.
+
+    Whatever else comes first asks for them alone. `recognise` raises if it is another store.
+    """
+
+    writes = True
+
+    def __init__(self, db: Connection, skew_s: float, recognise: Callable[[str], None]) -> None:
+        super().__init__(db, skew_s)
+        self._recognise = recognise
+        self._began_at: float | None = None
+
+    @cached_property
+    def now(self) -> float:  # type: ignore[override]
+        return self._ask_facts()
+
+    def survey(self) -> None:
+        self._ask_facts()
+        super().survey()
+
+    def insert(self, table: str, columns: str, values: Sequence[Any]) -> int:
+        self._ask_facts()
+        return super().insert(table, columns, values)
+
+    def find(self, sql: str, values: Sequence[Any]) -> Any:
+        if self._began_at is not None:
+            return super().find(sql, values)
+        both = f"SELECT {_FACTS}, found.* FROM (SELECT) one LEFT JOIN ({sql}) found ON true"
+        row = self._send(translate(both), values).fetchone()
+        self._learn(*row[:6])
+        return None if row[6] is None else row[6:]
+
+    def _execute(self, sql: str, values: Sequence[Any]) -> Cursor:
+        self._ask_facts()
+        return super()._execute(sql, values)
+
+    def _queue(self, sql: str, values: Sequence[Any], one_row: bool = False) -> None:
+        self._ask_facts()
+        super()._queue(sql, values, one_row)
+
+    def _ask_facts(self) -> float:
+        if self._began_at is None:
+            return self._learn(*self._send(translate(f"SELECT {_FACTS}"), ()).fetchone())
+        return self._began_at
+
+    def _learn(
+        self, now: float, identity: str, last_action: int | None, last_run: int | None, *flags: bool
+    ) -> float:
+        self._recognise(identity)
+        self.has_totals, self.has_pauses = flags
+        self.last_seq.update(actions=last_action or 0, ledger=last_run or 0)
+        self._began_at = now + self._skew_s
+        return self._began_at
 
 
 @lru_cache(maxsize=512)
