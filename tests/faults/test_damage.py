@@ -4,26 +4,35 @@ The file has no checksums. Damage that leaves it well formed goes unnoticed by a
 tests here show what that can cost.
 """
 
+import os
 import random
 import shutil
+import time
 from contextlib import suppress
+from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
 
-from actlatch import Engine, NotSent, OperatorError, Policy, StoreError
+from actlatch import Engine, NotSent, OperatorError, Policy, StoreError, diagram
+from actlatch.review.report import facts
+from actlatch.runtime import sync_driver
 from actlatch.runtime.needs import Call
+from actlatch.store.sqlite import SqliteStore
 from faults.disk import sql
 from support import crash_at, policy_text, raising, request
 
 PAGE = 4096
+DAY = 86400
+MADE_AT = 1_800_000_000.5
 POLICY = Policy.parse(
     policy_text(
         'targets = ["*"]\nshow = ["amount"]\napproval = { field = "amount", over = 5 }\n'
-        'limits = [{ sum = "amount", max = 1000, per = "1d" }]\n[operations.other]'
+        'limits = [{ sum = "amount", max = 20, per = "1d" }]\n[operations.other]'
     )
 )
 AMOUNTS = {"confirmed": 1, "unknown": 1, "submitted": 1, "released": 1, "held": 9, "approved": 9}
+TOO_MUCH = request("too-much", amount=19)
 NEVER_AGAIN = {"confirmed", "unknown", "submitted", "held"}
 NONSENSE = ["SECRET", b"\xffSECRET", "[1]", '{"amount": "SECRET"}', 1e300, -(2**62), ""]
 
@@ -34,24 +43,44 @@ def order(id):
 
 @pytest.fixture(scope="module")
 def sound(tmp_path_factory):
-    """A closed store with an action in each state, a pause and evidence."""
+    """A closed store with an action in each state, a pause and evidence. Its bytes never vary."""
     path = tmp_path_factory.mktemp("damage") / "sound.db"
     faults = {"unknown": raising(OSError()), "released": raising(NotSent())}
     adapter = SimpleNamespace(submit=lambda request, _: faults.get(request.id, dict)(), inline=True)
-    with Engine(POLICY, store=path, adapters={"notify": adapter}) as engine:
-        for id in AMOUNTS:
-            with suppress(StopIteration):
-                crash_at(engine, order(id), lambda n, id=id: id == "submitted" and type(n) is Call)
-        engine.approve("approved")
-        engine.add_evidence("confirmed", "receipt")
-        engine.pause("other", reason="a test")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "urandom", random.Random(1).randbytes)
+        patch.setattr(time, "time", lambda: MADE_AT)
+        store = SqliteStore(path, clock=time.time)
+        with Engine(POLICY, store=store, adapters={"notify": adapter}) as engine:
+            for id in AMOUNTS:
+                with suppress(StopIteration):
+                    crash_at(
+                        engine, order(id), lambda n, id=id: id == "submitted" and type(n) is Call
+                    )
+            engine.approve("approved", by="me")
+            engine.add_evidence("confirmed", "receipt", by="me")
+            engine.pause("other", reason="a test", by="me")
     return path
+
+
+@pytest.fixture
+def world(world, monkeypatch):
+    """Waiting for a lease takes no time."""
+    hurried = SimpleNamespace(monotonic=time.monotonic, sleep=lambda _: world.clock.advance(3600))
+    monkeypatch.setattr(sync_driver, "time", hurried)
+    return world
+
+
+def draw(engine):
+    engine._store.read(lambda tx: facts.gather(engine._setting, tx))
+    for view in ({"action": "confirmed"}, {"traffic": True}):
+        diagram(engine, **view).render("dot")
 
 
 def use(world):
     """Do all that a user might. Returns the complaints of the audit, and those of the rest."""
     world.receiver._requests.clear()
-    world.clock.offset, findings, errors = 100, [], []
+    world.clock.offset, findings, errors = MADE_AT + 100 - time.time(), [], []
 
     def attempt(call, *arguments):
         try:
@@ -69,10 +98,13 @@ def use(world):
                 attempt(engine.show, id)
             for call in (engine.ledger, engine.status, engine.list, engine.run_approved):
                 attempt(call)
-            for id in AMOUNTS:
-                attempt(engine.run, order(id))
+            attempt(draw, engine)
+            for one in (*map(order, AMOUNTS), TOO_MUCH):
+                attempt(engine.run, one)
             attempt(engine.approve, "held")
             attempt(engine.resolve, "unknown", "complete", "looked")
+            world.clock.advance(400 * DAY)
+            attempt(engine.prune, timedelta(days=1))
     else:
         findings = errors
     assert "SECRET" not in repr(errors)
@@ -115,6 +147,41 @@ def test_any_overwritten_page_is_reported_and_sends_no_id_again(world, sound, fi
         findings, _ = use(world)
         assert findings, start
         assert NEVER_AGAIN.isdisjoint(world.arrived), start
+
+
+def reorderings(whole):
+    """Copies in which the first row of a page has changed places with another of its rows."""
+    for start in range(PAGE, len(whole), PAGE):
+        is_leaf, rows = whole[start] in (10, 13), int.from_bytes(whole[start + 3 : start + 5])
+        for other in range(1, rows * is_leaf):
+            copy, a, b = bytearray(whole), start + 8, start + 8 + 2 * other
+            copy[a : a + 2], copy[b : b + 2] = whole[b : b + 2], whole[a : a + 2]
+            yield copy
+
+
+@pytest.mark.parametrize("step", [7, pytest.param(1, marks=pytest.mark.long)])
+def test_rows_out_of_order_are_reported_and_not_read_for_ever(world, sound, step):
+    complaints = set()
+    for content in list(reorderings(sound.read_bytes()))[::step]:
+        restore(world, content)
+        findings, errors = use(world)
+        assert findings
+        complaints.update(errors)
+    assert any("a ledger row cannot be read" in complaint for complaint in complaints)
+
+
+def test_a_lease_longer_than_any_timeout_is_damage_and_not_waited_for(world, sound):
+    shutil.copy(sound, world.path)
+    sql(world.path, "UPDATE actions SET lease_until = leased_at + ?", 2 * DAY)
+    assert any("lease cannot be read" in error for error in use(world)[1])
+    assert NEVER_AGAIN.isdisjoint(world.arrived)
+
+
+def test_pruning_steps_over_a_gap_in_the_row_numbers(world, sound):
+    shutil.copy(sound, world.path)
+    sql(world.path, "UPDATE ledger SET seq = ? WHERE id = 'confirmed'", 2**60)
+    use(world)
+    assert sql(world.path, "SELECT 1 FROM ledger WHERE id = 'confirmed'") == []
 
 
 def spoil_each_column(world, sound, choose):

@@ -17,7 +17,7 @@ from actlatch.policy.reading import BadKey, Seconds
 
 _HALF_A_MINUTE = Seconds(30)
 _THREE_DAYS = Seconds(3 * 86400)
-_LONGEST_TIMEOUT_S = 86400
+LONGEST_TIMEOUT_S = 86400
 _ADDRESS_GLOB = re.compile(r"(?=.*[@*?\[])(?!@)(?!.*[<>,;:\"])[!-~]+(?<![.@])")
 
 
@@ -112,7 +112,7 @@ class Operation:
             raise BadKey("kind", f'must be "action", since the {self.adapter} adapter only sends')
         if self.max_text is not None and self.max_text < 0:
             raise BadKey("max_text", "must not be negative")
-        if self.timeout > _LONGEST_TIMEOUT_S:
+        if self.timeout > LONGEST_TIMEOUT_S:
             raise BadKey("timeout", "must be at most 1d")
         if self.kind == "action" and self.retry:
             raise BadKey("retry", 'needs kind = "read": an action is never retried')

@@ -20,7 +20,7 @@ def prune(store: Store, setting: Setting, age_s: float) -> Pruned:
     space, now = setting.space, store.read(lambda tx: tx.now)
     counts = {}
     for table, step in (("ledger", pruning.prune_ledger), ("actions", pruning.prune_actions)):
-        strides = store.read(partial(pruning.extent, table=table))
+        strides = pruning.strides(store, table)
         counts[table] = sum(
             store.write(partial(step, space, now - age_s, n), False) for n in strides
         )

@@ -9,8 +9,9 @@ import attrs
 
 from actlatch.model.errors import StoreError
 from actlatch.model.states import STATES, State
+from actlatch.policy.operation import LONGEST_TIMEOUT_S
 from actlatch.store.base import Transaction
-from actlatch.store.cells import checked, json_object, kinds
+from actlatch.store.cells import ascending, checked, damaged, json_object, kinds
 from actlatch.store.rows import Entry, StoredAction
 
 _COLUMNS = [field.name for field in attrs.fields(StoredAction) if field.init]
@@ -31,12 +32,17 @@ _UPDATE = (
 _all_values = attrgetter(*_COLUMNS[1:])
 _changing_values = attrgetter(*_CHANGING)
 
+# No run takes one this long, and every other run of its id would wait it out.
+_LONGEST_LEASE_S = LONGEST_TIMEOUT_S + 60
+
 # Spelt out in each query that may use the partial index.
 _UNCONFIRMED = "state <> 'confirmed'"
 
 
 def _action(values: Sequence[Any]) -> StoredAction:
     action = StoredAction(*checked("an action", values, _ACTION))
+    if action.leased_at and (action.lease_until or 0) > action.leased_at + _LONGEST_LEASE_S:
+        raise damaged("an action's lease")
     action.fence = (action.state, action.token or "")
     action.state = _state(action.state)
     return action
@@ -50,7 +56,7 @@ def _state(text: str) -> State:
 
 
 def load(tx: Transaction, space: str, id: str) -> StoredAction | None:
-    values = tx.execute(_LOAD, (space, id)).fetchone()
+    values = tx.find(_LOAD, (space, id))
     return None if values is None else _action(values)
 
 
@@ -127,7 +133,7 @@ def page(
             sql += f" AND {test}"
             values.append(value)
     rows = tx.execute(f"{sql} ORDER BY seq LIMIT ?", (*values, size)).fetchall()
-    return [_action(row) for row in rows]
+    return [_action(row) for row in ascending("an action", rows, after)]
 
 
 def counts(tx: Transaction, space: str) -> dict[State, int]:

@@ -28,6 +28,15 @@ def checked(what: str, row: Sequence[Any], allowed: Kinds) -> Sequence[Any]:
     return row
 
 
+def ascending(what: str, rows: list[Any], after: int) -> list[Any]:
+    """A page of rows that start with their `seq`. Out of order, they could be paged for ever."""
+    for row in rows:
+        if row[0] <= after:
+            raise damaged(what)
+        after = row[0]
+    return rows
+
+
 def json_object(what: str, text: object) -> dict[str, Any]:
     try:
         value = json.loads(text) if isinstance(text, str) else None

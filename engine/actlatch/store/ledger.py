@@ -10,7 +10,7 @@ from actlatch.model.records import LedgerRow
 from actlatch.model.states import State, Verdict
 from actlatch.model.text import utc
 from actlatch.store.base import Transaction
-from actlatch.store.cells import checked, damaged, json_object, kinds
+from actlatch.store.cells import ascending, checked, damaged, json_object, kinds
 
 # Verdicts are stored as one letter for each of these, and then the program's own guards as JSON.
 # The order is part of the store format: add a new guard at the end.
@@ -131,7 +131,7 @@ def page(
             values.append(value)
     rows = tx.execute(f"{sql} ORDER BY seq LIMIT ?", (*values, size)).fetchall()
     try:
-        return [(seq, _row(rest)) for seq, *rest in rows]
+        return [(seq, _row(rest)) for seq, *rest in ascending(_WHAT, rows, after)]
     except (KeyError, TypeError, ValueError):
         raise damaged(_WHAT) from None
 

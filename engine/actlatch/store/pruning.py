@@ -3,7 +3,12 @@
 What blocks a repeat stays: each action's row, and each acknowledgement.
 """
 
-from actlatch.store.base import Transaction
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from actlatch.store.base import Store, Transaction
+from actlatch.store.cells import ascending, damaged
 
 STRIDE = 2000
 
@@ -14,11 +19,18 @@ _SETTLED = (
 )
 
 
-def extent(tx: Transaction, table: str) -> range:
-    """The first `seq` of each stride through `table`."""
-    sql = f"SELECT (SELECT MIN(seq) FROM {table}), (SELECT MAX(seq) FROM {table})"
-    first, last = tx.execute(sql, ()).fetchone()
-    return range(first or 0, (last or -1) + 1, STRIDE)
+def strides(store: Store, table: str) -> Iterator[int]:
+    """The first `seq` of each stride through the rows that `table` has now. Gaps are skipped."""
+
+    def first_behind(after: int, tx: Transaction) -> list[Any]:
+        sql = f"SELECT seq FROM {table} WHERE seq > ? ORDER BY seq LIMIT 1"
+        return ascending(f"the table {table}", tx.execute(sql, (after,)).fetchall(), after)
+
+    (last,) = store.read(lambda tx: tx.execute(f"SELECT MAX(seq) FROM {table}", ()).fetchone())
+    after = 0
+    while after < (last or 0) and (found := store.read(partial(first_behind, after))):
+        yield found[0][0]
+        after = found[0][0] + STRIDE - 1
 
 
 def prune_actions(space: str, before: float, first: int, tx: Transaction) -> int:
@@ -58,7 +70,10 @@ def prune_usage(
     ).fetchall()
     key = "space = ? AND operation = ? AND scope = ?"
     for scope, until in {(operation, scope): at for operation, scope, at in rows}.items():
-        tx.execute(f"DELETE FROM usage WHERE {key} AND at <= ?", (space, *scope, until))
+        sql = f"DELETE FROM usage WHERE {key} AND at <= ?"
+        if not tx.execute(sql, (space, *scope, until)).rowcount:
+            # They would be found again and again.
+            raise damaged("what a limit has counted")
         # A total that still includes those rows could never lose them.
         tx.execute(f"DELETE FROM windows WHERE {key} AND since < ?", (space, *scope, until))
     return (rows[-1][0], rows[-1][1]) if rows else None

@@ -25,6 +25,7 @@ _FOR_EVER = 1e300
 
 _WHAT = "what a limit has counted"
 _GROUP = kinds(str | None, int, float)
+_TIME = kinds(float)
 _TOTAL = kinds(float, str)
 
 
@@ -98,8 +99,11 @@ def oldest_first(tx: Transaction, window: Window) -> Iterator[tuple[float, Decim
         sql = f"SELECT at {_COUNTED} ORDER BY at LIMIT 1 OFFSET {_PAGE}"
         # A page ends at a time and not at a row, since a shared commit gives many rows one time.
         (until,) = tx.execute(sql, (*window[:3], after)).fetchone() or (_FOR_EVER,)
+        if type(until) is not float or until <= after:
+            raise damaged(_WHAT)
         sql = f"SELECT at, amounts {_COUNTED} AND at <= ? ORDER BY at"
         for at, amounts in tx.execute(sql, (*window[:3], after, until)).fetchall():
+            checked(_WHAT, (at,), _TIME)
             yield at, _weight(amounts, window.field)
         if until == _FOR_EVER:
             return
