@@ -15,7 +15,7 @@ from actlatch.model.request import check_name
 from actlatch.model.states import Mode, Reason, State
 from actlatch.model.text import printable, suggestion
 from actlatch.policy.policy import Policy, choose_mode, store_path
-from actlatch.runtime import audit, orders, upkeep, views
+from actlatch.runtime import orders, views
 from actlatch.runtime.endings import RENEWAL_S
 from actlatch.runtime.moves import is_due
 from actlatch.runtime.setting import Setting
@@ -118,6 +118,8 @@ class Desk:
 
     def audit(self) -> builtins.list[Finding]:
         """Check the store and each history against the table. An empty list is a clean result."""
+        from actlatch.runtime import audit
+
         return audit.audit(self._store, self._setting.space)
 
     def recover(self) -> builtins.list[Action]:
@@ -134,6 +136,8 @@ class Desk:
         """
         if older_than < timedelta(0):
             raise OperatorError("The age to prune at must not be negative.")
+        from actlatch.runtime import upkeep
+
         return upkeep.prune(self._store, self._setting, older_than.total_seconds())
 
     def migrate(self, to: str) -> dict[str, int]:
@@ -141,6 +145,8 @@ class Desk:
 
         This store then refuses to run. If the move is interrupted, make it again.
         """
+        from actlatch.runtime import upkeep
+
         return upkeep.migrate(self._store, to)
 
     def resolve(
