@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Generic, TypeVar
 
@@ -15,7 +16,11 @@ _TICK_S = 0.1
 
 
 class Threads:
-    """Runs each job at once, on an idle thread or a new one, so no job waits behind a hung one."""
+    """Runs each job at once, on an idle thread or a new one, so no job waits behind a hung one.
+
+    A job is queued only against a ticket from `_idle`, so some thread is free for it. They share
+    the queue, since one that is awake gets through many short jobs before another has woken.
+    """
 
     def __init__(self) -> None:
         self._reset()
@@ -23,7 +28,8 @@ class Threads:
     def _reset(self) -> None:
         self._pid = os.getpid()
         self._lock = threading.Lock()
-        self._idle: list[SimpleQueue[Job | None]] = []
+        self._jobs: SimpleQueue[Job | None] = SimpleQueue()
+        self._idle: list[None] = []
         self._alarms: dict[object, tuple[float, Job]] = {}
         self._watcher: threading.Thread | None = None
 
@@ -35,11 +41,10 @@ class Threads:
     def start(self, job: Job) -> None:
         self._survive_fork()
         try:
-            self._idle.pop().put(job)
+            self._idle.pop()
         except IndexError:
-            inbox: SimpleQueue[Job | None] = SimpleQueue()
-            inbox.put(job)
-            threading.Thread(target=self._work, args=(inbox,), name="actlatch", daemon=True).start()
+            threading.Thread(target=self._work, name="actlatch", daemon=True).start()
+        self._jobs.put(job)
 
     def set_alarm(self, name: object, at: float, job: Job) -> None:
         """Start `job` a little after the monotonic time `at`, unless `clear_alarm` comes first."""
@@ -58,24 +63,25 @@ class Threads:
         self._survive_fork()
         try:
             while True:
-                self._idle.pop().put(None)
+                self._idle.pop()
+                self._jobs.put(None)
         except IndexError:
             return
 
-    def _work(self, inbox: "SimpleQueue[Job | None]") -> None:
-        job = inbox.get()
-        while job is not None:
+    def _work(self) -> None:
+        while job := self._next_job():
             job()
-            job = None
-            self._idle.append(inbox)
-            try:
-                job = inbox.get(timeout=_IDLE_S)
-            except Empty:
-                try:
-                    self._idle.remove(inbox)
-                except ValueError:
-                    # Someone took this thread just now, and its job is on the way.
-                    job = inbox.get()
+            del job
+            self._idle.append(None)
+
+    def _next_job(self) -> Job | None:
+        while True:
+            with suppress(Empty):
+                return self._jobs.get(timeout=_IDLE_S)
+            # Without a ticket to take back, a job is on the way.
+            with suppress(IndexError):
+                self._idle.pop()
+                return None
 
     def _watch(self) -> None:
         while True:
