@@ -37,11 +37,12 @@ def interleave(rounds, **contenders):
     return {name: values[1:] for name, values in rates.items()}
 
 
-def compare(what, rates, against, target):
+def compare(what, rates, against, target=None):
     ratios = sorted(rate / other for rate, other in zip(rates, against, strict=True))
     quartiles = f"{ratios[len(ratios) // 4]:.2f} to {ratios[len(ratios) * 3 // 4]:.2f}"
     detail = f"{quartiles}; {median(rates):,.0f}/s against {median(against):,.0f}/s"
-    report(what, f"{median(ratios):.2f}", f"{target} or more", median(ratios) >= target, detail)
+    goal = ("", None) if target is None else (f"{target} or more", median(ratios) >= target)
+    report(what, f"{median(ratios):.2f}", *goal, detail)
 
 
 def report(what, figure, target="", met=None, detail=""):
@@ -57,12 +58,16 @@ def sqlite(stack, folder):
         15,
         floor=(subjects.sqlite_floor(stack, folder / "floor"), 600),
         one=(subject("one").one, 400),
+        inline=(subject("inline", inline=True).one, 400),
+        handed=(subjects.sqlite_floor(stack, folder / "handed", subjects.hand_over(stack)), 600),
         many=(subject("many").many, 1280),
         replay=(subject("replay").replay, 2000),
         slow=(subject("slow", seconds=0.02).many, 640),
         dbos=(subjects.dbos(stack, folder / "dbos"), 30),
     )
     compare("`engine.run`, to the floor", rates["one"], rates["floor"], 0.5)
+    compare("the same with `inline`, so with no thread", rates["inline"], rates["floor"])
+    compare("the floor with a bare thread between its commits", rates["handed"], rates["floor"])
     compare("`engine.run`, to DBOS on SQLite", rates["one"], rates["dbos"], 5)
     compare(f"`run_many`, {AT_ONCE} at once, to the floor", rates["many"], rates["floor"], 1.5)
     ideal = [AT_ONCE / 0.02] * len(rates["slow"])
@@ -123,6 +128,7 @@ def start_up(_stack, folder):
     call = {"hook_event_name": "PreToolUse", "tool_name": "Read", "tool_input": {"file_path": "a"}}
     ms = wall_ms([*COMMAND, "hook"], folder, 21, json.dumps({**call, "tool_use_id": "1"}).encode())
     report("`actlatch hook`, a whole call", f"{ms:.0f} ms", "under 150", ms < 150)
+    report("Python's own start", f"{wall_ms([sys.executable, '-c', ''], folder, 21):.0f} ms")
 
 
 def serve(url, pipe):

@@ -2,8 +2,10 @@
 
 import os
 import sqlite3
+import threading
 import time
 from contextlib import closing
+from queue import SimpleQueue
 
 from actlatch import Engine, Policy, Request
 
@@ -16,7 +18,7 @@ def new_ids(count):
     return [os.urandom(8).hex() for _ in range(count)]
 
 
-def floor_on(db, transaction, mark):
+def floor_on(db, transaction, mark, effect=None):
     """Two commits for an action, each of one action row and one history row."""
     history = f"INSERT INTO history (id, state, at) VALUES ({mark}, {mark}, {mark})"
     insert = f"INSERT INTO actions (state, at, id) VALUES ({mark}, {mark}, {mark})"
@@ -28,18 +30,33 @@ def floor_on(db, transaction, mark):
                 with transaction():
                     db.execute(sql, (state, time.time(), id))
                     db.execute(history, (id, state, time.time()))
+                if effect and sql is insert:
+                    effect()
 
     return floor
 
 
-def sqlite_floor(stack, path):
+def hand_over(stack):
+    """The least that a hard deadline costs: wake a thread, and wait for its answer."""
+    there, back = SimpleQueue(), SimpleQueue()
+
+    def echo():
+        while there.get():
+            back.put(None)
+
+    threading.Thread(target=echo, daemon=True).start()
+    stack.callback(there.put, False)
+    return lambda: there.put(True) or back.get(timeout=30)
+
+
+def sqlite_floor(stack, path, effect=None):
     db = stack.enter_context(closing(sqlite3.connect(path, isolation_level="IMMEDIATE")))
     db.executescript(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
         "CREATE TABLE actions (id TEXT PRIMARY KEY, state TEXT, at REAL);"
         "CREATE TABLE history (seq INTEGER PRIMARY KEY, id TEXT, state TEXT, at REAL);"
     )
-    return floor_on(db, lambda: db, "?")
+    return floor_on(db, lambda: db, "?", effect)
 
 
 def postgres_floor(stack, url):
@@ -77,8 +94,8 @@ def dbos(stack, path):
 
 
 class Destination:
-    def __init__(self, seconds=0.0):
-        self.seconds, self.effects = seconds, []
+    def __init__(self, seconds=0.0, inline=False):
+        self.seconds, self.inline, self.effects = seconds, inline, []
 
     def submit(self, _request, _attempt):
         if self.seconds:
@@ -89,8 +106,8 @@ class Destination:
 class Subject:
     """An engine with its default guards, deadline and ledger. Every run must be sent."""
 
-    def __init__(self, store, rules="", seconds=0.0):
-        self.destination = Destination(seconds)
+    def __init__(self, store, rules="", **destination):
+        self.destination = Destination(**destination)
         policy = Policy.parse(f'mode = "live"\n[operations.notify]\ntargets = ["*"]\n{rules}')
         self.engine = Engine(policy, store=store, adapters={"notify": self.destination})
 
