@@ -4,6 +4,7 @@ The file has no checksums. Damage that leaves it well formed goes unnoticed by a
 tests here show what that can cost.
 """
 
+import itertools
 import os
 import random
 import shutil
@@ -77,6 +78,17 @@ def draw(engine):
         diagram(engine, **view).render("dot")
 
 
+def bounded(method):
+    """A loop without an end fails its test, and does not fill the memory."""
+    calls = itertools.count()
+
+    def counted(*arguments):
+        assert next(calls) < 1000, "the store is used without end"
+        return method(*arguments)
+
+    return counted
+
+
 def use(world):
     """Do all that a user might. Returns the complaints of the audit, and those of the rest."""
     world.receiver._requests.clear()
@@ -92,6 +104,7 @@ def use(world):
         return None
 
     if store := attempt(world.store):
+        store.read, store.write = bounded(store.read), bounded(store.write)
         with Engine(POLICY, store=store, adapters={"notify": world.poster(inline=True)}) as engine:
             findings = [finding.message for finding in attempt(engine.audit) or ()] + errors
             for id in ("confirmed", "held"):
