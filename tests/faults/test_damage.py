@@ -183,16 +183,18 @@ def test_rows_out_of_order_are_reported_and_not_read_for_ever(world, sound, step
     assert any("a ledger row cannot be read" in complaint for complaint in complaints)
 
 
-def test_a_lease_longer_than_any_timeout_is_damage_and_not_waited_for(world, sound):
+@pytest.mark.parametrize("start", [MADE_AT, 0])
+def test_a_lease_longer_than_any_timeout_is_damage_and_not_waited_for(world, sound, start):
     shutil.copy(sound, world.path)
-    sql(world.path, "UPDATE actions SET lease_until = leased_at + ?", 2 * DAY)
+    sql(world.path, "UPDATE actions SET leased_at = ?, lease_until = ?", start, MADE_AT + 2 * DAY)
     assert any("lease cannot be read" in error for error in use(world)[1])
     assert NEVER_AGAIN.isdisjoint(world.arrived)
 
 
-def test_pruning_steps_over_a_gap_in_the_row_numbers(world, sound):
+@pytest.mark.parametrize("seq", [2**60, 2**63 - 100])
+def test_pruning_steps_over_a_gap_in_the_row_numbers(world, sound, seq):
     shutil.copy(sound, world.path)
-    sql(world.path, "UPDATE ledger SET seq = ? WHERE id = 'confirmed'", 2**60)
+    sql(world.path, "UPDATE ledger SET seq = ? WHERE id = 'confirmed'", seq)
     use(world)
     assert sql(world.path, "SELECT 1 FROM ledger WHERE id = 'confirmed'") == []
 

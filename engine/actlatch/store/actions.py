@@ -41,7 +41,8 @@ _UNCONFIRMED = "state <> 'confirmed'"
 
 def _action(values: Sequence[Any]) -> StoredAction:
     action = StoredAction(*checked("an action", values, _ACTION))
-    if action.leased_at and (action.lease_until or 0) > action.leased_at + _LONGEST_LEASE_S:
+    start, end = action.leased_at, action.lease_until
+    if start is not None and end is not None and end - start > _LONGEST_LEASE_S:
         raise damaged("an action's lease")
     action.fence = (action.state, action.token or "")
     action.state = _state(action.state)

@@ -30,17 +30,22 @@ def strides(store: Store, table: str) -> Iterator[int]:
     after = 0
     while after < (last or 0) and (found := store.read(partial(first_behind, after))):
         yield found[0][0]
-        after = found[0][0] + STRIDE - 1
+        after = _last(found[0][0])
+
+
+def _last(first: int) -> int:
+    """The last `seq` of a stride, within what a database can hold."""
+    return min(first + STRIDE, 2**63) - 1
 
 
 def prune_actions(space: str, before: float, first: int, tx: Transaction) -> int:
     """Drop the history, result and evidence of settled actions that last changed `before`."""
     chosen = (
-        "SELECT seq FROM actions WHERE seq >= ? AND seq < ? AND '' || space = ? AND entries > 0 "
+        "SELECT seq FROM actions WHERE seq BETWEEN ? AND ? AND '' || space = ? AND entries > 0 "
         f"AND updated_at < ? AND {_SETTLED} "
         "AND NOT EXISTS (SELECT 1 FROM evidence WHERE action = actions.seq AND at >= ?)"
     )
-    values = (first, first + STRIDE, space, before, tx.now, before)
+    values = (first, _last(first), space, before, tx.now, before)
     for table in ("history", "evidence"):
         tx.execute(f"DELETE FROM {table} WHERE action IN ({chosen})", values)
     changes = "entries = 0, pruned_in = state, result = NULL, mark = NULL"
@@ -52,10 +57,10 @@ def prune_actions(space: str, before: float, first: int, tx: Transaction) -> int
 def prune_ledger(space: str, before: float, first: int, tx: Transaction) -> int:
     """Drop the rows of runs that started `before`, unless their action is unsettled."""
     return tx.execute(
-        "DELETE FROM ledger WHERE seq >= ? AND seq < ? AND started_at < ? "
+        "DELETE FROM ledger WHERE seq BETWEEN ? AND ? AND started_at < ? "
         f"AND mode {'=' if space == 'mock' else '<>'} 'mock' AND NOT EXISTS "
         f"(SELECT 1 FROM actions WHERE space = ? AND id = ledger.id AND NOT ({_SETTLED}))",
-        (first, first + STRIDE, before, space, tx.now),
+        (first, _last(first), before, space, tx.now),
     ).rowcount
 
 
