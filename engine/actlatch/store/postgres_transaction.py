@@ -94,14 +94,6 @@ class LockedTransaction(PostgresTransaction):
     def now(self) -> float:  # type: ignore[override]
         return self._ask_facts()
 
-    def survey(self) -> None:
-        self._ask_facts()
-        super().survey()
-
-    def insert(self, table: str, columns: str, values: Sequence[Any]) -> int:
-        self._ask_facts()
-        return super().insert(table, columns, values)
-
     def find(self, sql: str, values: Sequence[Any]) -> Any:
         if self._began_at is not None:
             return super().find(sql, values)
