@@ -9,7 +9,7 @@ import os
 import random
 import shutil
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import timedelta
 from types import SimpleNamespace
 
@@ -19,6 +19,7 @@ from actlatch import Engine, NotSent, OperatorError, Policy, StoreError, diagram
 from actlatch.review.report import facts
 from actlatch.runtime import sync_driver
 from actlatch.runtime.needs import Call
+from actlatch.store import pruning, usage
 from actlatch.store.sqlite import SqliteStore
 from faults.disk import sql
 from support import crash_at, policy_text, raising, request
@@ -29,11 +30,12 @@ MADE_AT = 1_800_000_000.5
 POLICY = Policy.parse(
     policy_text(
         'targets = ["*"]\nshow = ["amount"]\napproval = { field = "amount", over = 5 }\n'
-        'limits = [{ sum = "amount", max = 20, per = "1d" }]\n[operations.other]'
+        'limits = [{ sum = "amount", max = 1000, per = "1d" }]\n[operations.other]'
     )
 )
 AMOUNTS = {"confirmed": 1, "unknown": 1, "submitted": 1, "released": 1, "held": 9, "approved": 9}
-TOO_MUCH = request("too-much", amount=19)
+# Only this meets the limit, which must not be what stops a repeat of the others.
+TOO_MUCH = request("too-much", amount=999)
 NEVER_AGAIN = {"confirmed", "unknown", "submitted", "held"}
 NONSENSE = ["SECRET", b"\xffSECRET", "[1]", '{"amount": "SECRET"}', 1e300, -(2**62), ""]
 
@@ -136,6 +138,15 @@ def test_the_sound_store_draws_no_complaint_and_sends_only_what_is_due(world, so
     assert world.arrived == {"released": 1, "approved": 1}
 
 
+def test_the_sound_store_reads_its_window_to_say_when_the_limit_has_room(world, sound):
+    shutil.copy(sound, world.path)
+    world.clock.offset = MADE_AT + 100 - time.time()
+    with Engine(POLICY, store=world.store(), adapters={"notify": world.poster()}) as engine:
+        outcome = engine.run(TOO_MUCH)
+    assert outcome.reason == "limit_reached"
+    assert outcome.retry_at.timestamp() == pytest.approx(MADE_AT + DAY, abs=1)
+
+
 @pytest.mark.parametrize("step", [7001, pytest.param(257, marks=pytest.mark.long)])
 def test_a_truncated_store_is_refused_and_sends_nothing(world, sound, step):
     whole = sound.read_bytes()
@@ -181,6 +192,51 @@ def test_rows_out_of_order_are_reported_and_not_read_for_ever(world, sound, step
         assert findings
         complaints.update(errors)
     assert any("a ledger row cannot be read" in complaint for complaint in complaints)
+
+
+def read_window(store):
+    window = usage.Window("live", "notify", usage.WHOLE_OPERATION, DAY, "amount")
+    return store.read(lambda tx: list(itertools.islice(usage.oldest_first(tx, window), 100)))
+
+
+def prune_usage(store):
+    return store.write(lambda tx: pruning.prune_usage("live", MADE_AT + DAY, ("", ""), tx), False)
+
+
+def stride_ledger(store):
+    return list(itertools.islice(pruning.strides(store, "ledger"), 100))
+
+
+@pytest.mark.parametrize("walk", [read_window, prune_usage, stride_ledger])
+def test_each_walk_by_pages_refuses_rows_out_of_order(world, sound, monkeypatch, walk):
+    monkeypatch.setattr(usage, "_PAGE", 2)
+    monkeypatch.setattr(pruning, "STRIDE", 1)
+    world.clock.offset = MADE_AT + 100 - time.time()
+    shutil.copy(sound, world.path)
+    sql(world.path, "UPDATE usage SET at = at + action, counted = 1")
+    whole = world.path.read_bytes()
+
+    def refuses(content):
+        restore(world, content)
+        try:
+            with closing(world.store()) as store:
+                assert walk(store) or content != whole
+        except StoreError as error:
+            return "cannot be read" in str(error)
+        return False
+
+    assert not refuses(whole)
+    assert any(map(refuses, reorderings(whole)))
+
+
+def test_a_counted_time_that_is_no_date_is_damage(world, sound):
+    world.clock.offset = MADE_AT + 100 - time.time()
+    shutil.copy(sound, world.path)
+    with closing(world.store()) as store:
+        assert read_window(store)
+        sql(world.path, "UPDATE usage SET at = 1e200")
+        with pytest.raises(StoreError, match="what a limit has counted cannot be read"):
+            read_window(store)
 
 
 @pytest.mark.parametrize("start", [MADE_AT, 0])
