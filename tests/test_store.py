@@ -170,13 +170,20 @@ def test_a_store_of_the_first_format_is_migrated_whole(world):
     first.run(request())
     before = first.show("a-1"), first.ledger()
     first.close()
-    undo = ("DROP TABLE windows", "ALTER TABLE actions DROP pruned_in", "PRAGMA user_version = 1")
-    sql(world.path, *undo)
+    sql(
+        world.path,
+        "DROP TABLE windows",
+        "DROP INDEX actions_unknown",
+        "ALTER TABLE actions DROP pruned_in",
+        "ALTER TABLE held_payloads DROP destination",
+        "ALTER TABLE ledger DROP format",
+        "PRAGMA user_version = 1",
+    )
     engine = world.engine()
     assert (engine.show("a-1"), engine.ledger()) == before
     assert (engine.run(request()).replayed, sql(world.path, "PRAGMA user_version")) == (
         True,
-        [(2,)],
+        [(3,)],
     )
 
 

@@ -101,8 +101,7 @@ def _submit(run: Run, action: StoredAction, tx: Transaction) -> Progress:
     actions.erase_payload(tx, action)
     _lease(run, action, tx)
     actions.save(tx, action)
-    limits = run.binding.rule.limits if run.binding.rule else ()
-    usage.charge(tx, action, {limit.sum: run.amounts[limit.sum] for limit in limits if limit.sum})
+    usage.charge(tx, action, run.amounts)
     return State.SUBMITTED
 
 

@@ -150,7 +150,8 @@ def counts(tx: Transaction, space: str) -> dict[State, int]:
 
 def keep_payload(tx: Transaction, action: StoredAction, payload: str, revivable: bool) -> None:
     """`revivable` says that the payload alone is enough to make the same call again."""
-    tx.queue("INSERT INTO held_payloads VALUES (?, ?, ?)", (action.seq, payload, int(revivable)))
+    sql = "INSERT INTO held_payloads VALUES (?, ?, ?, NULL)"
+    tx.queue(sql, (action.seq, payload, int(revivable)))
 
 
 def held_payload(tx: Transaction, action: StoredAction) -> tuple[str | None, bool]:

@@ -1,5 +1,6 @@
 """What the engine needs from a database."""
 
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Protocol, TypeVar
@@ -40,6 +41,11 @@ class Transaction:
 
     def __init__(self) -> None:
         self.moves: list[tuple[StoredAction, Entry]] = []
+        # `now`, or a little before, by this process's monotonic clock.
+        self.began = time.monotonic()
+
+    def flush(self) -> None:
+        """Send what is queued, so that any error in it is raised before the commit."""
 
     def survey(self) -> None:
         """Most stores have neither, so one query here spares each run two."""

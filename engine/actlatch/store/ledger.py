@@ -11,6 +11,7 @@ from actlatch.model.states import State, Verdict
 from actlatch.model.text import utc
 from actlatch.store.base import Transaction
 from actlatch.store.cells import ascending, checked, damaged, json_object, kinds
+from actlatch.store.migrations import migrations
 
 # Verdicts are stored as one letter for each of these, and then the program's own guards as JSON.
 # The order is part of the store format: add a new guard at the end.
@@ -65,7 +66,7 @@ class Progress(NamedTuple):
 _COLUMNS = Opening._fields + Progress._fields
 _ROW = kinds(*Opening.__annotations__.values(), *Progress.__annotations__.values())
 _WHAT = "a ledger row"
-_INSERTED = ", ".join(_COLUMNS)
+_INSERTED = ", ".join((*_COLUMNS, "format"))
 _UPDATE = (
     f"UPDATE ledger SET {', '.join(f'{name} = ?' for name in Progress._fields)} "
     "WHERE seq = ? AND run_id = ? AND ended_at IS NULL"
@@ -73,7 +74,7 @@ _UPDATE = (
 
 
 def add(tx: Transaction, opening: Opening, progress: Progress) -> int:
-    return tx.insert("ledger", _INSERTED, opening + progress)
+    return tx.insert("ledger", _INSERTED, (*opening, *progress, len(migrations())))
 
 
 def update(tx: Transaction, seq: int, run_id: str, progress: Progress) -> bool:

@@ -19,15 +19,16 @@ def store_name(place: str | os.PathLike[str]) -> str:
     return printable(str(Path(place).absolute()))
 
 
-def open_store(place: str | os.PathLike[str], create: bool) -> Store:
+def open_store(place: str | os.PathLike[str], create: bool, upgrade: bool = True) -> Store:
+    """Without `upgrade`, an older store keeps its format and its workers, and may only be read."""
     if os.fspath(place) in ("", ":memory:"):
         raise StoreError("A store must outlive its process. Name a file.")
     if not is_url(place):
-        return SqliteStore(Path(place), create=create)
+        return SqliteStore(Path(place), create=create, upgrade=upgrade)
     require_psycopg(place)
     from actlatch.store.postgres import PostgresStore
 
-    return PostgresStore(os.fspath(place), create=create)
+    return PostgresStore(os.fspath(place), create=create, upgrade=upgrade)
 
 
 def require_psycopg(url: str | os.PathLike[str]) -> None:

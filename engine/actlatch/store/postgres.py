@@ -41,6 +41,7 @@ class PostgresStore(Store):
         url: str,
         *,
         create: bool = True,
+        upgrade: bool = True,
         skew: Callable[[], float] = float,
         lock_wait_s: float = LOCK_WAIT_S,
     ) -> None:
@@ -52,7 +53,7 @@ class PostgresStore(Store):
             with psycopg.connect(**options) as db:
                 (durability,) = db.execute("SHOW synchronous_commit").fetchone() or ("off",)
                 meta = read_meta(db, self.name)
-                if meta.get("version") != str(len(migrations())) and (meta or create):
+                if meta.get("version") != str(len(migrations())) and (upgrade if meta else create):
                     meta = build(db, self.name)
         except psycopg.Error as error:
             raise failure(self.name, error) from None

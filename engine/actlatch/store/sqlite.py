@@ -72,11 +72,13 @@ class SqliteStore(Store):
         path: Path,
         *,
         create: bool = True,
+        upgrade: bool = True,
         clock: Callable[[], float] = time.time,
         lock_wait_s: float = LOCK_WAIT_S,
     ) -> None:
         self._db: sqlite3.Connection | None = None
         self._path = path.absolute()
+        self._upgrade = upgrade
         self._clock = clock
         self._lock_wait_s = lock_wait_s
         # Re-entrant only so that a signal handler is refused, and not left waiting for itself.
@@ -230,7 +232,7 @@ class SqliteStore(Store):
                 db.execute("PRAGMA fullfsync = ON")
             if db.execute("PRAGMA journal_mode = WAL").fetchone()[0] != "wal":
                 raise StoreError(f"{self.name} cannot use WAL. Put the store on a local disk.")
-            if version < len(migrations()):
+            if version < len(migrations()) and self._upgrade:
                 self._migrate(db)
             self._adopt_key(db)
         except BaseException:
@@ -256,11 +258,16 @@ class SqliteStore(Store):
         db.execute("BEGIN IMMEDIATE")
         # Asked again under the lock, since another process may have been quicker.
         version = self._version(db)
+        # A store that has moved refuses every change of a row, and so needs no other fence.
+        moved = version and db.execute("SELECT 1 FROM meta WHERE name = 'moved_to'").fetchone()
         for statements in migrations()[version:]:
             for statement in statements:
-                db.execute(statement)
+                if not (moved and statement.split()[0] in ("DELETE", "UPDATE")):
+                    db.execute(statement)
         if version == 0:
             db.execute("INSERT INTO meta VALUES ('key', ?)", (os.urandom(32).hex(),))
+        elif version < len(migrations()) and not moved:
+            _fence_older_workers(db)
         db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
         db.execute(f"PRAGMA user_version = {len(migrations())}")
         db.commit()
@@ -294,6 +301,24 @@ class SqliteStore(Store):
         # Without a code the text is Python's own, and may quote a stored value.
         cause = str(error) if _code(error) else type(error).__name__
         return StoreError(f"The store {self.name} failed: {printable(cause, 200)}.")
+
+
+def _fence_older_workers(db: sqlite3.Connection) -> None:
+    """They read the store's format only when they open it, so the store itself must stop them.
+
+    They can begin no run, and lose each claim that is not yet submitted. A call that is under way
+    can still store its answer.
+    """
+    db.execute("DROP TRIGGER IF EXISTS older_workers")
+    db.execute(
+        "CREATE TRIGGER older_workers BEFORE INSERT ON ledger "
+        f"WHEN NEW.format IS NOT {len(migrations())} BEGIN SELECT RAISE(ABORT, "
+        "'a newer actlatch has upgraded it, so upgrade this program and start it again'); END"
+    )
+    db.execute(
+        "UPDATE actions SET leased_at = NULL, lease_until = NULL "
+        "WHERE state IN ('claimed', 'rechecked')"
+    )
 
 
 def _code(error: sqlite3.Error) -> int:
