@@ -1,6 +1,6 @@
 """Which code serves an operation, in the engine's mode."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import attrs
@@ -19,6 +19,10 @@ class Binding:
 
     For a decorated function, `caller` is its name, and `revivable` says whether the payload alone
     would give the same call again.
+
+    `identity` is fingerprinted in place of the payload, where that alone does not tell one call
+    from another. It is never stored. `older_identities` gives what an older release may have
+    fingerprinted for the same call.
     """
 
     rule: Operation | None = None
@@ -26,6 +30,8 @@ class Binding:
     adapter_name: str | None = None
     caller: str | None = None
     revivable: bool = True
+    identity: Mapping[str, Any] | None = attrs.field(default=None, repr=False)
+    older_identities: Callable[[], Iterable[Mapping[str, Any]]] = tuple
     inline: bool = False
     targets: Method | None = None
     observe: Method | None = None

@@ -7,6 +7,7 @@ from actlatch.lifecycle import guards
 from actlatch.lifecycle.guards import Objection
 from actlatch.lifecycle.table import TARGET_GUARDS
 from actlatch.model.errors import RequestError
+from actlatch.model.payload import canonical
 from actlatch.model.request import validate
 from actlatch.model.states import Mode, Reason, State
 from actlatch.model.text import duration
@@ -25,7 +26,8 @@ _ONE = Decimal(1)
 def judge_form(run: Run) -> Objection | None:
     """Check that the request is well formed, and take its fingerprint."""
     try:
-        run.fingerprint = run.setting.fingerprint(validate(run.request))
+        form, identity = validate(run.request), run.binding.identity
+        run.fingerprint = run.setting.fingerprint(form if identity is None else canonical(identity))
         objection = None
     except RequestError as error:
         objection = Objection(Reason.INVALID_INPUT, str(error))

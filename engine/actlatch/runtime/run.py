@@ -8,7 +8,7 @@ from typing import Any
 from actlatch.lifecycle.guards import Checks, Objection
 from actlatch.lifecycle.table import GUARDS
 from actlatch.model.outcome import Outcome
-from actlatch.model.payload import MISSING, FrozenDict, pick, size
+from actlatch.model.payload import MISSING, FrozenDict, canonical, pick, size
 from actlatch.model.request import MAX_NAME_CHARS, Request
 from actlatch.model.states import State, Verdict
 from actlatch.model.text import printable, utc
@@ -65,10 +65,11 @@ class Run:
         self.ledger_seq: int | None = None
 
     def is_same(self, action: StoredAction) -> bool:
-        return (
-            action.fingerprint == self.fingerprint
-            and action.operation == self.request.operation
-            and action.target == self.request.target
+        if (action.operation, action.target) != (self.request.operation, self.request.target):
+            return False
+        return action.fingerprint == self.fingerprint or any(
+            action.fingerprint == self.setting.fingerprint(canonical(identity))
+            for identity in self.binding.older_identities()
         )
 
     def sizes(self) -> dict[str, int]:
