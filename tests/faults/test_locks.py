@@ -1,14 +1,17 @@
 """Another program, in a process of its own, holds the store."""
 
+import os
+import re
+import signal
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
 from actlatch import State, StoreError
-from support import request
+from support import policy_text, request
 
 HOLDER = """
 import sqlite3, sys
@@ -74,3 +77,95 @@ def test_a_reader_stops_nothing_and_an_erased_payload_goes_once_it_has_left(worl
     assert (world.folder / "actlatch.db-wal").stat().st_size == 0
     engine.close()
     assert b"SECRET" not in world.stored_bytes()
+
+
+APPROVAL = 'targets = ["*"]\napproval = true'
+
+
+@pytest.mark.parametrize("forks", [False, True])
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_closing_clears_an_erased_payload_that_a_reader_had_kept_in_the_log(world, forks):
+    engine = world.engine(APPROVAL)
+    engine.run(request(text="SECRET-text"))
+    # A program that stays connected, so that SQLite does not remove the log by itself.
+    with holding(world.path, "SELECT * FROM meta"):
+        with holding(world.path, "BEGIN", "SELECT * FROM held_payloads"):
+            engine.approve("a-1")
+            engine.run_approved()
+            if forks:
+                os.waitpid(os.fork() or os._exit(0), 0)
+        assert world.holds("SECRET-text")
+        engine.close()
+        assert not world.holds("SECRET-text")
+
+
+SENDS_BESIDE_A_READER = """
+import os, sqlite3, sys
+from actlatch import Engine, Policy, Request
+class Adapter:
+    def submit(self, request, attempt):
+        return {}
+engine = Engine(Policy.parse(sys.argv[2]), store=sys.argv[1], adapters={"notify": Adapter()})
+reader = sqlite3.connect(sys.argv[1], isolation_level=None)
+reader.execute("BEGIN")
+reader.execute("SELECT * FROM meta").fetchall()
+for id in "abcd":
+    engine.run(Request(id, "notify", "room", {}))
+    engine.approve(id)
+    engine.run_approved()[0].unwrap()
+    os.write(1, b"SENT")
+os._exit(0)
+"""
+
+
+def test_only_the_first_erasure_waits_for_a_reader_that_stays(world, program):
+    trace = world.folder / "trace"
+    strace = [program("strace"), "-qq", "-e", "trace=write,nanosleep,clock_nanosleep", "-o", trace]
+    script = [sys.executable, "-c", SENDS_BESIDE_A_READER, world.path, policy_text(APPROVAL)]
+    subprocess.run([*strace, *script], check=True, capture_output=True)
+    first, *later = (part.count("nanosleep(") for part in trace.read_text().split("SENT"))
+    assert (first > 0, later) == (True, [0] * 4)
+
+
+STOPPED_IN_A_WRITE = """
+import os, signal, sys
+from actlatch.store.opening import open_store
+signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+open_store(os.environ["STORE"], False).write(lambda tx: signal.raise_signal(signal.SIGTSTP), True)
+"""
+
+
+@contextmanager
+def shell_with_a_stopped_writer(bash, store):
+    """Yields a function that types a command into that shell, and returns what it printed."""
+    env = os.environ | {"PYTHON": sys.executable, "SCRIPT": STOPPED_IN_A_WRITE, "STORE": store}
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([bash], env=env, text=True, start_new_session=True, **pipes) as shell:
+
+        def enter(command):
+            print(f"{command}\necho END", file=shell.stdin, flush=True)
+            return "".join(iter(shell.stdout.readline, "END\n"))
+
+        enter('set -m; "$PYTHON" -c "$SCRIPT" &\nwait %1')
+        try:
+            yield enter
+        finally:
+            for pid in enter("jobs -ps").split():
+                with suppress(ProcessLookupError):
+                    os.kill(int(pid), signal.SIGKILL)
+
+
+@pytest.mark.parametrize("way", ["kill", "fg"])
+@pytest.mark.parametrize("store", ["world", pytest.param("postgres_world", marks=pytest.mark.long)])
+def test_the_advice_frees_a_store_that_a_stopped_command_has_locked(request, program, store, way):
+    world = request.getfixturevalue(store)
+    engine = world.engine(store=world.store(lock_wait_s=0.3))
+    place = getattr(world, "url", str(world.path))
+    with shell_with_a_stopped_writer(program("bash"), place) as enter:
+        with pytest.raises(StoreError, match="Ctrl-Z") as raised:
+            engine.pause()
+        find, kill, go_on = re.findall("`(.*?)`", str(raised.value))
+        pid = re.search(r"(\d+) Stopped", enter(find))[1]
+        enter(kill.replace("PID", pid) if way == "kill" else go_on)
+        world.engine().pause()
+    assert engine.status().pauses

@@ -8,7 +8,6 @@ import contextvars
 import logging
 import threading
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -18,7 +17,7 @@ from actlatch.model.states import State
 from actlatch.model.text import describe_error, printable
 from actlatch.runtime import views
 from actlatch.runtime.sync_driver import run_in_new_loop
-from actlatch.runtime.threads import Lane, Threads
+from actlatch.runtime.threads import Lane, Threads, run_logged
 from actlatch.store.rows import Entry, StoredAction
 
 Listener = Callable[[Transition], object]
@@ -54,6 +53,7 @@ class Listeners:
         self._mode = mode
         self._lane: Lane[Callable[[], object]] = Lane(threads, self._work)
         self._thread: int | None = None
+        self._missed = False
         # Set once they have kept a caller waiting in vain, and cleared when they catch up.
         self.behind = False
 
@@ -64,15 +64,25 @@ class Listeners:
             listeners += (_log_move,)
         if listeners and len(self._lane) < _MOST_WAITING:
             context = contextvars.copy_context()
-            with suppress(RuntimeError):
+            try:
                 self._lane.put(partial(context.run, self._deliver, listeners, moves))
+            except RuntimeError:
+                # Logged later, since a log handler is user code and the store is still locked.
+                self._missed = True
 
     def when_caught_up(self, callback: Callable[[], None]) -> bool:
         """Call back once all that was published is delivered. False if that is not worth a wait."""
+        if self._missed:
+            self._missed = False
+            LOG.error("Listeners missed some transitions, since no thread could start.")
         wanted = self._listeners or LOG.isEnabledFor(logging.DEBUG)
         if not wanted or self.behind or self._thread == threading.get_ident():
             return False
-        self._lane.put(callback)
+        try:
+            self._lane.put(callback)
+        except RuntimeError:
+            # Only an idle lane needs a new thread, so nothing is left to wait for.
+            return False
         return True
 
     def catch_up(self) -> None:
@@ -84,7 +94,7 @@ class Listeners:
     def _work(self, jobs: list[Callable[[], object]]) -> None:
         self._thread = threading.get_ident()
         for job in jobs:
-            job()
+            run_logged(job)
         self._thread = None
         self.behind = self.behind and len(self._lane) > 0
 

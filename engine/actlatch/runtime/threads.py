@@ -1,12 +1,17 @@
 """An engine's background threads. They are daemons, so a hung call cannot keep a process alive."""
 
+import logging
 import os
+import queue
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from queue import Empty, SimpleQueue
-from typing import Generic, TypeVar
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+from actlatch.model.process_local import ProcessLocal
+from actlatch.model.text import describe_error
 
 T = TypeVar("T")
 Job = Callable[[], object]
@@ -15,21 +20,24 @@ _IDLE_S = 5.0
 _TICK_S = 0.1
 
 
-class Threads:
-    """Runs each job at once, on an idle thread or a new one, so no job waits behind a hung one.
+def run_logged(job: Job) -> None:
+    """Do background work, whose error has no caller to go to and must not stop the next job."""
+    try:
+        job()
+    except BaseException as error:
+        logging.getLogger("actlatch").error("Background work raised %s.", describe_error(error))
 
-    A job is queued only against a ticket from `_idle`, so some thread is free for it. They share
-    the queue, since one that is awake gets through many short jobs before another has woken.
-    """
+
+class Threads:
+    """Runs each job at once, on an idle thread or a new one, so no job waits behind a hung one."""
 
     def __init__(self) -> None:
+        self._pool = ProcessLocal(_Pool)
         self._reset()
 
     def _reset(self) -> None:
         self._pid = os.getpid()
         self._lock = threading.Lock()
-        self._jobs: SimpleQueue[Job | None] = SimpleQueue()
-        self._idle: list[None] = []
         self._alarms: dict[object, tuple[float, Job]] = {}
         self._watcher: threading.Thread | None = None
 
@@ -39,12 +47,16 @@ class Threads:
             self._reset()
 
     def start(self, job: Job) -> None:
-        self._survive_fork()
-        try:
-            self._idle.pop()
-        except IndexError:
-            threading.Thread(target=self._work, name="actlatch", daemon=True).start()
-        self._jobs.put(job)
+        """Raises `RuntimeError` if no thread can start. The job then never runs."""
+        self._pool.get().start(job)
+
+    @staticmethod
+    def new_queue() -> "queue.SimpleQueue[Any]":
+        """A queue for threads as they are now, which gevent may have made greenlets.
+
+        A signal handler may call its `put`.
+        """
+        return queue.SimpleQueue()
 
     def set_alarm(self, name: object, at: float, job: Job) -> None:
         """Start `job` a little after the monotonic time `at`, unless `clear_alarm` comes first."""
@@ -60,28 +72,7 @@ class Threads:
 
     def close(self) -> None:
         """End the idle threads. A busy one ends by itself."""
-        self._survive_fork()
-        try:
-            while True:
-                self._idle.pop()
-                self._jobs.put(None)
-        except IndexError:
-            return
-
-    def _work(self) -> None:
-        while job := self._next_job():
-            job()
-            del job
-            self._idle.append(None)
-
-    def _next_job(self) -> Job | None:
-        while True:
-            with suppress(Empty):
-                return self._jobs.get(timeout=_IDLE_S)
-            # Without a ticket to take back, a job is on the way.
-            with suppress(IndexError):
-                self._idle.pop()
-                return None
+        self._pool.get().close()
 
     def _watch(self) -> None:
         while True:
@@ -96,37 +87,80 @@ class Threads:
                     self.start(job)
 
 
+class _Pool:
+    """The threads of one process.
+
+    A job is queued only against a ticket from `_idle`, so some thread is free for it. They share
+    the queue, since one that is awake gets through many short jobs before another has woken.
+    """
+
+    def __init__(self) -> None:
+        self._pid = os.getpid()
+        self._jobs: queue.SimpleQueue[Job | None] = Threads.new_queue()
+        self._idle: list[None] = []
+
+    def start(self, job: Job) -> None:
+        try:
+            self._idle.pop()
+        except IndexError:
+            threading.Thread(target=self._work, name="actlatch", daemon=True).start()
+        self._jobs.put(job)
+
+    def close(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._idle.pop()
+                self._jobs.put(None)
+
+    def _work(self) -> None:
+        # A greenlet lives on in a forked child, where it must not do its parent's job again.
+        while (job := self._next_job()) and self._pid == os.getpid():
+            run_logged(job)
+            del job
+            self._idle.append(None)
+
+    def _next_job(self) -> Job | None:
+        while True:
+            with suppress(queue.Empty):
+                return self._jobs.get(timeout=_IDLE_S)
+            # Without a ticket to take back, a job is on the way.
+            with suppress(IndexError):
+                self._idle.pop()
+                return None
+
+
+class _Backlog(Generic[T]):
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.items: list[T] = []
+        self.busy = False
+
+
 class Lane(Generic[T]):
     """Hands items to `handle` on a background thread, in order, with all that have piled up."""
 
     def __init__(self, threads: Threads, handle: Callable[[list[T]], None]) -> None:
         self._threads = threads
         self._handle = handle
-        self._reset()
-
-    def _reset(self) -> None:
-        self._pid = os.getpid()
-        self._lock = threading.Lock()
-        self._waiting: list[T] = []
-        self._busy = False
+        self._backlog: ProcessLocal[_Backlog[T]] = ProcessLocal(_Backlog)
 
     def __len__(self) -> int:
-        return len(self._waiting)
+        return len(self._backlog.get().items)
 
     def put(self, item: T) -> None:
-        if self._pid != os.getpid():
-            self._reset()
-        with self._lock:
-            if not self._busy:
-                self._threads.start(self._drain)
-                self._busy = True
-            self._waiting.append(item)
+        """Raises `RuntimeError` if no thread can start. The item is then never handled."""
+        backlog = self._backlog.get()
+        with backlog.lock:
+            if not backlog.busy:
+                self._threads.start(partial(self._drain, backlog))
+                backlog.busy = True
+            backlog.items.append(item)
 
-    def _drain(self) -> None:
+    def _drain(self, backlog: _Backlog[T]) -> None:
         while True:
-            with self._lock:
-                items, self._waiting = self._waiting, []
-                self._busy = bool(items)
+            with backlog.lock:
+                items, backlog.items = backlog.items, []
+                backlog.busy = bool(items)
             if not items:
                 return
-            self._handle(items)
+            run_logged(partial(self._handle, items))

@@ -106,6 +106,15 @@ def changed_meanwhile() -> StoreError:
     return StoreError("An action changed under a transaction that was writing it.")
 
 
+def locked_store(name: str, wait: str) -> StoreError:
+    """A stopped process ends on no signal but KILL."""
+    return StoreError(
+        f"The store {name} was locked by another program for {wait}. If a command was stopped "
+        "with Ctrl-Z, find its PID with `jobs -l` in that terminal and end it with "
+        "`kill -KILL PID`, or let it go on sending with `fg`. Then try again."
+    )
+
+
 def newer_store(name: str, version: int) -> StoreError:
     return StoreError(
         f"{name} was written by a newer actlatch (store format {version}), "

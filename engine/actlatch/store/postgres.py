@@ -26,9 +26,11 @@ T = TypeVar("T")
 
 
 # A writer that freezes with the lock is cut off, so that it cannot stop every other host.
+_TIMEOUTS = (
+    "SET LOCAL lock_timeout = {wait_ms}; SET LOCAL idle_in_transaction_session_timeout = '10s'"
+)
 _BEGIN = (
-    "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = {wait_ms}; "
-    "SET LOCAL idle_in_transaction_session_timeout = '10s'; {durability}"
+    "BEGIN ISOLATION LEVEL READ COMMITTED; {timeouts}; SET LOCAL synchronous_commit = {commit}; "
     f"SELECT pg_advisory_xact_lock({WRITE_LOCK})"
 )
 
@@ -49,12 +51,13 @@ class PostgresStore(Store):
         options = connection_options(url, self.name)
         self._skew, self._lock_wait_s = skew, lock_wait_s
         self._connections = Connections(options, 2 * lock_wait_s)
+        timeouts = _TIMEOUTS.format(wait_ms=max(1, int(lock_wait_s * 1000)))
         try:
             with psycopg.connect(**options) as db:
                 (durability,) = db.execute("SHOW synchronous_commit").fetchone() or ("off",)
                 meta = read_meta(db, self.name)
                 if meta.get("version") != str(len(migrations())) and (upgrade if meta else create):
-                    meta = build(db, self.name)
+                    meta = build(db, self.name, timeouts)
         except psycopg.Error as error:
             raise failure(self.name, error) from None
         if not meta:
@@ -66,10 +69,7 @@ class PostgresStore(Store):
         # A synced commit is never weaker than `on`, whatever the server's default.
         synced = "remote_apply" if durability == "remote_apply" else "on"
         self._begin = {
-            sync: _BEGIN.format(
-                wait_ms=max(1, int(lock_wait_s * 1000)),
-                durability=f"SET LOCAL synchronous_commit = {synced if sync else 'off'}; ",
-            )
+            sync: _BEGIN.format(timeouts=timeouts, commit=synced if sync else "off")
             for sync in (True, False)
         }
 

@@ -12,7 +12,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from actlatch.model.errors import StoreError
 from actlatch.model.text import printable
-from actlatch.store.base import newer_store
+from actlatch.store.base import locked_store, newer_store
 from actlatch.store.migrations import migrations, tables
 
 Connection = psycopg.Connection[Any]
@@ -50,7 +50,7 @@ def connection_options(url: str, name: str) -> dict[str, Any]:
 def failure(name: str, error: psycopg.Error) -> StoreError:
     """Only the first line, since the details may quote stored values."""
     if isinstance(error, psycopg.errors.LockNotAvailable):
-        return StoreError(f"The store {name} was locked by another program for too long.")
+        return locked_store(name, "too long")
     cause = printable(str(error).partition("\n")[0].rstrip("."), 300)
     return StoreError(f"The store {name} failed: {cause}.")
 
@@ -73,9 +73,9 @@ def read_meta(db: Connection, name: str) -> dict[str, str]:
     return meta
 
 
-def build(db: Connection, name: str) -> dict[str, str]:
+def build(db: Connection, name: str, timeouts: str = "") -> dict[str, str]:
     """Take the write lock, and bring the schema up to date. The caller commits."""
-    db.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
+    db.execute(f"BEGIN ISOLATION LEVEL READ COMMITTED; {timeouts}")
     db.execute("SET LOCAL synchronous_commit = on")
     db.execute("SELECT pg_advisory_xact_lock(%s)", (WRITE_LOCK,))
     if db.info.parameter_status("server_encoding") != "UTF8":

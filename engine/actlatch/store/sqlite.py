@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from actlatch.model.errors import StoreError
+from actlatch.model.process_local import ProcessLocal
 from actlatch.model.text import printable
 from actlatch.store import actions
 from actlatch.store.base import (
@@ -22,6 +23,7 @@ from actlatch.store.base import (
     Store,
     Transaction,
     changed_meanwhile,
+    locked_store,
     newer_store,
 )
 from actlatch.store.migrations import migrations
@@ -82,19 +84,19 @@ class SqliteStore(Store):
         self._clock = clock
         self._lock_wait_s = lock_wait_s
         # Re-entrant only so that a signal handler is refused, and not left waiting for itself.
-        self._lock = threading.RLock()
+        self._lock = ProcessLocal(lambda: threading.RLock())
         self._synced: bool | None = None
-        self._busy = self._closed = self._scrub_due = False
+        self._busy = self._closed = self._scrub_due = self._scrub_waits = False
         self.name = printable(str(self._path))
         self.key = b""
-        with _OPENING:
+        with _OPENING.get():
             _STORES.add(self)
             self._prepare_file(create)
         self.read(lambda _tx: None)
 
     def read(self, body: Callable[[Transaction], T]) -> T:
         asked_at = time.monotonic()
-        with self._lock:
+        with self._lock.get():
             self._refuse_if_busy()
             try:
                 self._busy = True
@@ -109,7 +111,7 @@ class SqliteStore(Store):
 
     def write(self, body: Callable[[Transaction], T], sync: bool) -> T:
         asked_at = time.monotonic()
-        with self._lock:
+        with self._lock.get():
             self._refuse_if_busy()
             try:
                 self._busy = True
@@ -117,7 +119,8 @@ class SqliteStore(Store):
                 tx = _SqliteTransaction(db, self._clock(), True)
                 value = body(tx)
                 db.commit()
-                self._scrub_due |= tx.erased
+                if tx.erased and not self._scrub_due:
+                    self._scrub_due = self._scrub_waits = True
                 if tx.moves and self.on_commit:
                     self.on_commit(tx.moves)
                 return value
@@ -130,8 +133,8 @@ class SqliteStore(Store):
                 self._tidy()
 
     def close(self) -> None:
-        with self._lock:
-            self._closed = True
+        with self._lock.get():
+            self._closed = self._scrub_waits = True
             if not self._busy:
                 self._tidy()
 
@@ -180,13 +183,27 @@ class SqliteStore(Store):
                 db.rollback()
         except sqlite3.Error:
             self._disconnect()
-        if self._db and self._scrub_due:
+        if self._scrub_due:
             # A reader in the way is no failure: the next transaction tries again.
-            with suppress(sqlite3.Error):
-                busy, *_ = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-                self._scrub_due = bool(busy)
+            with suppress(sqlite3.Error, StoreError):
+                self._scrub()
         if self._closed:
             self._disconnect()
+
+    def _scrub(self) -> None:
+        """Empty the log, unless someone is using it.
+
+        Only the first try and the one at close wait for that, since a reader may stay for hours.
+        """
+        db = self._db or self._connect()
+        waits, self._scrub_waits = self._scrub_waits, False
+        try:
+            if not waits:
+                db.execute("PRAGMA busy_timeout = 0")
+            busy, *_ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+            self._scrub_due = bool(busy)
+        finally:
+            db.execute(f"PRAGMA busy_timeout = {_BUSY_TIMEOUT_S * 1000:.0f}")
 
     def _disconnect(self) -> None:
         db, self._db, self._synced = self._db, None, None
@@ -294,8 +311,7 @@ class SqliteStore(Store):
         if _code(error) == sqlite3.SQLITE_NOTADB:
             return self._not_ours()
         if _is_busy(error):
-            wait = f"{self._lock_wait_s:g}s"
-            return StoreError(f"The store {self.name} was locked by another program for {wait}.")
+            return locked_store(self.name, f"{self._lock_wait_s:g}s")
         if _code(error) == sqlite3.SQLITE_CORRUPT:
             return self._damaged()
         # Without a code the text is Python's own, and may quote a stored value.
@@ -331,27 +347,32 @@ def _is_busy(error: sqlite3.Error) -> bool:
 
 # A connection must not cross a fork: the child would believe that it holds the parent's file
 # locks, and even closing it can corrupt the file. So each one is closed first, and both processes
-# connect again when they next need to.
-_OPENING = threading.Lock()
+# connect again when they next need to. The child makes locks of its own.
+_OPENING = ProcessLocal(lambda: threading.Lock())
 _STORES: "weakref.WeakSet[SqliteStore]" = weakref.WeakSet()
-_held_for_fork: list[SqliteStore] = []
+_held_for_fork: list[Callable[[], None]] = []
 
 
 def _before_fork() -> None:
-    _OPENING.acquire()
+    opening = _OPENING.get()
+    opening.acquire()
+    _held_for_fork.append(opening.release)
     for store in list(_STORES):
-        store._lock.acquire()
-        _held_for_fork.append(store)
+        lock = store._lock.get()
+        lock.acquire()
+        _held_for_fork.append(lock.release)
         store._disconnect()
 
 
 def _after_fork() -> None:
-    while _held_for_fork:
-        _held_for_fork.pop()._lock.release()
-    _OPENING.release()
+    # Emptied before any is released, since the next fork may then begin.
+    releases = _held_for_fork[::-1]
+    _held_for_fork.clear()
+    for release in releases:
+        release()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork
+        before=_before_fork, after_in_parent=_after_fork, after_in_child=_held_for_fork.clear
     )
