@@ -103,3 +103,14 @@ def test_the_confirm_if_that_init_offers_keeps_an_error_from_confirming(cli, tmp
     receiver.script(*(Reply(json={"ok": ok}) for ok in (True, False, True)))
     rows = cli("run", "sample.csv", "--json").rows
     assert [row["state"] for row in rows] == ["confirmed", "unknown", "confirmed"]
+
+
+def test_an_unknown_403_brings_up_the_token_and_the_option_that_releases_it(
+    cli, tmp_path, receiver
+):
+    receiver.respond = lambda _request: Reply(403)
+    result = cli("run", "rows.csv", "--stop-after", "1")
+    assert (result.code, "Check the token" in result.out) == (3, True)
+    write_policy(tmp_path, receiver.url, options=re.search(r"not_sent_status = \S+", result.out)[0])
+    rows = cli("run", "rows.csv", "--json").rows
+    assert [row["state"] for row in rows] == ["unknown", "released", "released"]

@@ -85,11 +85,57 @@ def test_the_extension_decides_before_the_first_character(read):
     assert read("[Draft] reminders\n" + CLEAN, "rows.CSV") == EXPECTED
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le", "utf-32"])
 def test_another_encoding_must_be_named(read, encoding):
     with pytest.raises(RequestError, match="--encoding"):
         read(CLEAN.encode(encoding))
     assert read(CLEAN.encode(encoding), encoding=encoding) == EXPECTED
+
+
+@pytest.mark.parametrize("named", [None, "cp1252", "utf-8", "utf-16-be"])
+@pytest.mark.parametrize("actual", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_byte_order_mark_states_the_encoding_whatever_is_named(read, actual, named):
+    # Tabs and CRLF, as in Excel's "Unicode Text".
+    saved = f"\ufeff{delimited(chr(9))}".encode(actual)
+    assert read(saved, "rows.txt", encoding=named) == EXPECTED
+
+
+def test_a_byte_order_mark_counts_on_standard_input(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(LINES.encode("utf-16"))))
+    assert list(read_requests("-", encoding="cp1252")) == EXPECTED
+
+
+def test_a_character_or_a_line_end_may_lie_across_two_reads(read):
+    for padding in range(8150, 8166):
+        text = "x" * padding + "é😀"
+        requests = read(f"{HEADER}1,o,t,{text}\r\n2,o,t,y\r")
+        assert [request.payload["text"] for request in requests] == [text, "y"]
+
+
+def test_bytes_that_belie_their_mark_are_refused_under_the_marks_name(read):
+    with pytest.raises(RequestError, match="line 2: this is not utf-8 text"):
+        read(b"\xef\xbb\xbf" + CLEAN.encode("cp1252"), encoding="cp1252")
+
+
+LOST = {
+    **dict.fromkeys(["1.23456789012346E+018", "1,23457E+18", "1.2345678901234568e+18"], "rounded"),
+    **dict.fromkeys(["#N/A", "#REF!", "#DIV/0!", "#NAME?", "#NV", "####", "Err:502"], "error"),
+    **dict.fromkeys(["nan", "NaN"], "missing number"),
+}
+
+
+@pytest.mark.parametrize("cell", LOST)
+@pytest.mark.parametrize("part", ["id", "target"])
+def test_a_cell_whose_value_is_gone_is_no_part_of_an_id_or_target(read, cell, part):
+    options = {"operation": "o", "id": "{n}", "target": "t"}
+    assert read(f"n;No\n1;{cell}\n", **options)[0].payload["no"] == cell
+    with pytest.raises(RequestError, match=f'line 2: "No" holds .*{LOST[cell]}'):
+        read(f"n;No\n1;{cell}\n", **options | {part: "inv:{No}"})
+
+
+@pytest.mark.parametrize("name", ["12e345", "1E10", "#general", "#SALE!", "#12", "Nan", "nano"])
+def test_a_real_name_that_resembles_a_lost_value_is_read(read, name):
+    assert read(f"{HEADER}{name},o,{name},x") == [Request(name, "o", name, {"text": "x"})]
 
 
 GOOD = "1,o,t,SECRET\n"

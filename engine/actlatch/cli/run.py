@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from actlatch.cli import exits, options, output
-from actlatch.cli.interrupts import first_interrupt_calls
+from actlatch.cli.interrupts import Interrupts
 from actlatch.cli.options import Shared
 from actlatch.cli.rows import Rows
 from actlatch.cli.tally import Tally
@@ -16,7 +16,11 @@ from actlatch.model.errors import ActlatchError
 from actlatch.policy.policy import choose_mode
 from actlatch.runtime.batch_driver import MAX_CONCURRENCY, Batch
 from actlatch.runtime.engine import Engine
-from actlatch.runtime.request_files import read_requests
+from actlatch.runtime.request_files.amount_columns import check_amounts
+from actlatch.runtime.request_files.layout import Layout
+from actlatch.runtime.request_files.look_alikes import check_look_alikes
+from actlatch.runtime.request_files.reading import read_spool
+from actlatch.runtime.request_files.spool import Spool
 
 
 def _read_fields(
@@ -52,7 +56,12 @@ def _refuse_dry_run(context: click.Context, _option: object, given: bool) -> Non
     callback=_read_fields,
     help="A field of the payload; repeat it for more. Default: every other column.",
 )
-@click.option("--encoding", metavar="E", help="Default: UTF-8.")
+@click.option("--encoding", metavar="E", help="Of a file with no byte-order mark. Default: UTF-8.")
+@click.option(
+    "--allow-similar-ids",
+    is_flag=True,
+    help="Send a new row even if its id looks like another, as 7 does like 007.",
+)
 @click.option(
     "--stop-after",
     metavar="N",
@@ -77,6 +86,8 @@ def run_command(
     concurrency: int,
     wait: bool,
     approved: bool,
+    encoding: str | None,
+    allow_similar_ids: bool,
     **layout: Any,
 ) -> int:
     """Run a file of requests, each at most once.
@@ -85,40 +96,67 @@ def run_command(
     the first send. Exits 0 when every row is confirmed or previewed, 3 when any is unknown, and 1
     otherwise. 2 is a bad call, file, policy or store.
     """
-    if approved == (file is not None) or (approved and any(layout.values())):
+    has_file_options = encoding or allow_similar_ids or any(layout.values())
+    if approved == (file is not None) or (approved and has_file_options):
         raise click.UsageError("Give either a FILE with its options, or --approved.")
-    policy = shared.load_policy()
-    choose_mode(policy, shared.mode)
-    if file is None:
-        # With a mistaken --store, this would otherwise find nothing approved and call that success.
-        shared.desk().close()
-    requests = () if file is None else read_requests(file, **layout)
-    stop, code, fault = None, None, None
-    with Engine(policy, store=shared.store, mode=shared.mode) as engine:
-        held = engine._approved_jobs() if approved else []
-        tally = Tally(len(requests) + len(held))
+    with Interrupts() as interrupts:
         try:
-            with _progress(tally.rows, shared.json) as advance:
-                rows = Rows(
-                    tally=tally, json=shared.json, wait=wait, stop_after=stop_after, advance=advance
-                )
-                batch = Batch(engine._driver, held or map(engine._job, requests), concurrency, rows)
-                output.require_reader()
-                with first_interrupt_calls(batch.interrupt):
-                    batch.drive()
-            if rows.gave_up and tally.untried:
-                outages = output.counted(stop_after, "outage")
-                stop = f"Stopped after {outages} in a row."
-                stop += "" if rows.cause_is_known else " Check the destination."
+            policy = shared.load_policy()
+            choose_mode(policy, shared.mode)
+            spool = None
+            if file is None:
+                # With a mistaken --store, finding nothing approved would pass for success.
+                shared.desk().close()
+            else:
+                spool = read_spool(file, Layout(**layout), encoding)
+                _warn(check_amounts(spool, policy))
+            with Engine(policy, store=shared.store, mode=shared.mode) as engine:
+                if spool is not None and not allow_similar_ids:
+                    _warn(check_look_alikes(spool, engine._store, engine._setting))
+                return _send(engine, spool, interrupts, shared.json, stop_after, concurrency, wait)
         except KeyboardInterrupt:
-            stop, code = "Interrupted.", exits.INTERRUPTED
-        except output.Closed:
-            stop, code = "Stopped, since standard output was closed.", exits.OUTPUT_CLOSED
-        except ActlatchError as error:
-            stop, fault = "Stopped early.", error
-        if stop or not shared.json:
-            for line in tally.summary(engine, stop):
-                output.say(*line, err=shared.json or code == exits.OUTPUT_CLOSED)
+            return interrupts.exit_code
+
+
+def _warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        output.warn(warning)
+
+
+def _send(
+    engine: Engine,
+    spool: Spool | None,
+    interrupts: Interrupts,
+    json: bool,
+    stop_after: int,
+    concurrency: int,
+    wait: bool,
+) -> int:
+    """Run the file's rows, or without one the approved actions, and print the summary."""
+    requests, approved = spool or (), spool is None
+    stop, code, fault = None, None, None
+    held = engine._approved_jobs() if approved else []
+    tally = Tally(len(requests) + len(held))
+    try:
+        with _progress(tally.rows, json) as advance:
+            rows = Rows(tally=tally, json=json, wait=wait, stop_after=stop_after, advance=advance)
+            batch = Batch(engine._driver, held or map(engine._job, requests), concurrency, rows)
+            output.require_reader()
+            with interrupts.first_calls(batch.interrupt):
+                batch.drive()
+        if rows.gave_up and tally.untried:
+            outages = output.counted(stop_after, "outage")
+            stop = f"Stopped after {outages} in a row."
+            stop += "" if rows.cause_is_known else " Check the destination."
+    except KeyboardInterrupt:
+        stop, code = "Interrupted.", interrupts.exit_code
+    except output.Closed:
+        stop, code = "Stopped, since standard output was closed.", exits.OUTPUT_CLOSED
+    except ActlatchError as error:
+        stop, fault = "Stopped early.", error
+    if stop or not json:
+        for line in tally.summary(engine, stop):
+            output.say(*line, err=json or code == exits.OUTPUT_CLOSED)
     if fault:
         raise fault
     return code or tally.exit_code

@@ -25,10 +25,16 @@ _REMEDIES = {
     "program_not_found": "The program was not found. Check argv in the policy.",
     "program_not_executable": "The program is not executable. Check its permissions.",
 }
+_FORBIDDEN_IN_DOUBT = (
+    f"{_REMEDIES['http_403']} A firewall can answer 403 after the effect, so such a row is "
+    "unknown. If this destination never does, set not_sent_status = [403] in the adapter's options."
+)
 
 
 def remedy(outcome: Outcome[Any]) -> str | None:
     """What to put right, where the code shows that the destination is not simply down."""
+    if outcome.state is State.UNKNOWN and outcome.code == "http_403":
+        return _FORBIDDEN_IN_DOUBT
     if outcome.reason != Reason.NOT_SENT or outcome.code is None:
         return None
     kind, _, name = outcome.code.partition(":")

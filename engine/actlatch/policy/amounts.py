@@ -2,9 +2,12 @@
 
 import re
 from decimal import Context, Decimal
+from enum import Enum, auto
 
 _DIGITS = 40
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
+_DECIMAL_COMMA = re.compile(r"\d,(\d\d?|\d{4,})\D*$|\d\.\d{3}[.,]\d|(?<![\d,])0,\d", re.ASCII)
+_GROUP_OR_FRACTION = re.compile(r"[+-]?[1-9]\d{0,2}\.\d{3}", re.ASCII)
 
 # Wide enough that no sum of accepted amounts is rounded.
 EXACT = Context(prec=4 * _DIGITS)
@@ -21,3 +24,23 @@ def amount(value: object) -> Decimal:
     if number.adjusted() >= _DIGITS or int(number.as_tuple().exponent) < -_DIGITS:
         raise ValueError(f"must have at most {_DIGITS} digits on each side of the point")
     return number
+
+
+class Notation(Enum):
+    """The decimal mark that a written amount shows: `1250.50`, `1.250,50`, or `3.000`."""
+
+    POINT = auto()
+    COMMA = auto()
+    EITHER = auto()
+
+
+def notation(value: object) -> Notation | None:
+    """None for what shows no mark, and for a JSON number, which has only one reading."""
+    text = value.strip() if isinstance(value, str) else ""
+    if len(text) > 3 * _DIGITS:
+        return None
+    if _GROUP_OR_FRACTION.fullmatch(text):
+        return Notation.EITHER
+    if _DECIMAL_COMMA.search(text):
+        return Notation.COMMA
+    return Notation.POINT if "." in text and _NUMBER.fullmatch(text) else None

@@ -9,14 +9,13 @@ from actlatch.model.errors import RequestError
 from actlatch.model.payload import MISSING, pick
 from actlatch.model.request import check_name
 from actlatch.model.text import printable
+from actlatch.runtime.request_files.lost_values import loss
 from actlatch.runtime.request_files.template import Template, fold, fold_name
 
 Row = dict[str, Any]
 Parts = tuple[str, str, str, Row]
 
 _ENVELOPE = ("id", "operation", "target")
-# What a spreadsheet leaves of a long phone or order number.
-_ROUNDED = re.compile(r"\d(?:[.,]\d+)?E\+\d\d")
 # Only what reads like a heading is offered, since a file without a header has values there.
 _HEADING = re.compile(r"(?:[^\W\d]|[ .#/()-]){1,40}")
 
@@ -59,8 +58,8 @@ class Layout:
         if operation is not None:
             check_name("operation", operation)
         self._operation = operation
-        self._id = Template("--id", "{id}" if id is None else id)
-        if not self._id.columns:
+        self.id = Template("--id", "{id}" if id is None else id)
+        if not self.id.columns:
             raise RequestError(
                 "--id names no column, so every row would have the same id. "
                 "Put a column in braces, as in 'remind:{Invoice No}'."
@@ -73,7 +72,7 @@ class Layout:
             self._fields[name] = Template(f"--field {printable(name, 60)}", text)
         self.picks_fields = bool(self._fields)
 
-        templates = [self._id, self._target, *self._fields.values()]
+        templates = [self.id, self._target, *self._fields.values()]
         self._bare = [template for template in templates if template.bare]
         needed = [column for template in templates for column in template.columns]
         self.columns = list(dict.fromkeys(needed + ["operation"] * (operation is None)))
@@ -102,7 +101,7 @@ class Layout:
         def text(column: str) -> str:
             return _as_text(column, value(column))
 
-        id, target = self._id.fill(name), self._target.fill(name)
+        id, target = self.id.fill(name), self._target.fill(name)
         operation = self._operation or name("operation")
         if self._fields:
             payload = {
@@ -160,11 +159,8 @@ def _as_name(column: str, value: Any) -> str:
     name: str = (value or "").strip()
     if not name:
         raise RequestError(f"{quoted(column)} is empty")
-    if _ROUNDED.fullmatch(name):
-        raise RequestError(
-            f"{quoted(column)} holds a number that a spreadsheet has rounded to scientific "
-            "notation. Format the column as text and enter it again"
-        )
+    if lost := loss(name):
+        raise RequestError(f"{quoted(column)} holds {lost}")
     return name
 
 

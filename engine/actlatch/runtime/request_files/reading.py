@@ -6,7 +6,7 @@ import sqlite3
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO
 
 from actlatch.model.errors import RequestError
 from actlatch.model.request import Request
@@ -15,7 +15,7 @@ from actlatch.runtime.request_files.csv_rows import csv_rows
 from actlatch.runtime.request_files.json_rows import json_rows
 from actlatch.runtime.request_files.layout import Layout
 from actlatch.runtime.request_files.source import LineError, Source
-from actlatch.runtime.request_files.spool import SpoolWriter
+from actlatch.runtime.request_files.spool import Spool, SpoolWriter
 
 _IS_JSON = {".json": True, ".jsonl": True, ".ndjson": True, ".csv": False, ".tsv": False}
 # How .xlsx, .ods and .xls start. The extension says less: many an .xls export is plain text.
@@ -35,13 +35,16 @@ def read_requests(
 
     `operation` applies to every row. `id`, `target` and the values of `fields` are templates such
     as `remind:{Invoice No}`. With `fields`, the payload has those fields and no others. The path
-    `"-"` is standard input.
+    `"-"` is standard input. `encoding` is for a file without a byte-order mark.
 
     Any bad row raises `RequestError` with its line. The result is a copy on disk of what was
     checked: it takes little memory, and later changes to the file do not reach it.
     """
-    layout = Layout(operation, id, target, fields)
-    encoding = encoding or "utf-8-sig"
+    return read_spool(path, Layout(operation, id, target, fields), encoding)
+
+
+def read_spool(path: str | os.PathLike[str], layout: Layout, encoding: str | None) -> Spool:
+    encoding = encoding or "utf-8"
     try:
         io.TextIOWrapper(io.BytesIO(), encoding)
     except (LookupError, ValueError):
@@ -49,19 +52,15 @@ def read_requests(
 
     name = "standard input" if path == "-" else printable(os.fspath(path))
     try:
-        if path != "-":
-            with Path(path).open("rb") as file, io.TextIOWrapper(file, encoding) as stream:
-                if file.peek().startswith(_WORKBOOK):
-                    raise RequestError(
-                        f"{name} is a workbook or an archive, not text. "
-                        "Save the sheet as CSV in UTF-8, and give that file."
-                    )
-                return _check(stream, Path(path).suffix.lower(), layout)
-        stdin = io.TextIOWrapper(sys.stdin.buffer, encoding)
-        try:
-            return _check(stdin, "", layout)
-        finally:
-            stdin.detach()
+        if path == "-":
+            return _check(sys.stdin.buffer, encoding, name, "", layout)
+        with Path(path).open("rb") as file:
+            if file.peek().startswith(_WORKBOOK):
+                raise RequestError(
+                    f"{name} is a workbook or an archive, not text. "
+                    "Save the sheet as CSV in UTF-8, and give that file."
+                )
+            return _check(file, encoding, name, Path(path).suffix.lower(), layout)
     except LineError as error:
         message = f"{name}, {error}."
     except OSError as error:
@@ -72,8 +71,8 @@ def read_requests(
     raise RequestError(message)
 
 
-def _check(stream: TextIO, suffix: str, layout: Layout) -> Sequence[Request]:
-    source = Source(stream)
+def _check(stream: BinaryIO, encoding: str, name: str, suffix: str, layout: Layout) -> Spool:
+    source = Source(stream, encoding)
     is_json = _IS_JSON.get(suffix, source.first_character in ("{", "["))
     spool = SpoolWriter()
     try:
@@ -84,7 +83,7 @@ def _check(stream: TextIO, suffix: str, layout: Layout) -> Sequence[Request]:
                 raise LineError(line, str(error).removesuffix(".")) from None
             except RecursionError:
                 raise LineError(line, "the row is nested too deeply") from None
-        return spool.finish()
+        return spool.finish(name, layout.id)
     except BaseException:
         spool.discard()
         raise

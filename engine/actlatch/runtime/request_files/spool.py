@@ -10,25 +10,44 @@ import sqlite3
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
-from typing import overload
+from typing import NamedTuple, overload
 
 from actlatch.model.errors import RequestError
 from actlatch.model.request import Request, validate
 from actlatch.runtime.request_files.layout import Parts
+from actlatch.runtime.request_files.template import Template
 
 _SCHEMA = """
-PRAGMA temp_store = FILE;
-PRAGMA journal_mode = OFF;
-PRAGMA cache_size = -32768;
-CREATE TABLE requests (number INTEGER PRIMARY KEY, parts BLOB);
+CREATE TABLE requests (number INTEGER PRIMARY KEY, line INTEGER, is_repeat INTEGER, parts BLOB);
 CREATE TABLE ids (id TEXT PRIMARY KEY, content BLOB, line INTEGER) WITHOUT ROWID;
 """
 
 
-class Spool(Sequence[Request]):
-    """A file's requests in order. Threads may share it."""
+def temporary_database(schema: str) -> sqlite3.Connection:
+    database = sqlite3.connect("", check_same_thread=False)
+    database.executescript(
+        f"PRAGMA temp_store = FILE; PRAGMA journal_mode = OFF; PRAGMA cache_size = -32768; {schema}"
+    )
+    return database
 
-    def __init__(self, rows: int, database: sqlite3.Connection) -> None:
+
+class Entry(NamedTuple):
+    """A request without its payload. `number` is its index in the spool."""
+
+    number: int
+    line: int
+    id: str
+    operation: str
+    target: str
+
+
+class Spool(Sequence[Request]):
+    """A file's requests in order. Threads may share it. `name` is the file's, fit to print."""
+
+    def __init__(
+        self, rows: int, database: sqlite3.Connection, name: str, id_template: Template
+    ) -> None:
+        self.name, self.id_template = name, id_template
         self._numbers = range(rows)
         self._database = database
         self._lock = threading.Lock()
@@ -54,19 +73,39 @@ class Spool(Sequence[Request]):
     def __repr__(self) -> str:
         return f"<{len(self)} requests>"
 
-    def _load(self, number: int) -> Request:
+    def with_lines(self) -> Iterator[tuple[int, Request]]:
+        return ((line, Request(*parts)) for line, _, parts in map(self._fetch, self._numbers))
+
+    def entries(self) -> Iterator[Entry]:
+        """The first row of each id."""
+        for number in self._numbers:
+            line, is_repeat, parts = self._fetch(number)
+            if not is_repeat:
+                yield Entry(number, line, *parts[:3])
+
+    def entry(self, number: int) -> Entry:
+        line, _, parts = self._fetch(number)
+        return Entry(number, line, *parts[:3])
+
+    def has_id(self, id: str) -> bool:
         with self._lock:
-            query = "SELECT parts FROM requests WHERE number = ?"
-            [(parts,)] = self._database.execute(query, (number,))
-        return Request(*marshal.loads(parts))
+            return bool(self._database.execute("SELECT 1 FROM ids WHERE id = ?", (id,)).fetchall())
+
+    def _load(self, number: int) -> Request:
+        return Request(*self._fetch(number)[2])
+
+    def _fetch(self, number: int) -> tuple[int, bool, Parts]:
+        with self._lock:
+            query = "SELECT line, is_repeat, parts FROM requests WHERE number = ?"
+            [(line, is_repeat, parts)] = self._database.execute(query, (number,))
+        return line, is_repeat, marshal.loads(parts)
 
 
 class SpoolWriter:
     """Checks each row as it is added. End with `finish` or `discard`."""
 
     def __init__(self) -> None:
-        self._database = sqlite3.connect("", check_same_thread=False)
-        self._database.executescript(_SCHEMA)
+        self._database = temporary_database(_SCHEMA)
         self._rows = 0
 
     def add(self, line: int, parts: Parts) -> None:
@@ -76,19 +115,21 @@ class SpoolWriter:
         content = hashlib.blake2b(names + form, digest_size=16).digest()
         execute = self._database.execute
         entry = (request.id, content, line)
-        if not execute("INSERT OR IGNORE INTO ids VALUES (?, ?, ?)", entry).rowcount:
+        is_repeat = not execute("INSERT OR IGNORE INTO ids VALUES (?, ?, ?)", entry).rowcount
+        if is_repeat:
             [(earlier, first)] = execute("SELECT content, line FROM ids WHERE id = ?", entry[:1])
             if earlier != content:
                 raise RequestError(
                     f"the row has the same id as the one on line {first}, with other content. "
                     "Give each action an id of its own"
                 )
-        execute("INSERT INTO requests VALUES (?, ?)", (self._rows, marshal.dumps(parts)))
+        values = (self._rows, line, is_repeat, marshal.dumps(parts))
+        execute("INSERT INTO requests VALUES (?, ?, ?, ?)", values)
         self._rows += 1
 
-    def finish(self) -> Spool:
+    def finish(self, name: str, id_template: Template) -> Spool:
         self._database.commit()
-        return Spool(self._rows, self._database)
+        return Spool(self._rows, self._database, name, id_template)
 
     def discard(self) -> None:
         self._database.close()
