@@ -18,11 +18,41 @@ from actlatch.policy.reading import BadKey, Seconds
 _HALF_A_MINUTE = Seconds(30)
 _THREE_DAYS = Seconds(3 * 86400)
 LONGEST_TIMEOUT_S = 86400
+_WILDCARD = re.compile(r"[*?\[]")
 _ADDRESS_GLOB = re.compile(r"(?=.*[@*?\[])(?!@)(?!.*[<>,;:\"])[!-~]+(?<![.@])")
 
 
-def _spellings(text: str) -> set[str]:
-    return {text, unicodedata.normalize("NFC", text)}
+def _visible(text: str) -> str:
+    """Without the characters that print as nothing."""
+    import regex
+
+    shown = regex.sub(r"[\p{Default_Ignorable_Code_Point}\p{Cf}\p{Cc}\u2800]", "", text)
+    return unicodedata.normalize("NFC", shown)
+
+
+def _target_spellings(target: str) -> list[str]:
+    """The target, and each name that a reader or a destination could take it for."""
+    if target.isascii():
+        return [target]
+    visible = _visible(target).strip()
+    plain = unicodedata.normalize("NFKC", visible).strip()
+    return [target, unicodedata.normalize("NFC", target), visible, plain]
+
+
+def denial_spellings(glob: str) -> list[str]:
+    """The globs that one entry of `deny_targets` stands for.
+
+    A pattern may be there to deny an odd character itself. Made plain, a zero-width space between
+    two stars would deny everything, and a full-width @ every address.
+    """
+    if glob.isascii():
+        return [glob]
+    forms = [glob, unicodedata.normalize("NFC", glob)]
+    if not _WILDCARD.search(glob):
+        forms += [_WILDCARD.sub(r"[\g<0>]", form) for form in _target_spellings(glob) if form]
+    elif "[" not in glob and all(_visible(run).strip() for run in _WILDCARD.split(glob) if run):
+        forms.append(_visible(glob))
+    return list(dict.fromkeys(forms))
 
 
 @attrs.frozen(kw_only=True)
@@ -124,8 +154,8 @@ class Operation:
         return bool(self._allowed.match(target)) and not self.denies(target)
 
     def denies(self, target: str) -> bool:
-        """An accent counts the same whether it is stored with its letter or after it."""
-        return any(self._denied.match(form) for form in _spellings(target))
+        """Invisible characters, full-width letters and the like do not get past a denial."""
+        return any(map(self._denied.match, _target_spellings(target)))
 
     @cached_property
     def amount_fields(self) -> tuple[str, ...]:
@@ -140,7 +170,8 @@ class Operation:
 
     @cached_property
     def _denied(self) -> re.Pattern[str]:
-        return self._compile(tuple(form for glob in self.deny_targets for form in _spellings(glob)))
+        globs = (form for glob in self.deny_targets for form in denial_spellings(glob))
+        return self._compile(tuple(globs))
 
     def _compile(self, globs: tuple[str, ...]) -> re.Pattern[str]:
         flags = re.IGNORECASE if self.adapter == "smtp" else re.NOFLAG

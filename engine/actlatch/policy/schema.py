@@ -30,6 +30,8 @@ def _compile(schema: Mapping[str, Any]) -> SchemaCheck:
     import jsonschema
     import referencing
 
+    from actlatch.policy.schema_deadline import first_error, with_deadline
+
     default = jsonschema.Draft202012Validator
     if not isinstance(schema.get("$schema", ""), str):
         raise _BadSchema("is not a valid JSON Schema at $schema")
@@ -43,10 +45,15 @@ def _compile(schema: Mapping[str, Any]) -> SchemaCheck:
         _refuse_misspelt_keywords(schema, cls.VALIDATORS)
     _refuse_dangling_references(schema)
     # With a registry of its own, the validator never fetches a $ref over the network.
-    validator = cls(schema, registry=referencing.Registry(), format_checker=cls.FORMAT_CHECKER)
+    validator = with_deadline(cls)(
+        schema, registry=referencing.Registry(), format_checker=cls.FORMAT_CHECKER
+    )
 
     def check(payload: Mapping[str, Any]) -> str | None:
-        error = next(validator.iter_errors(payload), None)
+        try:
+            error = first_error(validator, payload)
+        except TimeoutError as slow:
+            return printable(f"the schema's check ran out of time on {slow}", 300)
         if error is None:
             return None
         place = ".".join(["payload", *map(str, error.absolute_path)])

@@ -35,7 +35,7 @@ def store_failure(exchange: Exchange) -> types.CallToolResult:
     )
 
 
-async def to_action(
+def to_action(
     upstream: Upstream, tool: str, ended: Ended, exchange: Exchange
 ) -> types.CallToolResult:
     outcome = ended.outcome
@@ -54,7 +54,7 @@ async def to_action(
     result.content.insert(0, types.TextContent(text=words))
     # For a host that shows the model `structuredContent` alone, where a note has no place.
     result.meta = {**(result.meta or {}), "actlatch/replayed": outcome.replayed}
-    if await upstream.fits_output_schema(tool, result):
+    if upstream.fits_output_schema(tool, result):
         return result
     return types.CallToolResult(content=result.content, is_error=True, _meta=result.meta)
 

@@ -78,7 +78,7 @@ class Gateway:
             return replies.store_failure(exchange)
         if rule is not None and rule.kind == "read":
             return replies.to_read(upstream, ended, exchange)
-        return await replies.to_action(upstream, name, ended, exchange)
+        return replies.to_action(upstream, name, ended, exchange)
 
 
 async def _cancelled_once(work: Coroutine[Any, Any, T]) -> T:

@@ -1,20 +1,25 @@
 """The session with the real server, and one call to one of its tools."""
 
+import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
+from functools import lru_cache
 from importlib.metadata import version
 from typing import Any
 
 import anyio
+from jsonschema.validators import validator_for
 from mcp import ClientSession, types
 from mcp.shared.dispatcher import ProgressFnT
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
+from referencing import Registry
 
 from actlatch.agents.gateway.process import Process, started
 from actlatch.model.adapter import Attempt
 from actlatch.model.errors import ActlatchError, InDoubt, NotSent, Refused
 from actlatch.model.request import Request
 from actlatch.model.text import printable
+from actlatch.policy.schema_deadline import first_error, with_deadline
 
 # A launcher such as npx may have to fetch the server first.
 _START_S = 120
@@ -70,19 +75,31 @@ class Upstream:
                 page = types.PaginatedRequestParams(cursor=listing.next_cursor)
         raise MCPError(types.INTERNAL_ERROR, "The list of tools does not end")
 
-    async def fits_output_schema(self, name: str, result: types.CallToolResult) -> bool:
+    def fits_output_schema(self, name: str, result: types.CallToolResult) -> bool:
+        """As the SDK's client judges it, but with a deadline."""
         tool = self.tools.get(name)
         if tool is None or tool.output_schema is None:
             return True
-        try:
-            await self.session.validate_tool_result(name, result)
-        except (RuntimeError, MCPError):
+        if "structured_content" not in result.model_fields_set:
             return False
-        return True
+        try:
+            validator = _output_validator(json.dumps(tool.output_schema))
+            return first_error(validator, result.structured_content) is None
+        except Exception:
+            # The schema is broken or too slow, so the result is not known to fit.
+            return False
 
     async def _hear(self, message: types.ServerNotification | Exception) -> None:
         if self.on_notice and not isinstance(message, Exception):
             await self.on_notice(message)
+
+
+@lru_cache(maxsize=256)
+def _output_validator(text: str) -> Any:
+    schema = json.loads(text)
+    draft = validator_for(schema)
+    draft.check_schema(schema)
+    return with_deadline(draft)(schema, registry=Registry())
 
 
 @asynccontextmanager
@@ -129,7 +146,7 @@ class Exchange:
         reply = await self._call(request)
         if reply.is_error:
             raise InDoubt("tool_error")
-        if not await self._upstream.fits_output_schema(request.operation, reply):
+        if not self._upstream.fits_output_schema(request.operation, reply):
             raise InDoubt("bad_output")
         return reply.model_dump(by_alias=True, mode="json", exclude_unset=True)
 
