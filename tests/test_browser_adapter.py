@@ -23,6 +23,7 @@ from actlatch import (
 )
 from actlatch.adapters import browser
 from actlatch.adapters.browser_ending import Ending, confirmed_status
+from actlatch.adapters.browser_setup import Setup
 from actlatch.browser.gate import Fate
 from actlatch.model.errors import InDoubt
 from actlatch.policy.browser_options import ACCEPTING
@@ -324,6 +325,40 @@ def test_only_proof_settles_an_ending(ending, raised, code):
     assert signal.value.code == code
 
 
+def test_every_status_means_to_a_form_what_it_means_to_the_http_adapter():
+    found = {}
+    for status in range(200, 600):
+        try:
+            kind = type(confirmed_status(Ending(Fate("answered", status)), ACCEPTING))
+        except (NotSent, Refused, InDoubt) as signal:
+            kind = type(signal)
+        found.setdefault(kind, []).append(status)
+    assert found[int] == [*range(200, 207), *range(208, 300), 301, 302, 303]
+    assert found[NotSent] == [401, 407, 429]
+    assert found[Refused] == [400, 402, 404, 405, *range(410, 418), 422, 423, 426, 428, 431, 451]
+
+
+@long
+@pytest.mark.parametrize(
+    ("headers", "not_sent_status", "state"),
+    [({}, None, "unknown"), ({"Retry-After": "1"}, None, "released"), ({}, [403], "released")],
+)
+def test_a_403_releases_a_form_only_for_a_rate_limit_or_on_the_policys_word(
+    chromium, site, make, headers, not_sent_status, state
+):
+    serve(site, apply=Reply(403, body=b"No", headers={"content-type": "text/html", **headers}))
+    outcome = make(not_sent_status=not_sent_status)[1].run(REQUEST)
+    assert (outcome.state, outcome.code, posts(site)) == (state, "http_403", ["/next", "/apply"])
+    assert (outcome.retry_at is not None) == bool(headers)
+
+
+def test_a_login_cannot_change_the_host_of_the_start_page(site, monkeypatch):
+    monkeypatch.setenv("LOGIN", "ann@example.com/a\\b")
+    policy = Policy.parse(policy_text(site, url="https://${LOGIN}:pw@example.org/{target}"))
+    url = Setup(policy, "apply").start_url("north")
+    assert url == "https://ann%40example.com%2Fa%5Cb:pw@example.org/north"
+
+
 def test_confirm_status_narrows_what_confirms(site):
     assert confirmed_status(Ending(Fate("answered", 303)), [303]) == 303
     with pytest.raises(InDoubt):
@@ -341,6 +376,8 @@ def test_confirm_status_narrows_what_confirms(site):
         ({"final": ["/apply/{target}"]}, "final[0] takes no"),
         ({"args": ["--no-proxy-server"]}, "args[0] must be a --flag"),
         ({"confirm_status": [307]}, "confirm_status must list"),
+        ({"not_sent_status": [200]}, "not_sent_status must list"),
+        ({"not_sent_status": [302]}, "not_sent_status lists 302, which confirms"),
         ({"url": "https://{target}/"}, "url may have {target} only in its path."),
         ({"keys": 'kind = "read"'}, 'kind must be "action"'),
     ],

@@ -420,6 +420,44 @@ def test_the_order_of_confirm_status_is_neutral_and_hides_no_other_change():
     assert directions(old, policy(form("b", [303, 200]))) == NEUTRAL | WIDER
 
 
+def replies(option, adapter="http"):
+    return policy(
+        f'adapter = "{adapter}"\n[operations.op.options]\nurl = "https://example.com"\n{option}'
+    )
+
+
+@pytest.mark.parametrize(
+    ("strict", "loose", "adapter"),
+    [
+        ("", "not_sent_status = [403]", "http"),
+        ("", "not_sent_status = [403]", "browser"),
+        ("not_sent_status = [403]", "not_sent_status = [503, 403]", "http"),
+        ("", 'not_sent_if = { e = "zq" }', "http"),
+        ('not_sent_if = { e = "zq" }', 'not_sent_if = [{ e = "zq" }, { e = 2 }]', "http"),
+        ('unknown_if = { e = "zq" }', "", "http"),
+        ('unknown_if = [{ e = "zq" }, { e = 2 }]', "unknown_if = { e = 2 }", "http"),
+    ],
+)
+def test_what_lets_a_request_be_sent_again_is_wider(strict, loose, adapter):
+    strict, loose = replies(strict, adapter), replies(loose, adapter)
+    assert (directions(strict, loose), directions(loose, strict)) == (WIDER, NARROWER)
+    assert "zq" not in repr([compare(strict, loose), compare(loose, strict)])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "found"),
+    [
+        ("not_sent_status = [403, 503]", "not_sent_status = [503, 429, 403]", NEUTRAL),
+        ("refused_if = { ok = false }", "refused_if = [{ ok = false }]", NEUTRAL),
+        ("unknown_if = { e = 1 }", "unknown_if = { e = true }", BOTH),
+        ("confirm_if = { ok = true }", "", WIDER),
+        ("", 'unknown_if = { e = 1 }\nmethod = "PUT"', BOTH),
+    ],
+)
+def test_a_reply_option_is_judged_by_its_meaning_and_hides_no_other_change(old, new, found):
+    assert directions(replies(old), replies(new)) == found
+
+
 def test_an_mcp_option_without_a_rule_is_wider(monkeypatch):
     old = policy('adapter = "mcp"')
     rule = old.operations["op"]

@@ -2,6 +2,7 @@ import gzip
 import json
 import logging
 import os
+import re
 import socket
 import ssl
 import subprocess
@@ -9,9 +10,13 @@ import sys
 import threading
 import time
 import traceback
+import tracemalloc
+import zlib
+from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from urllib.parse import parse_qsl
 
 import httpx
@@ -33,6 +38,8 @@ not_sent_if = { error.code = "busy" }
 refused_if = { ok = false }
 """
 BUSY = {"code": "busy", "detail": 1}
+LATIN_1 = '{"ok":false,"error":"ungültig"}'.encode("latin-1")
+GZIP = {"Content-Encoding": "gzip"}
 CUT_SHORT = Reply(body=b'{"ok": tr', headers={"Content-Length": "99"})
 
 
@@ -159,6 +166,124 @@ def test_a_target_placed_by_a_variable_is_checked_too(engine, receiver, monkeypa
     assert [got.path for got in receiver.requests] == ["/rooms/room"]
 
 
+@pytest.mark.parametrize("mark", ["/", "?", "#"])
+def test_a_login_arrives_whole_and_cannot_change_the_host(
+    engine, receiver, stack, monkeypatch, mark
+):
+    other = stack.enter_context(Receiver())
+    user = f"ann@{other.url.removeprefix('http://')}{mark}token"
+    monkeypatch.setenv("LOGIN", user)
+    monkeypatch.setenv("TOKEN", "a/b%40[{target}]")
+    with_login = receiver.url.replace("//", "//${LOGIN}:${TOKEN}@")
+    assert engine(with_login + "/x").run(request("a")).state == "confirmed"
+    assert engine(other.url, f'proxy = "{with_login}"').run(request("b")).state == "confirmed"
+    assert other.requests == []
+    direct, proxied = receiver.requests
+    for value in (direct.headers["authorization"], proxied.headers["proxy-authorization"]):
+        assert b64decode(value.removeprefix("Basic ")).decode() == f"{user}:a/b@[{{target}}]"
+
+
+@pytest.mark.parametrize(
+    ("template", "good", "bad"),
+    [
+        ("http://${V}.0.0.1:OURS/", "127", "127.0.0.1:OTHER/"),
+        ("http://${V}:OURS/", "127.0.0.1", "127.0.0.1:OTHER#"),
+        ("http://127.0.0.1:${V}/", "OURS", "1@127.0.0.1:OTHER"),
+        ("${BASE}${V}", "/", "@127.0.0.1:OTHER/"),
+        ("${V}", "http://a:b@127.0.0.1:OURS", "http://a@127.0.0.1:OTHER/t:b@127.0.0.1:OURS"),
+    ],
+)
+@pytest.mark.parametrize("option", ["url", "proxy"])
+def test_a_variable_cannot_move_a_url_off_its_host(
+    engine, receiver, stack, monkeypatch, template, good, bad, option
+):
+    other = stack.enter_context(Receiver())
+    ours, theirs = (one.url.rpartition(":")[2] for one in (receiver, other))
+    template, good, bad = (
+        text.replace("OURS", ours).replace("OTHER", theirs) for text in (template, good, bad)
+    )
+    monkeypatch.setenv("BASE", receiver.url)
+    live = engine(template) if option == "url" else engine(receiver.url, f'proxy = "{template}"')
+    monkeypatch.setenv("V", bad)
+    assert brief(live.run(request())) == ("released", f"bad_{option}")
+    monkeypatch.setenv("V", good)
+    assert live.run(request()).state == "confirmed"
+    assert (len(receiver.requests), other.requests) == (1, [])
+
+
+def test_a_variable_may_fill_a_host_in_but_not_lengthen_a_whole_one(monkeypatch):
+    from actlatch.policy.variables import expand_url
+
+    for template, value in [
+        ("https://example.com${V}", "/a@b"),
+        ("https://example.com${V}/a", ":8443"),
+        ("https://api${V}.example.com/", "-eu"),
+        ("https://example.${V}/", "org"),
+        ("https://${V}/a", "me:pw@example.com:8443/v1"),
+        ("${V}:send", "https://example.com/messages"),
+    ]:
+        monkeypatch.setenv("V", value)
+        assert expand_url(template) == template.replace("${V}", value)
+    for template, value in [
+        ("https://example.com${V}", ".example.net/"),
+        ("https://${V}.example.com/", "example.net\\"),
+    ]:
+        monkeypatch.setenv("V", value)
+        with pytest.raises(ValueError, match="would change"):
+            expand_url(template)
+
+
+def test_a_dotted_target_field_is_a_path_only_where_a_json_payload_has_its_start(engine, receiver):
+    live = engine(receiver.url, 'target_field = "to.0.email"')
+    cases = [
+        ({"to": [{"name": "Ann"}], "n": 1}, {"to": [{"name": "Ann", "email": "room"}], "n": 1}),
+        ({"to": []}, {"to": [{"email": "room"}]}),
+        ({"to": [{"email": "room"}]}, {"to": [{"email": "room"}]}),
+        ({"n": 1}, {"n": 1, "to.0.email": "room"}),
+    ]
+    for n, (payload, _) in enumerate(cases):
+        live.run(request(str(n), payload=payload)).unwrap()
+    assert [got.json for got in receiver.requests] == [sent for _, sent in cases]
+    form = engine(receiver.url, 'target_field = "user.email"\nbody = "form"')
+    form.run(request(payload={"user": "ann"})).unwrap()
+    assert receiver.requests[-1].body == b"user=ann&user.email=room"
+
+
+@pytest.mark.parametrize("mode", ["dry-run", "live"])
+def test_a_payload_cannot_name_a_recipient_along_the_path_of_target_field(engine, receiver, mode):
+    run = engine(receiver.url, 'target_field = "to.0.email"', mode=mode).run
+    for payload in [
+        {"to": [{"email": "ceo"}]},
+        {"to": [{"Email": "ceo"}]},
+        {"to": [{}, {"email": "ceo"}]},
+        {"to": [{}, "ceo"]},
+        {"To": [{"email": "ceo"}]},
+        {"to": [], "TO": [{"email": "ceo"}]},
+        {"to": [], "to.0.email": "ceo"},
+        {"to": "ceo"},
+    ]:
+        assert run(request(payload=payload)).reason == "invalid_input"
+    assert run(request(payload={"to": [{}]})).state in ("confirmed", "previewed")
+    assert len(receiver.requests) == (mode == "live")
+
+
+def test_key_in_a_header_is_filled_in_and_other_braces_are_left(engine, receiver, monkeypatch):
+    monkeypatch.setenv("key", "{key}")
+    headers = """headers = { Request-Id = "r-{key}", Arg = '{"a": {id}} ${key}' }"""
+    live = engine(receiver.url, headers)
+    for id in "ab":
+        live.run(request(id))
+        got = receiver.requests[-1].headers
+        assert (got["request-id"], got["arg"]) == (f"r-{live.show(id).key}", '{"a": {id}} {key}')
+
+
+def test_each_read_has_a_key_of_its_own_in_a_header(adapter, receiver):
+    http = adapter(receiver.url, 'headers = { Request-Id = "{key}" }', 'kind = "read"')
+    for _ in range(2):
+        http.read(request())
+    assert len({got.headers["request-id"] for got in receiver.requests}) == 2
+
+
 def test_a_dry_run_needs_no_variable(engine, monkeypatch):
     monkeypatch.delenv("HOOK", raising=False)
     assert engine("${HOOK}/{target}", mode="dry-run").run(request()).state == "previewed"
@@ -191,9 +316,10 @@ def test_no_cookie_passes_from_one_action_to_the_next(engine, receiver):
     ("state", "statuses"),
     [
         ("confirmed", [200, 201, 202, 204, 299]),
-        ("released", [401, 403, 407, 429]),
+        ("released", [401, 407, 429]),
+        ("unknown", [207, 403, 406, 499]),
         ("unknown", [408, 409, 301, 302, 303, 304, 307, 308, 500, 502, 503, 504, 600]),
-        ("failed", [400, 404, 410, 413, 422, 499]),
+        ("failed", [400, 404, 410, 413, 422]),
     ],
 )
 def test_the_status_decides_and_only_a_released_id_goes_again(engine, receiver, state, statuses):
@@ -208,6 +334,69 @@ def test_the_status_decides_and_only_a_released_id_goes_again(engine, receiver, 
         f"/{status}" for status in statuses for _ in range(times)
     ]
     assert len({got.headers["idempotency-key"] for got in receiver.requests}) == len(statuses)
+
+
+def test_every_status_settles_only_what_it_proves(adapter, receiver):
+    http, found = adapter(receiver.url), {}
+    for status in range(200, 600):
+        receiver.script(Reply(status))
+        try:
+            kind = type(http.submit(request(), attempt()))
+        except AdapterSignal as signal:
+            kind = type(signal)
+        found.setdefault(kind, []).append(status)
+    assert found.pop(dict) == [status for status in range(200, 300) if status != 207]
+    assert found.pop(NotSent) == [401, 407, 429]
+    assert found.pop(Refused) == [
+        400,
+        402,
+        404,
+        405,
+        *range(410, 418),
+        422,
+        423,
+        426,
+        428,
+        431,
+        451,
+    ]
+    assert (list(found), len(receiver.requests)) == ([InDoubt], 400)
+
+
+@pytest.mark.parametrize(
+    ("headers", "options", "state", "arrived"),
+    [
+        ({}, "", "unknown", 1),
+        ({"X-RateLimit-Remaining": "57", "X-RateLimit-Reset": "60"}, "", "unknown", 1),
+        ({"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": "60"}, "", "released", 3),
+        ({"X-RateLimit-Remaining": "57", "Retry-After": "0"}, "", "released", 3),
+        ({"RateLimit-Reset": "60"}, "", "released", 3),
+        ({}, "not_sent_status = [403]", "released", 3),
+        ({}, "not_sent_status = [503]", "unknown", 1),
+    ],
+)
+def test_a_403_goes_again_only_for_a_rate_limit_or_on_the_policys_word(
+    engine, receiver, headers, options, state, arrived
+):
+    receiver.respond = lambda _got: Reply(403, headers=headers)
+    live = engine(receiver.url, options)
+    assert [brief(live.run(request())) for _ in range(3)] == [(state, "http_403")] * 3
+    assert len(receiver.requests) == arrived
+
+
+def test_the_matchers_in_the_docs_doubt_an_error_that_may_have_posted(engine, receiver):
+    page = (Path(__file__).parents[1] / "docs/http.md").read_text(encoding="utf-8")
+    live = engine(receiver.url, "\n".join(re.findall(r"(?m)^\w+_if = .*", page)))
+    for error, state in [
+        ("internal_error", "unknown"),
+        ("fatal_error", "unknown"),
+        ("never_heard_of", "unknown"),
+        ("ratelimited", "released"),
+        ("invalid_auth", "released"),
+        ("channel_not_found", "failed"),
+    ]:
+        receiver.script(Reply(json={"ok": False, "error": error}))
+        assert live.run(request(error)).state == state
 
 
 def test_retry_after_becomes_retry_at_and_nonsense_is_ignored(engine, receiver):
@@ -246,7 +435,13 @@ def test_retry_after_becomes_retry_at_and_nonsense_is_ignored(engine, receiver):
                 (Reply(400, json={"ok": True}), "failed", "http_400"),
                 (Reply(400, json={"ok": True, "error": BUSY}), "failed", "http_400"),
                 (Reply(429, json={"ok": False}), "released", "http_429"),
+                (Reply(429, json={"ok": True}), "unknown", "reply_ambiguous"),
+                (Reply(403, json={"error": BUSY}), "released", "not_sent_if"),
+                (Reply(403, json={"ok": False}), "unknown", "http_403"),
+                (Reply(207, json={"ok": True}), "confirmed", None),
+                (Reply(207, json={"error": BUSY}), "unknown", "reply_ambiguous"),
                 (Reply(409, json={"error": BUSY}), "unknown", "http_409"),
+                (Reply(499, json={"error": BUSY}), "unknown", "http_499"),
                 (Reply(500, json={"error": BUSY}), "unknown", "http_500"),
                 (Reply(500, json={"ok": True}), "unknown", "http_500"),
                 (CUT_SHORT, "unknown", "reply_lost"),
@@ -257,6 +452,18 @@ def test_retry_after_becomes_retry_at_and_nonsense_is_ignored(engine, receiver):
             [
                 (Reply(json={}), "confirmed", None),
                 (Reply(204), "confirmed", None),
+                (Reply(body=b"ok"), "confirmed", None),
+                (Reply(body=LATIN_1), "unknown", "reply_not_json"),
+                (Reply(body=b'Warning: line 3\n{"ok":false}'), "unknown", "reply_not_json"),
+                (Reply(body=b"<h1>Sign in</h1>"), "unknown", "reply_not_json"),
+                (Reply(body=gzip.compress(b'{"ok":false}')), "unknown", "reply_not_json"),
+                (Reply(body=gzip.compress(LATIN_1)[:10], headers=GZIP), "unknown", "reply_lost"),
+                (Reply(body=b"not gzip", headers=GZIP), "unknown", "reply_undecodable"),
+                (
+                    Reply(body=b"x", headers={"Content-Encoding": "br"}),
+                    "unknown",
+                    "reply_undecodable",
+                ),
                 (CUT_SHORT, "unknown", "reply_lost"),
                 (
                     Reply(body=b'{"ok": fa', headers={"Content-Type": "application/json"}),
@@ -266,9 +473,30 @@ def test_retry_after_becomes_retry_at_and_nonsense_is_ignored(engine, receiver):
                 (Reply(body=b" " * (MAX_REPLY_BYTES + 1)), "unknown", "reply_too_large"),
             ],
         ),
+        (
+            "confirm_if = [{ ok = true }, { done = 1 }]\n"
+            'not_sent_if = [{ error = "busy" }, { error = "login" }]\n'
+            "refused_if = { ok = false }\n"
+            'unknown_if = [{ error = "crash" }, { partly = true }]\n'
+            "not_sent_status = [503]",
+            [
+                (Reply(json={"done": 1}), "confirmed", None),
+                (Reply(json={"ok": False, "error": "login"}), "released", "not_sent_if"),
+                (Reply(json={"ok": False, "error": "other"}), "failed", "refused_if"),
+                (Reply(json={"ok": False, "error": "crash"}), "unknown", "unknown_if"),
+                (Reply(json={"ok": True, "partly": True}), "unknown", "unknown_if"),
+                (Reply(json={"error": "busy", "partly": True}), "unknown", "unknown_if"),
+                (Reply(400, json={"error": "crash"}), "unknown", "unknown_if"),
+                (Reply(429, json={"error": "crash"}), "unknown", "unknown_if"),
+                (Reply(503, json={"error": "crash"}), "unknown", "unknown_if"),
+                (Reply(503, body=b"<h1>Closed</h1>"), "released", "http_503"),
+                (Reply(503, body=LATIN_1), "unknown", "http_503"),
+                (Reply(429, headers={"Content-Length": "9"}), "unknown", "http_429"),
+            ],
+        ),
         ("", [(CUT_SHORT, "confirmed", None), (Reply.drop(), "unknown", "reply_lost")]),
     ],
-    ids=["all", "refused_if", "none"],
+    ids=["all", "refused_if", "lists", "none"],
 )
 def test_matchers_settle_only_what_the_reply_proves(engine, receiver, options, cases):
     live = engine(receiver.url, options)
@@ -276,6 +504,27 @@ def test_matchers_settle_only_what_the_reply_proves(engine, receiver, options, c
     found = [brief(live.run(request(str(n)))) for n in range(len(cases))]
     assert found == [(state, code) for _, state, code in cases]
     assert len(receiver.requests) == len(cases)
+
+
+def test_layers_of_compression_are_inflated_no_further_than_the_limit(adapter, receiver):
+    http = adapter(receiver.url, operation='kind = "read"')
+    for coding, body in [
+        ("gzip, GZIP", gzip.compress(gzip.compress(b"[1]"))),
+        ("deflate", zlib.compress(b"[1]")),
+        ("UTF-8", b"[1]"),
+    ]:
+        receiver.script(Reply(body=body, headers={"Content-Encoding": coding}))
+        assert http.read(request()) == [1]
+    bomb = gzip.compress(gzip.compress(bytes(8 * MAX_REPLY_BYTES), 1))
+    receiver.script(Reply(body=bomb, headers={"Content-Encoding": "gzip, gzip"}))
+    tracemalloc.start()
+    try:
+        with pytest.raises(Refused, match="reply_too_large"):
+            http.read(request())
+        peak_bytes = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak_bytes < 4 * MAX_REPLY_BYTES
 
 
 # Connections and deadlines
@@ -460,6 +709,12 @@ def test_a_fault_of_the_setup_is_released_and_uses_no_id_up(engine, stack, monke
         ("${U}", 'headers = { idempotency-key = "1" }', "headers.idempotency-key"),
         ("${U}", "not_sent_if = {}", "not_sent_if"),
         ("${U}", 'confirm_if = "ok"', "confirm_if"),
+        ("${U}", "confirm_if = []", "confirm_if"),
+        ("${U}", "not_sent_if = [{ a = 1 }, {}]", "not_sent_if"),
+        ("${U}", 'unknown_if = ["MARKER"]', "unknown_if"),
+        ("${U}", 'unknown_if = [{ a = "${A}" }]', "unknown_if"),
+        ("${U}", "not_sent_status = [200]", "not_sent_status"),
+        ("https://ann@example.com/MARKER:${TOKEN}@example.org/", "", "url"),
         ("${U}", 'refused_if = { a = "${A}" }', "refused_if"),
         ("${U}", 'result_fields = ["http_status"]', "result_fields"),
         ("${U}", 'target_field = ""', "target_field"),

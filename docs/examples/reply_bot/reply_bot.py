@@ -47,7 +47,8 @@ def answer_new_messages(engine: Engine, chat: httpx.Client) -> None:
             raise NotSent("no_connection") from None
         if response.status_code in (401, 429):
             raise NotSent(f"http_{response.status_code}")
-        if response.status_code in (400, 403, 404):
+        # Not 403, which a firewall can give after the reply was posted.
+        if response.status_code in (400, 404):
             raise Refused(f"http_{response.status_code}")
         response.raise_for_status()
 

@@ -80,7 +80,8 @@ class Submission:
         if followed or (accepted and self._gate.unsure and self._check is None):
             fate = attrs.evolve(fate, ambiguous=True)
         ending = Ending(fate, error, not ended and not cancelled, cancelled)
-        status = confirmed_status(ending, self._setup.options.confirm_status)
+        options = self._setup.options
+        status = confirmed_status(ending, options.confirm_status, options.not_sent_status)
         return {"http_status": status, "held": len(self._guard.held)}
 
     def _too_late(self) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from actlatch.adapters.http_reply import _OPEN_QUESTIONS, _TURNED_AWAY
+from actlatch.adapters import http_status
 from actlatch.browser.gate import Fate
 from actlatch.model.errors import AdapterSignal, InDoubt, NotSent, Refused
 from actlatch.model.text import describe_error
@@ -18,21 +18,18 @@ class Ending(NamedTuple):
     cancelled: bool = False
 
 
-def confirmed_status(ending: Ending, confirm_status: Collection[int]) -> int:
+def confirmed_status(
+    ending: Ending, confirm_status: Collection[int], not_sent_status: Collection[int] = ()
+) -> int:
     """The status that confirms the action. Any other ending raises."""
     fate, error = ending.fate, ending.error
     if fate.ambiguous:
         raise InDoubt("final_request_ambiguous")
     if fate.status is not None:
-        code = f"http_{fate.status}"
-        if fate.status in _TURNED_AWAY:
-            raise NotSent(code)
-        if fate.status // 100 == 4 and fate.status not in _OPEN_QUESTIONS:
-            raise Refused(code)
         if fate.status not in confirm_status:
-            raise InDoubt(code)
+            raise http_status.failure(fate.status, fate.headers, not_sent_status)
         if error or ending.timed_out or ending.cancelled:
-            raise _doubt(ending, f"{code}, then ")
+            raise _doubt(ending, f"http_{fate.status}, then ")
         return fate.status
     if fate.stage == "written":
         raise InDoubt(

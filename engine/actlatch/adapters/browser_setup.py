@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from actlatch.adapters.http_request import _could_leave_its_segment
+from actlatch.adapters.http_request import _could_leave_its_segment, filled_url
 from actlatch.browser import Guard, Held
 from actlatch.model.errors import NotSent, PolicyError, RequestError
 from actlatch.model.text import printable, suggestion
 from actlatch.policy.browser_options import BrowserOptions
-from actlatch.policy.http_options import TARGET, check_url
+from actlatch.policy.http_options import TARGET
 from actlatch.policy.options import read_options
 from actlatch.policy.policy import Policy
 from actlatch.policy.reading import join
@@ -55,12 +55,7 @@ class Setup:
     def start_url(self, target: str) -> str | None:
         if self.options.url is None:
             return None
-        template = expand(self.options.url).strip()
-        try:
-            check_url(template)
-        except ValueError:
-            raise NotSent("bad_url") from None
-        return template.replace(TARGET, quote(target, safe=""))
+        return filled_url(self.options.url, "bad_url").replace(TARGET, quote(target, safe=""))
 
     def executable(self) -> str | None:
         """None leaves the choice to Playwright."""

@@ -1,25 +1,28 @@
 """What an HTTP reply proves. Where it proves nothing, or two things at odds, that is doubt."""
 
 import json
+import re
 from collections.abc import Mapping
-from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
 
 import attrs
 
-from actlatch.model.errors import InDoubt, NotSent, Refused
+from actlatch.adapters import http_status
+from actlatch.model.errors import AdapterSignal, InDoubt, NotSent, Refused
 from actlatch.model.payload import MISSING, pick
-from actlatch.policy.http_options import STATUS_FIELD, HttpOptions
+from actlatch.policy.http_options import MATCHERS, STATUS_FIELD, HttpOptions
 
 MAX_REPLY_BYTES = 8 * 1024 * 1024
 
 # Why a body is not there.
 LATE, LOST, TOO_LARGE = "reply_late", "reply_lost", "reply_too_large"
+UNDECODABLE = "reply_undecodable"
 
-_TURNED_AWAY = frozenset({401, 403, 407, 429})
-# A 408 may come from a gateway, and a 409 often says that this very key was seen before.
-_OPEN_QUESTIONS = frozenset({408, 409})
+# It reports on several parts, of which any may have failed.
+_MULTI_STATUS = 207
+# No body releases these: the call was cut off, or its key may have been seen before.
+_OPEN_QUESTIONS = frozenset({408, 409, 499})
 
 
 @attrs.frozen(repr=False)
@@ -44,10 +47,17 @@ class Reply:
         kind = self.headers.get("content-type", "").partition(";")[0]
         return bool(self.body) and kind.strip().lower().endswith(("/json", "+json"))
 
+    @property
+    def is_plain_text(self) -> bool:
+        """Such as `ok`, or nothing: no page, and no JSON object in any encoding or wrapping."""
+        return not re.search("[{<\0\ufffd]", self.body.decode(errors="replace"))
+
 
 def receipt(options: HttpOptions, reply: Reply) -> dict[str, Any]:
     """The receipt for an action that the reply confirms. Any other reply raises."""
     _judge(options, reply)
+    if reply.status == _MULTI_STATUS and not options.confirm_if:
+        raise InDoubt(f"http_{reply.status}")
     return {STATUS_FIELD: reply.status, **_picked(options, reply)}
 
 
@@ -65,29 +75,42 @@ def content(options: HttpOptions, reply: Reply) -> Any:
 
 
 def _judge(options: HttpOptions, reply: Reply) -> None:
-    status, code = reply.status, f"http_{reply.status}"
-    if status in _TURNED_AWAY:
-        raise NotSent(code, retry_at=_retry_at(reply))
-    if status // 100 not in (2, 4) or status in _OPEN_QUESTIONS:
-        # No body settles these: a gateway or a crash can produce them after the effect.
-        raise InDoubt(code)
-    confirmed, not_sent, refused = (
-        pattern is not None and _matches(pattern, reply.data)
-        for pattern in (options.confirm_if, options.not_sent_if, options.refused_if)
-    )
+    matched = {
+        key for key in MATCHERS if any(_matches(one, reply.data) for one in options.patterns(key))
+    }
+    if "unknown_if" in matched:
+        raise InDoubt("unknown_if")
+    if reply.status // 100 != 2:
+        raise _failure(options, reply, matched)
     # not_sent_if and refused_if agree that nothing happened, so the two can match together.
-    if not_sent and not confirmed:
-        raise NotSent("not_sent_if", retry_at=_retry_at(reply))
-    if status >= 400:
-        raise Refused(code)
-    if confirmed and (not_sent or refused):
-        raise InDoubt("reply_ambiguous")
-    if refused:
+    if matched - {"confirm_if"}:
+        if "confirm_if" in matched or reply.status == _MULTI_STATUS:
+            raise InDoubt("reply_ambiguous")
+        if "not_sent_if" in matched:
+            raise NotSent("not_sent_if", retry_at=http_status.retry_at(reply.headers))
         raise Refused("refused_if")
     if options.has_matchers:
         _require_body(reply)
-    if options.confirm_if and not confirmed:
-        raise InDoubt("reply_unmatched")
+        if options.confirm_if and not matched:
+            raise InDoubt("reply_unmatched")
+        if reply.data is MISSING and not reply.is_plain_text:
+            raise InDoubt("reply_not_json")
+
+
+def _failure(options: HttpOptions, reply: Reply, matched: set[str]) -> AdapterSignal:
+    """What a status outside 2xx comes to, with the matchers that its body met."""
+    status = reply.status
+    signal = http_status.failure(status, reply.headers, options.not_sent_status)
+    may_be_json = reply.fault or reply.claims_json or reply.body.lstrip().startswith(b"{")
+    if options.unknown_if and reply.data is MISSING and may_be_json:
+        return InDoubt(signal.code)
+    if "confirm_if" in matched:
+        return InDoubt("reply_ambiguous") if isinstance(signal, NotSent) else signal
+    # No body releases a 5xx: a gateway or a crash can produce one after the effect.
+    may_release = status // 100 == 4 and status not in _OPEN_QUESTIONS
+    if "not_sent_if" in matched and may_release and not isinstance(signal, NotSent):
+        return NotSent("not_sent_if", retry_at=http_status.retry_at(reply.headers))
+    return signal
 
 
 def _require_body(reply: Reply) -> None:
@@ -110,16 +133,3 @@ def _matches(wanted: Any, found: Any) -> bool:
 def _picked(options: HttpOptions, reply: Reply) -> dict[str, Any]:
     found = ((path, pick(reply.data, path)) for path in options.result_fields)
     return {path: value for path, value in found if value is not MISSING}
-
-
-def _retry_at(reply: Reply) -> datetime | None:
-    from email.utils import parsedate_to_datetime
-
-    text = reply.headers.get("retry-after", "")
-    try:
-        if text.replace(".", "", 1).isdecimal():
-            return datetime.now(UTC) + timedelta(seconds=float(text))
-        when = parsedate_to_datetime(text)
-        return when.replace(tzinfo=when.tzinfo or UTC).astimezone(UTC)
-    except (ValueError, OverflowError):
-        return None

@@ -2,22 +2,28 @@
 
 import json
 import re
+import secrets
 from base64 import b64encode
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, quote, unquote, urlencode
 
 import attrs
 
+from actlatch.adapters.http_target_field import refuse_overrides, with_target
 from actlatch.model.errors import NotSent, RequestError
 from actlatch.model.request import Request
 from actlatch.model.text import printable
 from actlatch.policy.http_options import HEADER_VALUE, TARGET, HttpOptions, check_url
-from actlatch.policy.variables import VARIABLE, expand
+from actlatch.policy.variables import VARIABLE, expand, expand_url
 
 if TYPE_CHECKING:
     import httpx
+
+# ${key} is a variable.
+_KEY = re.compile(r"(?<!\$)\{key\}")
 
 
 @attrs.frozen(repr=False)
@@ -40,16 +46,14 @@ def build(
     """The request to send and its route. Every fault is a `NotSent`."""
     import httpx
 
-    template = expand(options.url).strip()
+    template = filled_url(options.url, "bad_url")
     try:
         # Again, since a variable may have brought {target} or a query into the URL.
         _check(options, method, request, template)
     except RequestError:
         raise NotSent("invalid_input") from None
 
-    fields = dict(request.payload)
-    if options.target_field is not None:
-        fields[options.target_field] = request.target
+    fields = _fields(options, method, request)
     url = _parse(template, request.target, _form(fields) if method == "GET" else "")
     if url is None:
         raise NotSent("bad_url")
@@ -66,9 +70,12 @@ def build(
     if url.userinfo:
         login = b64encode(f"{url.username}:{url.password}".encode()).decode()
         headers["Authorization"] = f"Basic {login}"
+    # A read has no key, and must not be taken for a repeat of the one before.
+    header_key = key or secrets.token_hex(16)
     for name, text in options.headers.items():
+        # Split first, so that a variable's value is not read as a template.
         # A token that was read from a file often ends in a line break.
-        value = expand(text).strip()
+        value = header_key.join(map(expand, _KEY.split(text))).strip()
         if not HEADER_VALUE.fullmatch(value):
             raise NotSent(f"bad_header:{name}")
         headers[name] = value
@@ -77,11 +84,28 @@ def build(
     return httpx.Request(method, url, headers=headers, content=body), _route(options, url, folder)
 
 
+def filled_url(template: str, fault: str) -> str:
+    """A URL of the policy with its variables filled in. A bad one is `NotSent(fault)`."""
+    with suppress(ValueError):
+        url = expand_url(template)
+        check_url(url)
+        return url
+    raise NotSent(fault)
+
+
+def _fields(options: HttpOptions, method: str, request: Request) -> Mapping[str, Any]:
+    if options.target_field is None:
+        return request.payload
+    is_json = method != "GET" and options.body == "json"
+    return with_target(request.payload, options.target_field, request.target, is_json=is_json)
+
+
 def _route(options: HttpOptions, url: "httpx.URL", folder: Path) -> Route:
     proxy = None
     if options.proxy is not None:
-        proxy = _parse(expand(options.proxy).strip())
-        if proxy is None or proxy.scheme != "http":
+        proxy = _parse(filled_url(options.proxy, "bad_proxy"))
+        # A proxy has no path, so an @ there ends a login whose start was taken for the host.
+        if proxy is None or proxy.scheme != "http" or "@" in str(proxy.copy_with(userinfo=b"")):
             raise NotSent("bad_proxy")
     ca_file = options.ca_file and str(folder / expand(options.ca_file))
     return Route(url.scheme == "https", ca_file, proxy)
@@ -92,7 +116,6 @@ def _parse(template: str, target: str = "", query: str = "") -> "httpx.URL | Non
     import httpx
 
     try:
-        check_url(template)
         url = httpx.URL(template.replace(TARGET, quote(target, safe="")))
         if query:
             url = url.copy_with(query=b"&".join(filter(None, [url.query, query.encode()])))
@@ -107,16 +130,10 @@ def _check(options: HttpOptions, method: str, request: Request, url: str) -> Non
             "the target could leave its segment of the URL's path: "
             "it holds a slash or a backslash, or is only dots"
         )
-    field = options.target_field
-    if field is not None:
-        # To repeat the target overrides nothing.
-        others = (
-            n for n, value in request.payload.items() if (n, value) != (field, request.target)
-        )
-        _refuse_overrides(others, field, "target_field")
+    _fields(options, method, request)
     if method == "GET":
         for name, _ in parse_qsl(url.partition("?")[2], keep_blank_values=True):
-            _refuse_overrides(request.payload, name, "the URL's query")
+            refuse_overrides(request.payload, name, "the URL's query")
     if method == "GET" or options.body == "form":
         for name, value in request.payload.items():
             if any(isinstance(item, dict | list) for item in _items(value)):
@@ -131,19 +148,6 @@ def _could_leave_its_segment(target: str) -> bool:
     while (decoded := unquote(target)) != target:
         target = decoded
     return "/" in target or "\\" in target or not target.partition(";")[0].strip(". ")
-
-
-def _refuse_overrides(names: Iterable[str], fixed: str, owner: str) -> None:
-    theirs = _as_servers_read(fixed)
-    for name in names:
-        ours = _as_servers_read(name)
-        if ours.startswith(theirs) or theirs.startswith(ours):
-            raise RequestError(f"the payload's field {printable(name, 80)} would override {owner}")
-
-
-def _as_servers_read(name: str) -> str:
-    """Some servers ignore case, read `.` and a space as `_`, or take `to[]` for `to`."""
-    return re.sub("[. ]", "_", name.strip().casefold()) + "["
 
 
 def _items(value: Any) -> list[Any]:

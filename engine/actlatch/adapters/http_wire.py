@@ -11,6 +11,7 @@ import os
 import ssl
 import threading
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextvars import ContextVar
@@ -20,7 +21,7 @@ import attrs
 import httpcore
 import httpx
 
-from actlatch.adapters.http_reply import LATE, LOST, MAX_REPLY_BYTES, TOO_LARGE, Reply
+from actlatch.adapters.http_reply import LATE, LOST, MAX_REPLY_BYTES, TOO_LARGE, UNDECODABLE, Reply
 from actlatch.adapters.http_request import Route
 from actlatch.adapters.trust import trust
 from actlatch.model.errors import InDoubt, NotSent
@@ -30,6 +31,9 @@ from actlatch.model.errors import InDoubt, NotSent
 _KEEP_ALIVE_S = 1.0
 _LONGEST_MARGIN_S = 0.5
 _PIECE_BYTES = 16 * 1024
+_ZLIB_CODINGS = frozenset({"gzip", "x-gzip", "deflate"})
+_OTHER_CODINGS = frozenset({"br", "zstd", "compress", "x-compress"})
+_MOST_CODINGS = 3
 
 
 @attrs.define
@@ -133,26 +137,46 @@ def _failure(call: _Call, error: Exception) -> NotSent | InDoubt:
 
 
 def _read(response: httpcore.Response) -> Reply:
-    decoded = httpx.Response(response.status, headers=response.headers, content=_pieces(response))
-    body, fault = bytearray(), None
+    head = httpx.Response(response.status, headers=response.headers)
+    body, fault = _receive(response)
+    if body:
+        body, fault = _inflate(body, head.headers.get_list("content-encoding", split_commas=True))
+    return Reply(response.status, head.headers, head.encoding or "utf-8", body, fault)
+
+
+def _receive(response: httpcore.Response) -> tuple[bytes, str | None]:
+    """The whole body as it was sent, or nothing and a fault."""
+    body = bytearray()
     try:
-        for piece in decoded.iter_bytes():
+        for piece in response.iter_stream():
             body += piece
             if len(body) > MAX_REPLY_BYTES:
-                fault = TOO_LARGE
-                break
+                return b"", TOO_LARGE
     except httpcore.TimeoutException:
-        fault = LATE
-    except (httpcore.NetworkError, httpcore.ProtocolError, httpx.DecodingError):
-        fault = LOST
-    whole = b"" if fault else bytes(body)
-    return Reply(response.status, decoded.headers, decoded.encoding or "utf-8", whole, fault)
+        return b"", LATE
+    except (httpcore.NetworkError, httpcore.ProtocolError):
+        return b"", LOST
+    return bytes(body), None
 
 
-def _pieces(response: httpcore.Response) -> Iterator[bytes]:
-    # Small pieces, since each is inflated whole before the size is checked.
-    for chunk in response.iter_stream():
-        yield from _split(chunk)
+def _inflate(body: bytes, codings: list[str]) -> tuple[bytes, str | None]:
+    """Not left to httpx, whose decoders take no limit: two layers make a gigabyte of a kilobyte."""
+    # Other words, such as "identity" or a misplaced "UTF-8", name no compression.
+    layers = [name for name in map(str.lower, codings) if name in _ZLIB_CODINGS | _OTHER_CODINGS]
+    if len(layers) > _MOST_CODINGS or _OTHER_CODINGS.intersection(layers):
+        return b"", UNDECODABLE
+    for _ in layers:
+        # The 32 has zlib take the header of gzip as well as its own.
+        inflater = zlib.decompressobj(zlib.MAX_WBITS + 32)
+        try:
+            body = inflater.decompress(body, MAX_REPLY_BYTES + 1)
+        except zlib.error:
+            return b"", UNDECODABLE
+        if len(body) > MAX_REPLY_BYTES:
+            return b"", TOO_LARGE
+        if not inflater.eof:
+            return b"", LOST
+    return body, None
 
 
 def _split(data: bytes) -> Iterator[bytes]:

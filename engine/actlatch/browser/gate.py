@@ -1,7 +1,7 @@
 """The one-shot gate, through which a live run's final request leaves."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Literal
 
 import attrs
@@ -20,7 +20,8 @@ class Fate:
       page may have sent it in a way that is not judged, such as an allowed WebSocket.
     - not_connected: the request came, and not a byte of it was written.
     - written: some or all of it was written, and there is no reply.
-    - answered: the site replied with `status`. After a 307 or 308, the second hop is held.
+    - answered: the site replied with `status` and `headers`, whose names are in lower case. After
+      a 307 or 308, the second hop is held.
 
     `ambiguous` means that another request, which could as well be the final one, followed and was
     held. The status may then be that of a mere preliminary.
@@ -29,6 +30,7 @@ class Fate:
     stage: Stage = "untouched"
     status: int | None = None
     ambiguous: bool = False
+    headers: Mapping[str, str] = attrs.field(factory=dict, eq=False, repr=False)
 
     @property
     def may_have_left(self) -> bool:
@@ -151,9 +153,11 @@ class Gate:
                 self._fate = attrs.evolve(self._fate, stage="written")
             return not self._closed
 
-    def finish(self, status: int | None = None) -> None:
+    def finish(self, status: int | None = None, headers: Mapping[str, str] | None = None) -> None:
         with self._changed:
             if status is not None:
-                self._fate = attrs.evolve(self._fate, stage="answered", status=status)
+                self._fate = attrs.evolve(
+                    self._fate, stage="answered", status=status, headers=headers or {}
+                )
             self._over = True
             self._changed.notify_all()

@@ -61,7 +61,8 @@ def forward(
             browser.reply(502, script.notice(f"actlatch {failure}"), HTML)
             return
         if gate:
-            gate.finish(head.status_code)
+            headers = {name.decode(): value.decode("latin-1") for name, value in head.headers}
+            gate.finish(head.status_code, headers)
         if message.is_navigation and head.status_code // 100 != 3:
             on_page()
         _relay(head, site, browser, message)

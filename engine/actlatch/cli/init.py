@@ -45,7 +45,7 @@ schema = { required = ["text"] }     # JSON Schema for the payload
 url = "%(url)s"
 # ${NAME} is read from the environment, and only for a real call.
 # headers = { Authorization = "Bearer ${CHAT_TOKEN}" }
-# Any 2xx confirms for good, even with an error inside, unless you say what success looks like.
+# A 200 confirms for good, even with an error inside, unless you say what success looks like.
 # confirm_if = { ok = true }
 """
 

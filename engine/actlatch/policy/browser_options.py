@@ -3,12 +3,14 @@
 import attrs
 
 from actlatch.policy.browser_rules import RuleParts
-from actlatch.policy.http_options import _check_url_template
+from actlatch.policy.http_options import _check_url_template, check_not_sent_status
 from actlatch.policy.reading import BadKey
 from actlatch.policy.variables import check_variables
 
-# A form's usual answers. A 307 or 308 asks for the request again, so it says nothing of the first.
-ACCEPTING = (*range(200, 300), 301, 302, 303)
+# A 307 or 308 asks for the request again, so it says nothing of the first.
+_MAY_CONFIRM = (*range(200, 300), 301, 302, 303)
+# A form's usual answers. A 207 reports on several parts, of which any may have failed.
+ACCEPTING = tuple(status for status in _MAY_CONFIRM if status != 207)
 
 
 @attrs.frozen(kw_only=True, repr=False)
@@ -18,6 +20,7 @@ class BrowserOptions:
     final: tuple[str, ...] = ()
     final_buttons: tuple[str, ...] = ()
     confirm_status: tuple[int, ...] = ACCEPTING
+    not_sent_status: tuple[int, ...] = ()
     ca_file: str | None = None
     storage_state: str | None = None
     executable: str | None = None
@@ -51,5 +54,11 @@ class BrowserOptions:
         for index, text in enumerate(self.args):
             if not text.startswith("--") or "proxy" in text.partition("=")[0].lower():
                 raise BadKey(f"args[{index}]", "must be a --flag, and none about the proxy")
-        if not self.confirm_status or not set(self.confirm_status) <= set(ACCEPTING):
+        if not self.confirm_status or not set(self.confirm_status) <= set(_MAY_CONFIRM):
             raise BadKey("confirm_status", "must list statuses from 200 to 299, or 301 to 303")
+        check_not_sent_status(self.not_sent_status)
+        if both := set(self.not_sent_status) & set(self.confirm_status):
+            raise BadKey(
+                "not_sent_status",
+                f"lists {min(both)}, which confirms. Set confirm_status without it",
+            )

@@ -1,7 +1,7 @@
 """The options of the HTTP adapter, checked as far as they can be with no variable filled in."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
@@ -13,11 +13,11 @@ from actlatch.policy.variables import BAD_VARIABLE, VARIABLE, check_variables
 
 TARGET = "{target}"
 STATUS_FIELD = "http_status"
+MATCHERS = ("confirm_if", "not_sent_if", "refused_if", "unknown_if")
 HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _OWN_HEADERS = frozenset({"idempotency-key", "content-length", "transfer-encoding"})
-_MATCHERS = ("confirm_if", "not_sent_if", "refused_if")
 
 
 def check_url(url: str) -> None:
@@ -30,6 +30,9 @@ def check_url(url: str) -> None:
         whole = False
     if not whole or not url.isprintable():
         raise ValueError("must be a whole URL that starts with https:// or http://")
+    # As in https://ann@example.com/token:secret@host/, which would go to example.com.
+    if parts.username and parts.password is None and re.search(":.*@", parts.path):
+        raise ValueError("has a / in its login, which makes a part of that the host. Write %2F")
     if url.count(TARGET) != parts.path.count(TARGET):
         raise ValueError(f"may have {TARGET} only in its path. For other places, see target_field")
     if re.search(r"\{\w*\}", url.replace(TARGET, "")):
@@ -47,6 +50,11 @@ def _check_url_template(template: str) -> None:
     check_url(url)
 
 
+def check_not_sent_status(statuses: Collection[int]) -> None:
+    if not all(300 <= status <= 599 for status in statuses):
+        raise BadKey("not_sent_status", "must list statuses from 300 to 599")
+
+
 @attrs.frozen(kw_only=True)
 class HttpOptions:
     """Without a `method`, an action uses POST and a read uses GET."""
@@ -55,9 +63,12 @@ class HttpOptions:
     method: Literal["GET", "POST", "PUT", "PATCH", "DELETE"] | None = None
     headers: Mapping[str, str] = attrs.field(default=FrozenDict(), repr=False, hash=False)
     body: Literal["json", "form"] = "json"
-    confirm_if: Mapping[str, Any] | None = attrs.field(default=None, repr=False, hash=False)
-    not_sent_if: Mapping[str, Any] | None = attrs.field(default=None, repr=False, hash=False)
-    refused_if: Mapping[str, Any] | None = attrs.field(default=None, repr=False, hash=False)
+    # Each is a table or a list of tables, which the table reader has no one type for.
+    confirm_if: Any = attrs.field(default=None, repr=False, hash=False)
+    not_sent_if: Any = attrs.field(default=None, repr=False, hash=False)
+    refused_if: Any = attrs.field(default=None, repr=False, hash=False)
+    unknown_if: Any = attrs.field(default=None, repr=False, hash=False)
+    not_sent_status: tuple[int, ...] = ()
     result_fields: tuple[str, ...] = ()
     target_field: str | None = None
     ca_file: str | None = attrs.field(default=None, repr=False)
@@ -74,10 +85,14 @@ class HttpOptions:
             except ValueError as error:
                 raise BadKey(key, str(error)) from None
         self._check_headers()
-        for key in _MATCHERS:
-            if getattr(self, key) == {}:
+        check_not_sent_status(self.not_sent_status)
+        for key in MATCHERS:
+            patterns = self.patterns(key)
+            if getattr(self, key) == [] or not all(isinstance(one, dict) for one in patterns):
+                raise BadKey(key, "must be a table such as { ok = true }, or a list of some")
+            if {} in patterns:
                 raise BadKey(key, "would match every reply. Name a field, as in { ok = true }")
-        for key in (*_MATCHERS, "result_fields", "target_field"):
+        for key in (*MATCHERS, "result_fields", "target_field"):
             value = getattr(self, key)
             if any(map(VARIABLE.search, strings(list(value) if type(value) is tuple else value))):
                 raise BadKey(key, "takes no ${NAME}: only url, headers, ca_file and proxy do")
@@ -86,7 +101,12 @@ class HttpOptions:
 
     @property
     def has_matchers(self) -> bool:
-        return any(getattr(self, key) for key in _MATCHERS)
+        return any(getattr(self, key) for key in MATCHERS)
+
+    def patterns(self, key: str) -> list[Any]:
+        """The tables of one of `MATCHERS`. A reply matches if it matches any of them."""
+        value = getattr(self, key)
+        return [] if value is None else value if isinstance(value, list) else [value]
 
     def _check_headers(self) -> None:
         seen = set()

@@ -10,9 +10,11 @@ from typing import Any, Literal
 
 import attrs
 
+from actlatch.adapters import http_status
 from actlatch.model.payload import canonical
 from actlatch.model.states import Mode
 from actlatch.model.text import duration, printable
+from actlatch.policy.http_options import MATCHERS
 from actlatch.policy.operation import Approval, Limit, Operation
 from actlatch.policy.options import read_options
 from actlatch.policy.policy import Policy
@@ -21,10 +23,13 @@ from actlatch.review import changes_globs, changes_schema
 Direction = Literal["wider", "narrower", "neutral"]
 _Found = Iterator[tuple[Direction, str]]
 
+# The options that say what a reply means, and leave the destination as it is.
+_REPLY_KEYS = frozenset({*MATCHERS, "confirm_status", "not_sent_status"})
+
 
 @attrs.frozen(kw_only=True)
 class Change:
-    """One difference. `text` is a sentence, and quotes nothing from `options` or `store`."""
+    """One difference. `text` is a sentence, and quotes no text of `options` or `store`."""
 
     operation: str | None
     key: str
@@ -135,10 +140,10 @@ def _options(old: Operation, new: Operation) -> _Found:
             for name in {*old.options, *new.options}
             if _form(old.options.get(name)) != _form(new.options.get(name))
         )
-        if new.adapter == "browser" and "confirm_status" in names:
-            yield _confirm_status(old, new)
-            names.remove("confirm_status")
-            if not names:
+        if new.adapter in ("http", "browser") and (judged := _REPLY_KEYS.intersection(names)):
+            for name in sorted(judged):
+                yield from _reply_option(name, read_options(old), read_options(new))
+            if not (names := [name for name in names if name not in judged]):
                 return
         if new.adapter == "mcp":
             yield from _mcp_options(old, new, names)
@@ -149,8 +154,44 @@ def _options(old: Operation, new: Operation) -> _Found:
         yield "wider", f"{what}, since options changed: {', '.join(names)}."
 
 
-def _confirm_status(old: Operation, new: Operation) -> tuple[Direction, str]:
-    before, after = (set(read_options(rule).confirm_status) for rule in (old, new))
+def _reply_option(name: str, old: Any, new: Any) -> _Found:
+    if name == "confirm_status":
+        yield _confirm_status(set(old.confirm_status), set(new.confirm_status))
+    elif name == "not_sent_status":
+        yield from _not_sent_status(set(old.not_sent_status), set(new.not_sent_status))
+    else:
+        before, after = ({_form(one) for one in side.patterns(name)} for side in (old, new))
+        yield from _matcher(name, before, after)
+
+
+def _not_sent_status(before: set[int], after: set[int]) -> _Found:
+    gained, lost = (
+        ", ".join(map(str, sorted(statuses - http_status.NOT_SENT)))
+        for statuses in (after - before, before - after)
+    )
+    if gained:
+        yield "wider", f"not_sent_status now lets a request be sent again after {gained}."
+    if lost:
+        yield "narrower", f"not_sent_status no longer lets a request be sent again after {lost}."
+    if not gained and not lost:
+        yield "neutral", "not_sent_status is written differently, and the same statuses release."
+
+
+def _matcher(name: str, before: set[bytes], after: set[bytes]) -> _Found:
+    if before == after:
+        yield "neutral", f"{name} is written differently, and matches the same replies."
+    elif name in ("not_sent_if", "unknown_if"):
+        releases = name == "not_sent_if"
+        effect = "may be sent again" if releases else "stays unknown"
+        if after - before:
+            yield _wider_if(releases), f"{name} has new replies after which a request {effect}."
+        if before - after:
+            yield _wider_if(not releases), f"{name} loses replies after which a request {effect}."
+    else:
+        yield "wider", f"Other replies may settle a request, since {name} changed."
+
+
+def _confirm_status(before: set[int], after: set[int]) -> tuple[Direction, str]:
     if before == after:
         return "neutral", "confirm_status is written differently, and the same statuses confirm."
     if after < before:
