@@ -21,8 +21,9 @@ from actlatch.adapters import smtp_message
 from actlatch.adapters.smtp import SmtpAdapter
 from actlatch.adapters.smtp_wire import Connection
 from actlatch.model.adapter import Attempt
-from actlatch.model.errors import InDoubt
+from actlatch.model.errors import AdapterSignal, InDoubt, Refused
 from actlatch.policy.addresses import mailbox
+from cli_support import invoke
 from support import eventually
 
 pytestmark = pytest.mark.filterwarnings("ignore:Session.login_data")
@@ -289,6 +290,24 @@ def test_an_ambiguous_address_is_refused_without_being_quoted(address):
         assert "zq" not in str(caught.value).lower()
 
 
+@pytest.mark.parametrize(
+    ("address", "words"),
+    [
+        ("\u202aana@example.com\u202c", "U+202A LEFT-TO-RIGHT EMBEDDING. Remove it"),
+        ("\u202aAna <ana@example.com>\u202c", "U+202A LEFT-TO-RIGHT EMBEDDING. Remove it"),
+        ("ana@example.com\u200b", "U+200B ZERO WIDTH SPACE. Remove it"),
+        ("ana\u00a0@example.com", "U+00A0 NO-BREAK SPACE. Remove it"),
+        ("o\u2019hara@example.com", "U+2019 RIGHT SINGLE QUOTATION MARK. Remove or replace it"),
+        ("ana@bücher.example", "U WITH DIAERESIS. Write such a domain in its xn-- form"),
+    ],
+)
+def test_a_character_that_spoils_an_address_is_named(box, engine, address, words):
+    outcome = engine(box.port).run(mail(to=address))
+    assert outcome.state == "denied"
+    assert words in outcome.message
+    assert ("xn--" in outcome.message) == ("xn--" in words)
+
+
 def test_a_bad_payload_is_denied_by_its_field(box, engine):
     made = engine(box.port)
     for payload, words in [
@@ -352,7 +371,10 @@ SECOND = "TO:<b@example.com>"
         ("DATA", "554 no", "failed", "data_554", 0),
         ("DATA", drop, "released", "data_failed", 0),
         ("message", "554 spam", "failed", "message_554", 1),
-        ("message", "451 later", "released", "message_451", 1),
+        ("message", "451 4.3.0 queue file write error", "unknown", "message_451", 1),
+        ("message", "500 what?", "unknown", "message_500", 1),
+        ("message", "221 2.7.0 goodbye", "unknown", "message_221", 1),
+        ("message", "550 5.4.5 daily limit", "released", "account_550", 1),
         ("message", "421 closing", "unknown", "message_421", 1),
         ("message", "what?", "unknown", "reply_unreadable", 1),
         ("message", drop, "unknown", "reply_lost", 1),
@@ -372,6 +394,77 @@ def test_each_fault_ends_as_documented_and_only_a_release_is_sent_again(
     box.faults.clear()
     assert made.run(request).state == ("confirmed" if state == "released" else state)
     assert len(box.envelopes) == arrived + (state == "released")
+
+
+SESSION = {500, 502, 503, 504, 521, 530, 534, 535, 538}
+VERDICTS = set(range(500, 600)) - SESSION
+FIRST = "TO:<ana@example.com>"
+
+
+@pytest.mark.parametrize(
+    ("step", "goes_on", "refused", "otherwise"),
+    [
+        ("greeting", {220}, set(), NotSent),
+        ("MAIL", {250}, {552}, NotSent),
+        (FIRST, {250, 251}, VERDICTS, NotSent),
+        ("DATA", {354}, VERDICTS, NotSent),
+        ("message", {250, 251, 252}, VERDICTS, InDoubt),
+    ],
+    ids=["greeting", "sender", "recipient", "data", "message"],
+)
+def test_every_code_at_every_step_settles_only_what_it_proves(
+    box, step, goes_on, refused, otherwise
+):
+    # The second digit of a code is at most 5.
+    codes = [code for code in range(200, 600) if code % 100 < 60]
+    smtp, found = adapter(box.port), {}
+    for code in codes:
+
+        async def answer(session, code=code):
+            session.transport.write(b"%d words\r\n" % code)
+            # Spares each call the wait for an answer to its QUIT.
+            if code not in goes_on:
+                session.transport.close()
+
+        box.faults[step] = answer
+        try:
+            found[code] = type(smtp.submit(mail(), attempt(30)))
+        except AdapterSignal as signal:
+            found[code] = type(signal)
+    assert found == {
+        code: dict if code in goes_on else Refused if code in refused else otherwise
+        for code in codes
+    }
+    assert len(box.envelopes) == len(codes if step == "message" else goes_on)
+
+
+@pytest.mark.parametrize("step", ["MAIL", FIRST, "DATA", "message"])
+def test_a_refusal_of_the_whole_account_is_not_sent_at_any_step(box, step):
+    for reply in [
+        "550-5.4.5 over the limit\r\n550 5.4.5 for today",
+        "550 5.1.90 over the limit",
+        "554 5.2.0 STOREDRV.Submission.Exception:SubmissionQuotaExceededException; more",
+        "550 5.7.233 over the limit",
+        "550 5.7.705 blocked",
+        "550 5.7.708 blocked",
+        "454 Throttling failure: over the limit",
+    ]:
+        box.faults[step] = reply
+        with pytest.raises(NotSent, match=f"account_{reply[:3]}"):
+            adapter(box.port).submit(mail(), attempt(30))
+
+
+def test_a_daily_quota_stops_a_file_early_and_the_next_run_sends_every_row(box, tmp_path):
+    (tmp_path / "actlatch.toml").write_text(policy(box.port))
+    rows = "".join(f"r{n},mail,u{n}@example.com,Hello\n" for n in range(60))
+    (tmp_path / "rows.csv").write_text(f"id,operation,target,text\n{rows}")
+    box.faults["DATA"] = "550 5.4.5 over the limit"
+    first = invoke(tmp_path, "run", "rows.csv", "--json", "--concurrency", "1")
+    assert [row["state"] for row in first.rows] == ["released"] * 5
+    assert (first.code, box.connections, box.envelopes) == (1, 5, [])
+    box.faults.clear()
+    assert invoke(tmp_path, "run", "rows.csv").code == 0
+    assert len({one.rcpt_tos[0] for one in box.envelopes}) == len(box.envelopes) == 60
 
 
 @pytest.mark.parametrize("mechanism", ["PLAIN", "LOGIN"])

@@ -1,8 +1,8 @@
 """One SMTP transaction, and what each way of ending it proves.
 
 "Not sent" rests on no byte of the message having been written, on its final dot having been held
-back, or on the server's own verdict. Codes are made of a step and a number, since a server's text
-repeats addresses.
+back, or on a refusal of the whole account. Codes are made of a step and a number, since a server's
+text repeats addresses.
 """
 
 import re
@@ -24,7 +24,19 @@ _QUIT_S = 0.1
 _SET_UP = frozenset({500, 502, 503, 504, 521, 530, 534, 535, 538})
 # Some servers keep their refusal of the sender until they hear a recipient.
 _BAD_SENDER = re.compile(rb"5\.1\.[78]\b")
-_CLOSING, _TOO_LARGE = 421, 552
+# The account may not send at all, so the next message would fare no better.
+_ACCOUNT_REFUSED = re.compile(
+    rb"""
+      5\d\d\ 5\.(4\.5 | 1\.90 | 7\.233)\b          # a daily quota: Gmail, Microsoft 365
+    | 5\d\d\ 5\.2\.0\ \S*SubmissionQuotaExceeded   # the same, at Microsoft 365
+    | 5\d\d\ 5\.7\.(705 | 708)\b                  # the organisation or its address is blocked
+    | 454\ Throttling\ failure                    # Amazon SES, which drops the message
+    """,
+    re.VERBOSE,
+)
+# Other numbers that start with 2 answer other commands: 221 is a goodbye.
+_ACCEPTED = frozenset({250, 251, 252})
+_TOO_LARGE = 552
 
 
 @attrs.frozen(kw_only=True, repr=False)
@@ -110,13 +122,15 @@ class _Dialogue:
     def address(self, sender: str, recipients: list[str], size: int) -> None:
         self._step = "sender"
         stated_size = f" SIZE={size}" if self._line.has_extn("size") else ""
-        status = self._line.docmd(f"MAIL FROM:<{sender}>{stated_size}")[0]
+        status, text = self._line.docmd(f"MAIL FROM:<{sender}>{stated_size}")
+        _stop_if_account_refused(status, text)
         if status == _TOO_LARGE:
             raise Refused(f"size_{status}")
         self._require(status, 250)
         self._step = "recipient"
         for n, recipient in enumerate(recipients, 1):
             status, text = self._line.docmd(f"RCPT TO:<{recipient}>")
+            _stop_if_account_refused(status, text)
             if status not in (250, 251):
                 raise _refusal(f"recipient_{status}:{n}", status, text)
         self._attempt.mark("recipients accepted")
@@ -128,6 +142,7 @@ class _Dialogue:
         self._attempt.mark("sending the message")
         self._stop_if_cancelled()
         status, text = line.docmd("DATA")
+        _stop_if_account_refused(status, text)
         if status != 354:
             raise _refusal(f"data_{status}", status, text)
         # From here on, a QUIT would be a line of the message.
@@ -145,12 +160,14 @@ class _Dialogue:
             self._attempt.mark("sent the message, awaiting the reply")
         status, text = line.getreply()
         self._may_quit = True
-        if 200 <= status < 300:
+        if status in _ACCEPTED:
             return status
-        # A server that shuts down says 421 at any moment, even with the message in its queue.
-        if 400 <= status < 600 and status != _CLOSING:
+        _stop_if_account_refused(status, text)
+        if 500 <= status < 600 and status not in _SET_UP:
             raise _refusal(f"message_{status}", status, text)
-        raise InDoubt(f"message_{status}" if status == _CLOSING else "reply_unreadable")
+        # A relay says 451 when its filter has the message but is slow, a server that shuts down
+        # says 421 at any moment, and a complaint about the session is no verdict on the message.
+        raise InDoubt(f"message_{status}" if 200 <= status < 600 else "reply_unreadable")
 
     def failure(self, error: Exception) -> AdapterSignal:
         self._may_quit = False
@@ -176,6 +193,11 @@ class _Dialogue:
     def _require(self, status: int, wanted: int) -> None:
         if status != wanted:
             raise NotSent(f"{self._step}_{status if status > 0 else 'failed'}")
+
+
+def _stop_if_account_refused(status: int, text: bytes) -> None:
+    if _ACCOUNT_REFUSED.match(b"%d %s" % (status, text)):
+        raise NotSent(f"account_{status}")
 
 
 def _refusal(code: str, status: int, text: bytes) -> AdapterSignal:

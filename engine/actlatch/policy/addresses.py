@@ -1,10 +1,12 @@
 """E-mail addresses, in a grammar so narrow that no mail server can read one another way.
 
 The standard library's parsers repair what they are given, and a repaired address is not the one
-that the allowlist was written for. A `ValueError` here ends a sentence, and quotes nothing.
+that the allowlist was written for. A `ValueError` here ends a sentence, and quotes nothing but
+the name of a character.
 """
 
 import re
+import unicodedata
 from typing import NamedTuple
 
 # With these limits, a name and its address fit one header line however they are encoded.
@@ -56,12 +58,16 @@ def split(text: str) -> list[str]:
 
 
 def _address(text: str) -> str:
+    if hidden := [c for c in text if not c.isascii() and not c.isprintable()]:
+        raise ValueError(f"holds the invisible character {_named(hidden[0])}. Remove it")
     if text.count("@") != 1 or re.search(r"[\s<>,;:()]", text):
         raise ValueError(
             'must be one address, as in ana@example.com or "Silva, Ana" <ana@example.com>'
         )
-    if not text.isascii():
-        raise ValueError("has a character outside ASCII. Write such a domain in its xn-- form")
+    if foreign := [c for c in text if not c.isascii()]:
+        in_domain = foreign[0].isalpha() and text.partition("@")[0].isascii()
+        advice = "Write such a domain in its xn-- form" if in_domain else "Remove or replace it"
+        raise ValueError(f"has a character outside ASCII, {_named(foreign[0])}. {advice}")
     if len(text) > MAX_ADDRESS_CHARS:
         raise ValueError("is too long for an e-mail address")
     local, domain = text.split("@")
@@ -70,3 +76,7 @@ def _address(text: str) -> str:
     if not _DOMAIN.fullmatch(domain.lower()):
         raise ValueError("needs a whole domain name after its @, without a dot at the end")
     return f"{local}@{domain.lower()}"
+
+
+def _named(character: str) -> str:
+    return f"U+{ord(character):04X} {unicodedata.name(character, '')}".strip()
