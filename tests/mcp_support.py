@@ -80,5 +80,9 @@ class Shop:
     def about(self):
         return json.loads((self.folder / "about").read_text())
 
+    def declare(self, input, output=None):
+        """The schemas that `send` has in each server that starts from here on."""
+        (self.folder / "schemas").write_text(json.dumps([input, output or {"type": "object"}]))
+
     def go(self):
         (self.folder / "go").touch()

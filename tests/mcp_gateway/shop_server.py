@@ -19,6 +19,8 @@ INPUT = {
     "required": ["to"],
 }
 OUTPUT = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+if (FOLDER / "schemas").exists():
+    INPUT, OUTPUT = json.loads((FOLDER / "schemas").read_text())
 TOOLS = [
     {"name": "send", "description": "Send it.", "inputSchema": INPUT, "outputSchema": OUTPUT},
     {"name": "look", "inputSchema": INPUT, "annotations": {"readOnlyHint": True}},

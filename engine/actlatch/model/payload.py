@@ -5,6 +5,7 @@ library that takes JSON data.
 """
 
 import json
+import sys
 from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn
 
@@ -64,10 +65,23 @@ def freeze(value: Any, where: str = "payload", depth: int = 0) -> Any:
         return int(value)
     if isinstance(value, float):
         return float(value)
+    if (number := from_numpy(value)) is not value:
+        return number
     raise RequestError(
         f"{printable(where, 80)} holds a value of type {type(value).__name__}, which is not JSON "
         "data. Convert it to text, a number, a list or a mapping."
     )
+
+
+def from_numpy(value: Any) -> Any:
+    """A numpy number or truth value as Python's own. Anything else is returned as it is."""
+    numpy = sys.modules.get("numpy")
+    if numpy is None or not isinstance(value, numpy.generic) or value.itemsize > 8:
+        return value
+    if value.dtype.kind == "f":
+        # As it prints: `item` would make 0.10000000149011612 of float32(0.1).
+        return float(numpy.format_float_scientific(value))
+    return value.item() if value.dtype.kind in "biu" else value
 
 
 _encode = json.JSONEncoder(

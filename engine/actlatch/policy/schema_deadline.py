@@ -55,8 +55,9 @@ def with_deadline(draft: Any) -> Any:
         if type(inner) is cls:
             return inner
         # The subschema has a `$schema`, for which jsonschema went back to a class of its own.
-        fields = (field for field in attrs.fields(type(inner)) if field.init)
-        return with_deadline(type(inner))(**{f.alias: getattr(inner, f.name) for f in fields})
+        other: Any = type(inner)
+        fields = (field for field in attrs.fields(other) if field.init)
+        return with_deadline(other)(**{f.alias: getattr(inner, f.name) for f in fields})
 
     cls.evolve = evolve
     return cls

@@ -4,7 +4,9 @@ import copy
 import dataclasses
 import datetime
 import enum
-from collections.abc import Mapping
+import math
+from collections import deque
+from collections.abc import Mapping, Set
 from decimal import Decimal
 from functools import cache
 from pathlib import PurePath
@@ -15,7 +17,8 @@ from uuid import UUID
 import attrs
 
 from actlatch.model.errors import RequestError
-from actlatch.model.payload import MAX_DEPTH, freeze
+from actlatch.model.payload import MAX_DEPTH, from_numpy
+from actlatch.runtime import identity
 
 if TYPE_CHECKING:
     import cattrs
@@ -25,7 +28,10 @@ _AS_ISO = (datetime.datetime, datetime.date, datetime.time)
 
 
 def as_data(value: Any, depth: int = 0) -> Any:
-    """Whatever has one plain form, in that form. The rest is left for `Request` to refuse."""
+    """Whatever has one plain form, in that form. The rest is left for `Request` to refuse.
+
+    A model's part of it has the marks that `identity` reads.
+    """
     if isinstance(value, enum.Enum):
         return as_data(value.value, depth)
     if value is None or isinstance(value, str | int | float) or depth > MAX_DEPTH:
@@ -38,19 +44,42 @@ def as_data(value: Any, depth: int = 0) -> Any:
         return [as_data(item, depth + 1) for item in value]
     cls = type(value)
     if hasattr(cls, "model_dump"):
-        return value if _holds_secret(value.model_dump()) else value.model_dump(mode="json")
+        return value if _dumps_secret(value) else identity.marked(value, _dump(value))
     if attrs.has(cls):
         value = attrs.asdict(value, recurse=False)
     elif dataclasses.is_dataclass(cls):
         value = {field.name: getattr(value, field.name) for field in dataclasses.fields(cls)}
     if isinstance(value, Mapping):
         return {key: as_data(item, depth + 1) for key, item in value.items()}
-    return value
+    return from_numpy(value)
+
+
+def _dump(model: Any) -> Any:
+    try:
+        return model.model_dump(mode="json")
+    except ValueError:
+        # Only for the models that need it, since pydantic before 2.11 has no `fallback`.
+        return model.model_dump(mode="json", fallback=_as_number)
+
+
+def _as_number(value: Any) -> Any:
+    if (number := from_numpy(value)) is value:
+        raise RequestError(f"A model holds a {type(value).__name__}, which is not JSON data.")
+    return number
+
+
+def _dumps_secret(model: Any) -> bool:
+    try:
+        return _holds_secret(model.model_dump())
+    except TypeError:
+        # A set of models has no such dump, since a set cannot hold a dict.
+        return _holds_secret(model)
 
 
 def _holds_secret(value: Any) -> bool:
     """A pydantic secret dumps as asterisks, which would give every value one identity."""
-    if isinstance(value, dict | list | tuple | set):
+    value = identity.fields_of(value) or value
+    if isinstance(value, dict | list | tuple | Set | deque):
         return any(map(_holds_secret, value.values() if isinstance(value, dict) else value))
     return hasattr(value, "get_secret_value")
 
@@ -76,17 +105,26 @@ def from_data(data: Any, annotation: Any) -> Any:
     """The annotated type's value for `data`, if that gives the same data again; else `data`."""
     try:
         value = _converter().structure(data, annotation)
-        return value if freeze(as_data(value)) == data else data
+        return value if identity.has_payload(as_data(value), data) else data
     except Exception:
         return data
 
 
 def name_part(field: str, value: Any) -> Any:
-    """`value` as part of an id or a target. It must read the same in every process."""
-    if isinstance(value, Decimal) and value.is_finite():
+    """`value` as part of an id or a target. It must read the same in every process.
+
+    None stands for a missing value, as NaN, NaT and infinity do in a table.
+    """
+    if isinstance(value, _AS_ISO) and value != value:
+        return None
+    if isinstance(value, Decimal):
+        if not value.is_finite():
+            return None
         text = f"{value:f}"
         return text.rstrip("0").rstrip(".") if "." in text else text
-    data = as_data(value)
+    data = identity.payload(as_data(value))
+    if isinstance(data, float) and not math.isfinite(data):
+        return None
     if isinstance(data, float) and data.is_integer():
         return int(data)
     if data is None or isinstance(data, str | int | float):

@@ -10,9 +10,11 @@ from actlatch.model.request import Request
 from actlatch.model.states import Mode
 from actlatch.runtime.approved import Approved
 from actlatch.runtime.bindings import Binding, Method
+from actlatch.runtime.run import Run
+from actlatch.store.rows import StoredAction
 
 if TYPE_CHECKING:
-    from actlatch.runtime.functions import GuardedFunction
+    from actlatch.runtime.functions import GuardedFunction, Prepared
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -33,11 +35,21 @@ class Decorated(NamedTuple):
     inline: bool
     verify: Method | None
 
-    def bind(self, listed: Binding, mode: Mode, call: Method, revivable: bool = True) -> Binding:
+    def bind(
+        self, listed: Binding, mode: Mode, prepared: "Prepared", revivable: bool = True
+    ) -> Binding:
         """The operation's binding, with this call in the adapter's place."""
-        name = self.function.name
+        name, call = self.function.name, prepared.call
+        identity, older = prepared.identity, prepared.older_identities
         if mode is Mode.MOCK or listed.rule is None:
-            return attrs.evolve(listed, targets=None, caller=name, revivable=revivable)
+            return attrs.evolve(
+                listed,
+                targets=None,
+                caller=name,
+                revivable=revivable,
+                identity=identity,
+                older_identities=older,
+            )
         live = mode is Mode.LIVE
         return Binding(
             rule=listed.rule,
@@ -45,11 +57,24 @@ class Decorated(NamedTuple):
             adapter_name=name,
             caller=name,
             revivable=revivable,
+            identity=identity,
+            older_identities=older,
             inline=self.inline,
             submit=call if live else None,
             verify=self.verify if live else None,
             read=call if listed.rule.kind == "read" else None,
         )
+
+
+class Unrevived(Binding):
+    """For an approved action that only its own caller can send. It has no method."""
+
+
+class UnrevivedRun(Run):
+    """Its request came from the stored action, whose fingerprint may cover more than that."""
+
+    def is_same(self, action: StoredAction) -> bool:
+        return True
 
 
 class Register:
@@ -75,10 +100,10 @@ class Register:
             return listed
         revived = self._revive(request, caller) if revivable else None
         if revived is None:
-            return Binding(rule=listed.rule, caller=caller)
+            return Unrevived(rule=listed.rule, caller=caller)
         return revived[0].bind(listed, mode, revived[1])
 
-    def _revive(self, request: Request, name: str) -> tuple[Decorated, Method] | None:
+    def _revive(self, request: Request, name: str) -> tuple[Decorated, "Prepared"] | None:
         fitting = [
             (decorated, call, unique)
             for decorated, unique in self._named(request.operation, name)

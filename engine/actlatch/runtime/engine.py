@@ -21,7 +21,7 @@ from actlatch.runtime import bindings, reads, steps, supplies
 from actlatch.runtime.approved import find_approved
 from actlatch.runtime.batch_driver import Batch, Collector, Job
 from actlatch.runtime.bindings import Binding
-from actlatch.runtime.decorator import Decorated, Decorator, Register
+from actlatch.runtime.decorator import Decorated, Decorator, Register, Unrevived, UnrevivedRun
 from actlatch.runtime.desk import Desk
 from actlatch.runtime.listeners import CATCH_UP_S, LOG, Listeners, log_outcome
 from actlatch.runtime.needs import Steps
@@ -167,12 +167,12 @@ class Engine(Desk):
                 LOG.warning("The policy does not list %s, so each call will be denied.", operation)
 
             def prepare(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Steps[Outcome[Any]]:
-                request, call = guarded.prepare(args, kwargs)
-                listed = self._binding(request)
+                call = guarded.prepare(args, kwargs)
+                listed = self._binding(call.request)
                 may_hold = listed.rule is not None and listed.rule.approval is not None
-                revivable = may_hold and guarded.is_revivable(request, args, kwargs)
+                revivable = may_hold and guarded.is_revivable(call, args, kwargs)
                 binding = decorated.bind(listed, self._setting.mode, call, revivable)
-                return self._steps(request, binding)
+                return self._steps(call.request, binding)
 
             def wrapper(*args: Any, **kwargs: Any) -> Outcome[Any]:
                 return self._drive(prepare(args, kwargs))
@@ -202,7 +202,8 @@ class Engine(Desk):
     def _begin(self, request: Request, binding: Binding) -> Run:
         if self._closed:
             raise ActlatchError("This engine is closed.")
-        return Run(self._setting, binding, request, os.urandom(12).hex())
+        kind = UnrevivedRun if isinstance(binding, Unrevived) else Run
+        return kind(self._setting, binding, request, os.urandom(12).hex())
 
     def _start(self, request: Request, binding: Binding) -> tuple[Run, Steps[Outcome[Any]]]:
         run = self._begin(request, binding)

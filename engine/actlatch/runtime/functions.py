@@ -7,11 +7,13 @@ import string
 import typing
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 from actlatch.model.errors import RequestError
 from actlatch.model.request import Request
+from actlatch.runtime import identity
 from actlatch.runtime.arguments import alike, as_data, detached, from_data, name_part
 from actlatch.runtime.bindings import Method
 from actlatch.runtime.supplies import refuse_generator
@@ -54,6 +56,15 @@ class Template:
         return text
 
 
+class Prepared(NamedTuple):
+    """The request that a call stands for, and the method that makes it. See `Binding` too."""
+
+    request: Request
+    call: Method
+    identity: Mapping[str, Any] | None
+    older_identities: Callable[[], Iterable[Mapping[str, Any]]]
+
+
 class GuardedFunction:
     def __init__(
         self,
@@ -83,11 +94,11 @@ class GuardedFunction:
                 f"Write it as '{id}:{{{min(parameters.keys() - self._excluded)}}}'."
             )
 
-    def prepare(self, args: Iterable[Any], kwargs: Mapping[str, Any]) -> tuple[Request, Method]:
-        """The request that a call stands for, and the method that makes the call."""
+    def prepare(self, args: Iterable[Any], kwargs: Mapping[str, Any]) -> Prepared:
         bound = self._signature.bind(*args, **kwargs)
         bound.apply_defaults()
-        request = self._request(bound.arguments)
+        data = self._data(bound.arguments)
+        request = self._request(bound.arguments, data)
         for name in bound.arguments.keys() - self._excluded:
             bound.arguments[name] = detached(bound.arguments[name])
 
@@ -97,9 +108,11 @@ class GuardedFunction:
         async def call_async(*_request_and_attempt: object) -> Any:
             return await call()
 
-        return request, call_async if self.is_async else call
+        method = call_async if self.is_async else call
+        older = partial(identity.older_payloads, data)
+        return Prepared(request, method, identity.identity(data), older)
 
-    def _request(self, arguments: Mapping[str, Any]) -> Request:
+    def _data(self, arguments: Mapping[str, Any]) -> Any:
         payload: dict[str, Any] = {}
         for name, value in arguments.items():
             if name not in self._excluded:
@@ -108,9 +121,12 @@ class GuardedFunction:
                 if not payload.keys().isdisjoint(fields):
                     raise RequestError(f"{self.name} got one name for two of its arguments.")
                 payload.update(fields)
+        return as_data(payload)
+
+    def _request(self, arguments: Mapping[str, Any], data: Any) -> Request:
         id, target = self.id.fill(arguments), self.target.fill(arguments)
         try:
-            return Request(id, self.operation, target, as_data(payload))
+            return Request(id, self.operation, target, identity.payload(data))
         except RequestError as error:
             advice = f"If it is not data, leave it out of {self.name}'s payload with exclude=[...]."
             raise RequestError(f"{error} {advice}") from None
@@ -124,13 +140,15 @@ class GuardedFunction:
             for p in parameters
         )
 
-    def is_revivable(
-        self, request: Request, args: Iterable[Any], kwargs: Mapping[str, Any]
-    ) -> bool:
-        """Whether `request` alone leads back to these very arguments, types and all."""
+    def is_revivable(self, call: Prepared, args: Iterable[Any], kwargs: Mapping[str, Any]) -> bool:
+        """Whether the request alone leads back to these very arguments, types and all."""
+        if call.identity is not None:
+            revived = self.revive(call.request)
+            if revived is None or revived.identity != call.identity:
+                return False
         given = self._signature.bind(*args, **kwargs)
         given.apply_defaults()
-        rebuilt = self._rebuild(request).arguments
+        rebuilt = self._rebuild(call.request).arguments
         return all(
             name in rebuilt
             and (
@@ -140,14 +158,18 @@ class GuardedFunction:
             for name, value in given.arguments.items()
         )
 
-    def revive(self, request: Request) -> Method | None:
+    def revive(self, request: Request) -> Prepared | None:
         """The call that gives exactly `request`, if this function has one."""
         bound = self._rebuild(request)
         try:
-            again, method = self.prepare(bound.args, bound.kwargs)
+            again = self.prepare(bound.args, bound.kwargs)
+            fits = identity.has_payload(self._data(bound.arguments), request.payload)
         except Exception:
             return None
-        return method if again == request else None
+        if not fits or (again.request.id, again.request.target) != (request.id, request.target):
+            return None
+        # If an older release held it, the stored payload is what that fingerprinted.
+        return again._replace(request=request, older_identities=lambda: [request.payload])
 
     def _rebuild(self, request: Request) -> inspect.BoundArguments:
         rest = copy.deepcopy(dict(request.payload))

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+from actlatch.agents.gateway.defaults import Spellings
 from actlatch.model.errors import PolicyError, RequestError
 from actlatch.model.payload import canonical, readings
 from actlatch.model.text import printable, suggestion
@@ -55,15 +57,31 @@ def fill(template: str, arguments: Data) -> str:
     return text
 
 
-def repeat_key(options: McpOptions, arguments: Data, schema: Data) -> bytes:
-    """Values are kept apart, so that `{a}{b}` tells 1 and 23 from 12 and 3."""
+def repeat_keys(options: McpOptions, arguments: Data, schema: Data) -> list[bytes]:
+    """The key that all spellings of the call share, then those that version 0.1.0 gave to each."""
     if options.repeat_key is None:
-        return canonical(arguments)
-    values = {name: _spelt(_value(name, arguments)) for name in names(options.repeat_key)}
+        spellings = Spellings(arguments, schema)
+        return list(dict.fromkeys(map(canonical, [spellings.shortest, *spellings])))
+    named = names(options.repeat_key)
+    spellings = Spellings(arguments, schema, [*named, *(name.partition(".")[0] for name in named)])
+    # An argument that is left out counts as null, but a field inside one must have a value.
+    shared = {
+        name: _value(name, spellings.shortest if name in _declared(schema) else spellings.longest)
+        for name in named
+    }
+    keys = [_key(shared, schema)]
+    for spelling in spellings:
+        with suppress(RequestError):
+            keys.append(_key({name: _value(name, spelling) for name in named}, schema))
+    return list(dict.fromkeys(keys))
+
+
+def _key(values: Data, schema: Data) -> bytes:
+    """Values are kept apart, so that `{a}{b}` tells 1 and 23 from 12 and 3."""
     for name, value in values.items():
         if value is None and name not in _declared(schema):
             raise RequestError(f"the argument {name} must be given")
-    return canonical([values])
+    return canonical([{name: _spelt(value) for name, value in values.items()}])
 
 
 def _declared(schema: Data) -> set[str]:

@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 import attrs
 
 from actlatch.agents.gateway import arguments, repeats
+from actlatch.agents.gateway.defaults import Spellings
 from actlatch.agents.gateway.upstream import Exchange
 from actlatch.model.errors import RequestError
 from actlatch.model.outcome import Outcome
@@ -64,12 +65,15 @@ class ToolEngine(Engine):
         binding, options = self._bind(tool, exchange), self.options[tool]
         rule = self.policy.operations[tool]
         try:
-            request = self._request(bare, schema)
+            if schema is None:
+                raise RequestError("the server has no such tool")
+            request, series = self._request(bare, schema)
         except RequestError as error:
             refusing = attrs.evolve(binding, targets=partial(_refuse, error))
             return Ended(await self._adrive(self._steps(bare, refusing)))
         if rule.kind == "read":
             return Ended(await self._adrive(self._steps(request, binding)))
+        spellings = Spellings(request.payload, schema)
         turn: AbstractAsyncContextManager[None] = nullcontext()
         if rule.stop_on_unknown:
             turn = self._turns.setdefault(request.target, asyncio.Lock())
@@ -81,8 +85,9 @@ class ToolEngine(Engine):
             if rule.stop_on_unknown and self.mode in (Mode.LIVE, Mode.MOCK):
                 yield from self._wait_for_earlier(request.target)
             if options.id is not None:
-                return (yield from self._steps(request, binding))
-            ended = yield from self._repeat_steps(request, binding, window_start)
+                return (yield from self._steps(request, _identified(binding, spellings)))
+            call = repeats.ToolCall(request, spellings, series, window_start)
+            ended = yield from self._repeat_steps(call, binding, schema)
             differs.append(ended.differs)
             return ended.outcome
 
@@ -97,20 +102,20 @@ class ToolEngine(Engine):
         submit = exchange.submit if self.mode is Mode.LIVE else None
         return attrs.evolve(binding, adapter_name="mcp", read=exchange.read, submit=submit)
 
-    def _request(self, bare: Request, schema: arguments.Data | None) -> Request:
-        """For an action without `id`, the request's id is still only its series."""
+    def _request(self, bare: Request, schema: arguments.Data) -> tuple[Request, list[str]]:
+        """For an action without `id`, also each series that its id may come from."""
         tool, given, options = bare.operation, bare.payload, self.options[bare.operation]
-        if schema is None:
-            raise RequestError("the server has no such tool")
         arguments.check_input(given, schema)
-        id = bare.id
+        id, series = bare.id, []
         if options.id is not None:
             id = arguments.fill(options.id, given)
         elif self.policy.operations[tool].kind == "action":
-            id = repeats.series(self._setting, tool, arguments.repeat_key(options, given, schema))
+            keys = arguments.repeat_keys(options, given, schema)
+            series = [repeats.series(self._setting, tool, key) for key in keys]
+            id = series[0]
         target = tool if options.target is None else arguments.fill(options.target, given)
         validate(request := Request(id, tool, target, given))
-        return request
+        return request, series
 
     def _wait_for_earlier(self, target: str) -> Steps[None]:
         """A call under way may be a killed gateway's, and this one its reworded retry."""
@@ -124,19 +129,26 @@ class ToolEngine(Engine):
             yield Sleep(_POLL_S)
             earlier &= yield Read(under_way)
 
-    def _repeat_steps(self, call: Request, binding: Binding, window_start: float) -> Steps[Ended]:
-        choose = partial(repeats.choose, self._setting, call, window_start)
+    def _repeat_steps(
+        self, call: repeats.ToolCall, binding: Binding, schema: arguments.Data
+    ) -> Steps[Ended]:
+        choose = partial(repeats.choose, self._setting, call)
         conflicts = 0
         while True:
             request: Request = yield Write(choose, False)
-            run = repeats.Repeat(self._setting, binding, request, self._begin(request, binding).id)
+            own = _identified(binding, Spellings(request.payload, schema))
+            run = repeats.Repeat(self._setting, own, request, self._begin(request, own).id)
             outcome = yield from repeats.run_while_chosen(run, choose)
             if outcome is None:
                 continue
             # A conflict says that the action was released meanwhile, and that this sent nothing.
             conflicts += 1
             if outcome.reason != Reason.ID_CONFLICT or conflicts == _TRIES_FOR_AN_ID:
-                return Ended(outcome, run.differs or request.payload != call.payload)
+                return Ended(outcome, run.differs or request.payload != call.request.payload)
+
+
+def _identified(binding: Binding, spellings: Spellings) -> Binding:
+    return attrs.evolve(binding, identity=spellings.shortest, older_identities=lambda: spellings)
 
 
 def _now() -> Steps[float]:

@@ -4,17 +4,21 @@ It is `TOOL:DIGEST:N`. The digest is keyed, so the id shows no argument. N count
 have had this repeat key. It goes up once the last one is settled and its window is over, or when
 other arguments follow one that is known not sent. Any gateway on the store thus comes to the same
 id, and the engine's claim lets one of them send it.
+
+A new action's digest leaves out the defaults of the tool's schema. Version 0.1.0 made it from the
+arguments as they were spelt, so a call also looks under the digest of each other spelling.
 """
 
 import hmac
 import json
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 
+from actlatch.agents.gateway.defaults import Spellings
 from actlatch.model.outcome import Outcome
 from actlatch.model.payload import canonical
 from actlatch.model.request import Request
@@ -51,26 +55,69 @@ class Repeat(Run):
         return not self.differs or (ours and action.state is not State.RELEASED)
 
 
-def choose(setting: Setting, call: Request, window_start: float, tx: Transaction) -> Request:
-    """The request to run for `call`, whose id is its series."""
-    newest = _newest(tx, setting.space, call.id)
-    action = load_settled(tx, setting.space, f"{call.id}:{newest}")
-    following = attrs.evolve(call, id=f"{call.id}:{newest + 1}")
+class ToolCall(NamedTuple):
+    """A new action goes into the first of `series`."""
+
+    request: Request
+    spellings: Spellings
+    series: Sequence[str]
+    window_start: float
+
+
+def choose(setting: Setting, call: ToolCall, tx: Transaction) -> Request:
+    """The request to run for `call`."""
+    request, own = call.request, call.series[0]
+    used = [own, *_in_use(tx, setting.space, call.series[1:])]
+    newest = {series: _newest(tx, setting.space, series) for series in used}
+    found = [_current(tx, setting.space, *each, call.window_start) for each in newest.items()]
+    current = [action for action in found if action is not None]
+    # What may have been sent comes first, and then what a person has approved.
+    for action in current:
+        if action.state not in (State.RELEASED, State.HELD):
+            return attrs.evolve(request, id=action.id)
+    for action in current:
+        if action.state is State.RELEASED and (approved := actions.held_payload(tx, action)[0]):
+            if _can_take(setting, call, action):
+                return attrs.evolve(request, id=action.id)
+            # The person's approval is of those arguments, and a model may be unable to repeat them.
+            return Request(action.id, action.operation, action.target, json.loads(approved))
+    for action in sorted(current, key=lambda action: action.state is not State.HELD):
+        if action.state is State.HELD or _can_take(setting, call, action):
+            return attrs.evolve(request, id=action.id)
+    return attrs.evolve(request, id=f"{own}:{newest[own] + 1}")
+
+
+def _current(
+    tx: Transaction, space: str, series: str, newest: int, window_start: float
+) -> StoredAction | None:
+    """The action of this series that a call would be a repeat of."""
+    action = load_settled(tx, space, f"{series}:{newest}")
     if action is None or _is_over(action, window_start, tx.now):
-        return following
+        return None
     if action.state in (State.RELEASED, State.HELD):
         # A late answer may have confirmed the call that this one was to replace.
-        earlier = _last_unreleased(tx, setting.space, call.id, newest - 1)
+        earlier = _last_unreleased(tx, space, series, newest - 1)
         if earlier is not None and not _is_over(earlier, window_start, tx.now):
-            return attrs.evolve(call, id=earlier.id)
-    fingerprint = setting.fingerprint(canonical(call.payload))
-    differs = (action.fingerprint, action.target) != (fingerprint, call.target)
-    if not (differs and action.state is State.RELEASED and action.operation == call.operation):
-        return attrs.evolve(call, id=action.id)
-    if approved := actions.held_payload(tx, action)[0]:
-        # The person's approval is of those arguments, and a model may be unable to repeat them.
-        return Request(action.id, action.operation, action.target, json.loads(approved))
-    return following
+            return earlier
+    return action
+
+
+def _can_take(setting: Setting, call: ToolCall, released: StoredAction) -> bool:
+    """Whether to run the call under this id. Another operation's is left to end in a conflict."""
+    if released.operation != call.request.operation:
+        return True
+    forms = map(canonical, call.spellings)
+    same = released.fingerprint in map(setting.fingerprint, forms)
+    return same and released.target == call.request.target
+
+
+def _in_use(tx: Transaction, space: str, series: Sequence[str]) -> list[str]:
+    if not series:
+        return []
+    sql = f"SELECT id FROM actions WHERE space = ? AND id IN ({', '.join('?' * len(series))})"
+    rows = tx.execute(sql, (space, *(f"{each}:1" for each in series))).fetchall()
+    first_ids = {row[0] for row in rows}
+    return [each for each in series if f"{each}:1" in first_ids]
 
 
 def run_while_chosen(
