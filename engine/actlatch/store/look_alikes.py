@@ -75,13 +75,15 @@ def candidates(
 
 
 def _passes(sieve: Sieve, is_sqlite: bool) -> str:
-    if is_sqlite:
-        form, like, size = "lower(id)", "id LIKE ?", "length(CAST(id AS BLOB))"
-    else:
-        # In a Turkish database, the lower case of I is not i.
-        form, like, size = 'lower(id COLLATE "C")', 'id COLLATE "C" ILIKE ?', "octet_length(id)"
+    form = "id"
     for character in _DROPPED:
         form = f"replace({form}, '{character}', '')"
+    if is_sqlite:
+        form, like, size = f"{form} COLLATE NOCASE", "id LIKE ?", "length(CAST(id AS BLOB))"
+    else:
+        # In a Turkish database, the lower case of I is not i.
+        form, like = f'lower({form} COLLATE "C")', 'id COLLATE "C" ILIKE ?'
+        size = "octet_length(id)"
     tests = [f"{form} IN ({_marks(sieve.rough_forms)})", *[like] * len(sieve.patterns)]
     return " OR ".join([*tests, f"{size} <> length(id)"])
 

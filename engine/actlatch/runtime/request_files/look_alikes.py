@@ -23,7 +23,13 @@ from actlatch.runtime.request_files.sheet_values import (
     other_notations,
     remains,
 )
-from actlatch.runtime.request_files.spellings import CELL_EDGE, are_alike, likeness, rereadings
+from actlatch.runtime.request_files.spellings import (
+    CELL_EDGE,
+    TEXT_FORMULA_PATTERN,
+    are_alike,
+    likeness,
+    rereadings,
+)
 from actlatch.runtime.request_files.spool import Entry, Spool, temporary_database
 from actlatch.runtime.setting import Setting
 from actlatch.store import look_alikes as stored_actions
@@ -85,7 +91,7 @@ class _Search:
             return
         self._database.execute("CREATE INDEX by_likeness ON likenesses (likeness, kind, number)")
         self._compare_rows()
-        patterns = self._template.like_patterns(PLACEHOLDER_PATTERNS)
+        patterns = self._template.like_patterns([*PLACEHOLDER_PATTERNS, TEXT_FORMULA_PATTERN])
         sieve = None if self._rough_forms is None else Sieve(self._rough_forms, patterns)
         space = self._setting.space
         for action in stored_actions.candidates(self._store, space, self._operations, sieve):

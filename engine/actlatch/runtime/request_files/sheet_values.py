@@ -4,6 +4,7 @@ Each function takes one match of `VALUE`, in lower case.
 """
 
 import re
+from datetime import date, timedelta
 from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
 from functools import lru_cache
 
@@ -37,11 +38,15 @@ _numbers = re.compile(r"\d+").findall
 
 # A spreadsheet keeps 15 digits. Excel shows 6 of them, in a number of 12 or more.
 _KEPT, _SHOWN, _TOO_WIDE = 15, 6, 12
+# A date that loses its format shows as a count of days. These are the years 2000 to 2049.
+_DAY_ZERO, _DAY_NUMBERS = date(1899, 12, 30), range(36526, 54789)
 
 
 @lru_cache(maxsize=4096)
 def bare(value: str) -> str:
     """One spelling for the ways to pad a value: `+007.50` is `7.5`, and `01.03.2025` `1/3/25`."""
+    if value.isdigit():
+        return value.lstrip("0") or "0"
     if _is_iso_date(value):
         return "{}-{}-{}".format(*map(int, _numbers(value)))
     if _is_local_date(value):
@@ -61,6 +66,8 @@ def other_notations(value: str) -> tuple[str, ...]:
 
     A spreadsheet writes day and month in the order that it read them, so 1/3/25 is never 3/1/25.
     """
+    if value.isdigit():
+        return ()
     if _is_iso_date(value):
         year, month, day = map(int, _numbers(value))
         orders, iso = [(month, day), (day, month)], [(month, day)]
@@ -75,6 +82,8 @@ def other_notations(value: str) -> tuple[str, ...]:
 @lru_cache(maxsize=4096)
 def origins(value: str) -> tuple[str, ...]:
     """What else the cell may have held, before a spreadsheet or a person changed its meaning."""
+    if value.isdigit() and int(value) in _DAY_NUMBERS:
+        return (str(_DAY_ZERO + timedelta(int(value))), *_exponent_forms(bare(value)))
     if is_number(value):
         return _exponent_forms(bare(value))
     numbers = [int(number) for number in _numbers(value)]

@@ -4,7 +4,8 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from itertools import islice, product
+from functools import lru_cache
+from itertools import chain, islice, product
 
 from actlatch.runtime.request_files.sheet_values import (
     VALUE,
@@ -14,6 +15,8 @@ from actlatch.runtime.request_files.sheet_values import (
     other_notations,
     remains,
 )
+
+Change = Callable[[str], Iterable[str]]
 
 # Marks off a cell from the text of its template. No id holds it.
 CELL_EDGE = "\x1f"
@@ -28,12 +31,18 @@ _BLANK = re.compile(
 )
 _PUNCTUATION = str.maketrans("\u2010\u2011\u2012\u2013\u2014\u2212\u2018\u2019", "------''")
 _TRUTH = re.compile(r"\b(?:true|false)\b", re.IGNORECASE)
-_IN_VALUES = re.compile(r"[\d.,+/-]")
+_IN_VALUES = re.compile(r'[\d.,+/="-]')
+_HAS_UNIT = re.compile("[%$£¥€]")
+# Exports write ="007" to keep the zeros, and a spreadsheet saves the formula's result.
+_TEXT_FORMULA = re.compile(r'="([^"]*)"')
+TEXT_FORMULA_PATTERN = '="%'
 _MOST_VARIANTS = 1000
 
 
 def plain(text: str) -> str:
     """`text` whatever its letter case, Unicode form and invisible marks."""
+    if '="' in text:
+        text = _TEXT_FORMULA.sub(r"\1", text)
     if text.isascii():
         return text.lower()
     text = unicodedata.normalize("NFKD", _visible(text))
@@ -45,25 +54,33 @@ def likeness(text: str) -> str:
     return VALUE.sub(lambda found: bare(found[0]), plain(text)).replace(CELL_EDGE, "")
 
 
-def variants(text: str, *changes: Callable[[str], Iterable[str]]) -> set[str]:
+def variants(text: str, *changes: Change) -> set[str]:
     """The other texts that `changes` make of the numbers, dates and times in `text`."""
     pieces = VALUE.split(plain(text))
-    choices = [[piece] for piece in pieces]
-    for choice in choices[1::2]:
-        choice += [other for change in changes for other in change(choice[0])]
-    if sum(map(len, choices)) == len(pieces):
-        return set()
-    return set(map("".join, islice(product(*choices), 1, _MOST_VARIANTS)))
+    choices: list[tuple[str, ...]] = [(piece,) for piece in pieces]
+    choices[1::2] = [
+        (value, *chain(*(change(value) for change in changes))) for value in pieces[1::2]
+    ]
+    return _combinations(choices)
 
 
-def variant_likenesses(text: str, *changes: Callable[[str], Iterable[str]]) -> set[str]:
+def variant_likenesses(text: str, *changes: Change) -> set[str]:
     """The `likeness` of each of the `variants`. Most of a date's many variants share one."""
+    pieces = VALUE.split(plain(text))
+    choices: list[tuple[str, ...]] = [(piece.replace(CELL_EDGE, ""),) for piece in pieces]
+    choices[1::2] = [_value_likenesses(value, changes) for value in pieces[1::2]]
+    return _combinations(choices)
 
-    def distinct(value: str) -> Iterable[str]:
-        others = {bare(other): other for change in changes for other in change(value)}
-        return [other for form, other in others.items() if form != bare(value)]
 
-    return set(map(likeness, variants(text, distinct)))
+@lru_cache(maxsize=4096)
+def _value_likenesses(value: str, changes: tuple[Change, ...]) -> tuple[str, ...]:
+    others = (likeness(other) for change in changes for other in change(value))
+    return tuple(dict.fromkeys((bare(value), *others)))
+
+
+def _combinations(choices: list[tuple[str, ...]]) -> set[str]:
+    """Each text with one choice from each place, but for the one of all first choices."""
+    return set(map("".join, islice(product(*choices), 1, _MOST_VARIANTS)))
 
 
 def rereadings(text: str) -> set[str]:
@@ -97,11 +114,10 @@ def is_resaved(old: str, new: str) -> bool:
     words = {
         _IN_VALUES.sub("", _TRUTH.sub(lambda found: found[0].upper(), text)) for text in (old, new)
     }
-    # A date gains zeros as well as losing them. A number only loses them.
+    # A date, a price or a percentage gains zeros as well as losing them. A number only loses them.
     changed = set(VALUE.findall(new.lower())) - set(VALUE.findall(old.lower()))
-    return len(words) == 1 and all(
-        number.replace(",", ".") == bare(number) for number in filter(is_number, changed)
-    )
+    is_padded = any(value.replace(",", ".") != bare(value) for value in filter(is_number, changed))
+    return len(words) == 1 and (not is_padded or _HAS_UNIT.search(new) is not None)
 
 
 def may_print_alike(one: str, other: str) -> bool:
