@@ -10,11 +10,11 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from actlatch import Attempt, Engine, Policy, Request, diagram
-from actlatch.lifecycle.table import GUARDS, QUIET, TABLE
+from actlatch.lifecycle.table import GUARDS, OPERATOR_GUARDS, TABLE
 from actlatch.model.errors import ActlatchError, InDoubt
 from actlatch.model.states import Mode
 from actlatch.review.diagram import Diagram
-from actlatch.review.lifecycle_graph import GUARD_GROUPS, QUIET_MEANS, guard_terms
+from actlatch.review.lifecycle_graph import GUARD_GROUPS, guard_terms
 from actlatch.store.sqlite import SqliteStore
 
 HERE = Path(__file__).parent
@@ -73,7 +73,7 @@ def reference_page() -> str:
     group_of = {guard: group for group, members in GUARD_GROUPS.items() for guard in members}
     guards = [
         [f"`{name}`", group_of.get(name, ""), meaning]
-        for name, meaning in {**GUARDS, QUIET: QUIET_MEANS}.items()
+        for name, meaning in (GUARDS | OPERATOR_GUARDS).items()
     ]
     return PAGE.format(
         transitions=markdown_table(

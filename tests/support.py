@@ -7,6 +7,7 @@ import time
 from collections import Counter
 
 from actlatch import Engine, Policy, Request
+from actlatch.runtime.needs import Write
 from actlatch.store.sqlite import SqliteStore
 
 ANY_TARGET = 'targets = ["*"]'
@@ -117,17 +118,24 @@ class World:
             engine.close()
 
 
+def without_keeper(need):
+    """The same need, but nobody keeps its lease, as in a process that is frozen or dead."""
+    return need._replace(lease=None) if isinstance(need, Write) else need
+
+
 def crash_at(engine, request, stop):
     """Drive a run until `stop(need)` holds, and leave it there as a frozen process would.
 
     Returns a function that thaws the run and gives its outcome.
     """
-    steps, driver = engine._steps(request), engine._driver
+    (run, steps), driver = engine._start(request, engine._binding(request)), engine._driver
     need = next(steps)
     while not stop(need):
-        need = steps.send(driver.meet(need))
+        need = steps.send(driver.meet(without_keeper(need)))
 
     def thaw(need=need):
+        if run.lease is not None:
+            driver.leases.keep(run.lease)
         try:
             while True:
                 need = steps.send(driver.meet(need))

@@ -8,14 +8,14 @@ import pytest
 
 from actlatch import NotSent, State
 from actlatch.runtime import bindings, claims, endings, judging, orders
-from actlatch.runtime.needs import Answer, Call, Detach, Write
+from actlatch.runtime.needs import Answer, Call, Write
 from explorer import promises, search
 from explorer.__main__ import main
 from explorer.promises import Violation
 from explorer.removals import RULES, without
 from explorer.scenarios import LONG, QUICK, SCENARIOS, Budget, Scenario
 from explorer.world import Model, describe
-from support import request
+from support import request, without_keeper
 
 
 @cache
@@ -47,7 +47,10 @@ def test_the_promises_hold_with_more_faults_workers_and_ids(name, capsys):
 
 def test_every_row_of_the_table_is_reached():
     edges = set().union(
-        *(explored(name).edges for name in ("pause", "guards", "mistake", "approval", "dry-run"))
+        *(
+            explored(name).edges
+            for name in ("pause", "guards", "mistake", "taken-back", "approval", "dry-run")
+        )
     )
     assert [edge for edge, reached in search.coverage(edges) if not reached] == []
 
@@ -90,9 +93,9 @@ def observe_in_a_dry_run(monkeypatch):
 
 
 def claim_in_a_dry_run(monkeypatch):
-    def begin(run, straight_on, tx, begin=claims.begin):
+    def begin(run, straight_on, judge, tx, begin=claims.begin):
         setting, run.setting = run.setting, attrs.evolve(run.setting, mode=bindings.Mode.LIVE)
-        begin(run, False, tx)
+        begin(run, False, judge, tx)
         run.setting = setting
 
     monkeypatch.setattr(claims, "begin", begin)
@@ -109,7 +112,9 @@ def confirm_any_answer(monkeypatch):
 def leave_the_outcome_unsynced(monkeypatch):
     monkeypatch.setattr(
         "actlatch.runtime.steps.Write",
-        lambda body, sync: Write(body, sync and getattr(body, "func", 0) is not endings.conclude),
+        lambda body, sync, *_: Write(
+            body, sync and getattr(body, "func", 0) is not endings.conclude
+        ),
     )
 
 
@@ -199,19 +204,16 @@ OVERDUE = [
 ]
 
 
-def test_a_cancel_at_the_deadline_still_leaves_a_follower_to_hold_off_safe():
-    world = search.replay(
-        QUICK["alone"],
-        [
-            *OVERDUE,
-            "A: detach is cancelled",
-            "A: detach is done",
-            "A: write conclude is done",
-            "time passes for leases",
-            "operator: safe a",
-        ],
-    )
-    assert world.store.states == {"a": State.UNKNOWN}
+def test_a_call_that_outlasts_its_caller_keeps_its_lease_and_holds_off_safe():
+    trace = [*OVERDUE, "A: write conclude is done", "time passes for leases", "operator: safe a"]
+    assert search.replay(QUICK["alone"], trace).store.states == {"a": State.UNKNOWN}
+
+
+def test_a_worker_that_stalls_before_its_call_never_enters_it():
+    trace = [*OVERDUE[:2], "time passes for leases, with every worker frozen", "operator: recover"]
+    with pytest.raises(ValueError, match="Step 5 cannot be taken"):
+        search.replay(QUICK["alone"], [*trace, "A: submit is entered"])
+    search.replay(QUICK["alone"], [*trace, "A: submit comes too late"])
 
 
 @pytest.mark.parametrize(
@@ -224,9 +226,8 @@ def test_a_caller_hears_released_only_from_its_own_call(world, proof, heard):
     steps = engine._steps(request())
     call = next(steps)
     while not isinstance(call, Call):
-        call = steps.send(engine._driver.meet(call))
+        call = steps.send(engine._driver.meet(without_keeper(call)))
     call.enter()
-    assert isinstance(steps.send(None), Detach)
     conclude = steps.send(None)
 
     # The process is suspended past its lease, and the operator does not know.

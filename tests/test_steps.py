@@ -7,8 +7,17 @@ import pytest
 
 from actlatch import Observation, State, StoreError
 from actlatch.runtime import steps
-from actlatch.runtime.needs import Answer, Await, Call, Detach, Read, Sleep, Write
-from support import ANY_TARGET, crash_at, post, raising, request, triggers
+from actlatch.runtime.needs import Answer, Call, Read, Sleep, Write
+from support import (
+    ANY_TARGET,
+    crash_at,
+    eventually,
+    post,
+    raising,
+    request,
+    triggers,
+    without_keeper,
+)
 
 APPROVAL = f'{ANY_TARGET}\napproval = {{ expires = "1h" }}'
 FULL = StoreError("The disk is full.")
@@ -37,7 +46,7 @@ class Walk:
         self.met.append(type(self.need))
         if isinstance(self.need, Write):
             self.syncs.append(self.need.sync)
-        return self.send(self.engine._driver.meet(self.need))
+        return self.send(self.engine._driver.meet(without_keeper(self.need)))
 
     def until(self, kind=NoneType):
         for _ in range(20):
@@ -61,14 +70,6 @@ def sending(world):
     assert walk.need.enter()
     post(world.receiver.url, "a-1")
     return walk, walk.need
-
-
-def overdue(world):
-    """The follower of such a call, once its caller has been told `unknown`."""
-    walk, call = sending(world)
-    follower = Walk(walk.engine, walk.send().need.steps)
-    assert walk.send().until().outcome.state is State.UNKNOWN
-    return follower, call
 
 
 @pytest.mark.parametrize(
@@ -122,11 +123,12 @@ def test_a_cancel_is_raised_even_if_it_cannot_be_recorded(world):
         walk.send(error=FULL)
 
 
-def test_steps_that_are_dropped_ask_for_nothing_more(world):
+def test_steps_that_are_dropped_ask_for_nothing_more_and_free_an_unsent_id(world):
     Walk(world.engine()).steps.close()
     walk = Walk(world.engine()).until(Call)
+    walk.engine._driver.leases.keep(walk.run.lease)
     walk.steps.close()
-    assert walk.engine.show("a-1").state is State.SUBMITTED
+    eventually(lambda: walk.engine.show("a-1").state is State.RELEASED)
 
 
 def test_a_waiting_run_looks_soon_and_then_ten_times_a_second(world):
@@ -157,52 +159,29 @@ def test_a_run_that_was_overtaken_reports_no_verdict_of_its_first_try(world):
     assert world.arrived == {"a-1": 1}
 
 
-def test_a_lease_is_renewed_unsynced_and_outlives_a_failed_renewal(world):
-    follower, call = overdue(world)
-    for error in (None, FULL, None):
-        assert follower.need == Await(call, 0.4)
-        assert follower.send().need.sync is False
-        follower.send(error=error) if error else follower.meet()
-    call.end(Answer("sent"))
-    assert follower.until().syncs == [False, False, True]
-    assert follower.engine.show("a-1").state is State.CONFIRMED
-
-
-def test_a_late_answer_is_offered_to_a_failing_store_twenty_times_with_a_wait_after_each(world):
-    follower, call = overdue(world)
-    call.end(Answer("sent"))
-    follower.until(Write)
-    for _ in range(20):
-        assert follower.send(error=FULL).need == Sleep(0.4)
-        follower.send()
-    assert follower.need is None
-
-
-def test_following_a_call_does_not_tell_it_to_stop(world):
-    follower, call = overdue(world)
-    call.end(Answer("sent"))
-    follower.until()
-    assert not call.cancelled
-
-
-def test_a_renewal_ends_a_call_that_has_not_started_so_that_it_never_can(world):
-    walk = Walk(world.engine()).until(Call)
-    call = walk.need
-    assert Walk(walk.engine, call.submission.overdue()).send().need is None
-    assert not call.enter()
-
-
 def test_a_store_failure_after_a_call_that_never_started_says_that_nothing_was_sent(world):
     walk = Walk(world.engine()).until(Call).send()
     with pytest.raises(StoreError, match=r"full\. This run sent nothing for a-1\.$"):
         walk.send(error=FULL)
 
 
-def test_a_store_failure_starts_no_second_follower(world):
-    walk, _ = sending(world)
-    assert isinstance(walk.send().need, Detach)
+def test_a_store_failure_after_a_call_began_says_that_it_may_have_been_sent(world):
+    walk, call = sending(world)
+    walk.engine._driver.leases.keep(walk.run.lease)
     with pytest.raises(StoreError, match="a-1 may have been sent"):
         walk.send().send(error=FULL)
+    call.end(Answer("sent"))
+    eventually(lambda: walk.engine.show("a-1").state is State.CONFIRMED)
+    assert [row.state for row in walk.engine.ledger()] == [State.CONFIRMED]
+
+
+def test_a_submission_whose_commit_was_reported_as_failed_is_released(world):
+    walk = Walk(world.engine()).until(Write)
+    walk.engine._driver.meet(walk.need)
+    with pytest.raises(StoreError, match="sent nothing"):
+        walk.send(error=FULL)
+    eventually(lambda: walk.engine.show("a-1").state is State.RELEASED)
+    assert (walk.engine.run(request()).state, world.arrived) == (State.CONFIRMED, {"a-1": 1})
 
 
 def test_a_store_failure_names_no_more_than_200_characters_of_an_id(world):
@@ -212,13 +191,18 @@ def test_a_store_failure_names_no_more_than_200_characters_of_an_id(world):
     assert caught.value.args[0].count("~") == 197
 
 
-def test_a_cancel_during_a_call_leaves_a_follower_and_one_after_it_does_not(world):
+def test_a_cancel_keeps_the_lease_of_a_running_call_and_not_of_one_that_has_ended(world):
     walk, call = sending(world)
-    assert isinstance(walk.send(error=KeyboardInterrupt()).need, Detach)
-    assert call.cancelled
+    with pytest.raises(KeyboardInterrupt):
+        walk.send(error=KeyboardInterrupt()).until()
+    assert (call.cancelled, call.submission.lease.is_over) == (True, False)
+    call.end(Answer("sent"))
     engine = world.engine()
-    done = Walk(engine, engine._steps(request("b"))).until(Call).meet()
-    assert isinstance(done.send(error=KeyboardInterrupt()).need, Write)
+    done = Walk(engine, engine._steps(request("b"))).until(Call)
+    lease = done.need.submission.lease
+    with pytest.raises(KeyboardInterrupt):
+        done.meet().send(error=KeyboardInterrupt()).until()
+    assert lease.is_over
 
 
 def test_a_verify_that_finds_a_rerun_in_flight_does_not_answer_with_that(world):
@@ -251,15 +235,6 @@ def test_nothing_is_verified_without_both_a_method_and_a_rule(world, lacking):
     binding, action = engine._bindings["notify"], engine.show("a-1")
     assert isinstance(next(steps.verify(binding, action, None)), Call)
     assert list(steps.verify(attrs.evolve(binding, **{lacking: None}), action, None)) == []
-
-
-def test_a_submission_with_nothing_to_call_is_an_error_and_frees_the_id(world):
-    walk = Walk(world.engine()).until(Write)
-    submitted = walk.engine._driver.meet(walk.need)
-    walk.run.binding = attrs.evolve(walk.run.binding, submit=None)
-    with pytest.raises(RuntimeError, match="sends nothing"):
-        walk.send(submitted).until()
-    assert walk.engine.show("a-1").state is State.RELEASED
 
 
 def test_an_exit_inside_the_call_is_recorded_and_raised_in_the_caller(world):

@@ -83,6 +83,8 @@ def expected_state(state, trigger, verdicts, mode, word):
             return "failed"
         case "unknown", "resolve" if word == "safe" and clear(verdicts, "quiet"):
             return "released"
+        case "released", "reject" if clear(verdicts, "has_approval"):
+            return "failed"
         case "failed", "reopen" if clear(verdicts, "quiet"):
             return "released"
     return UNCONDITIONAL.get((state, trigger))

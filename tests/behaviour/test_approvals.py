@@ -2,8 +2,8 @@
 
 import pytest
 
-from actlatch import NotSent, Observation, OperatorError, State
-from support import raising, request, triggers
+from actlatch import Observation, OperatorError, State
+from support import request, triggers
 
 ALWAYS = 'targets = ["*"]\napproval = { expires = "1h" }'
 OVER = 'targets = ["*"]\napproval = { field = "amount", over = 200 }'
@@ -68,13 +68,6 @@ def test_an_amount_cannot_hide_behind_a_key_with_a_dot(world, run):
 
 def test_a_missing_amount_is_invalid(world, run):
     assert run(world.engine(OVER), request(total=900)).reason == "invalid_input"
-
-
-def test_a_submission_uses_the_approval_up_even_if_it_was_not_sent(world, run):
-    engine = world.engine(ALWAYS, world.poster(raising(NotSent())))
-    run(engine, request())
-    engine.approve("a-1")
-    assert [run(engine, request()).state for _ in range(2)] == [State.RELEASED, State.HELD]
 
 
 def test_a_dry_run_a_mock_run_and_a_failed_recheck_leave_the_approval(world, run):

@@ -213,3 +213,12 @@ def test_a_plain_run_passes_through_each_state(world, run):
     run(engine, request())
     assert triggers(engine.show("a-1")) == ["claim", "recheck", "submit", "confirm"]
     assert engine.audit() == []
+
+
+def test_a_conflict_names_the_usual_cause_and_does_not_advise_a_new_id(world):
+    engine = world.engine()
+    engine.run(request(amount="12.50"))
+    message = engine.run(request(amount="12.5")).message
+    assert "a sheet that was saved again, or an edited text" in message
+    assert "under a new id it could be sent twice" in message
+    assert (engine.run(request(amount="12.50")).replayed, world.arrived) == (True, {"a-1": 1})

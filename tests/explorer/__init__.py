@@ -8,7 +8,6 @@ clock. `promises` judges each step against what really happened at the destinati
 that each state can be settled, and `search` visits the states. `keys` says when two states are
 one, and why. `removals` takes a rule out of the engine, to show that the search can fail.
 
-Not explored: an interrupt between two yields, a second cancel before the first has started its
-follower, a clock set back, a limit's window moving on, and an effect that lands after its
-process has died.
+Not explored: an interrupt between two yields, a clock set back, a limit's window moving on, and an
+effect that lands after its process has died.
 """

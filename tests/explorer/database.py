@@ -39,7 +39,7 @@ class Database(SqliteStore):
     def __init__(self, ids, merge):
         self.now, self.fault, self.synced, self.moves = keys.START, None, None, []
         self._ids, self._known = ids, {} if merge else None
-        memory = sqlite3.connect(":memory:", isolation_level=None)
+        memory = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
         with tempfile.TemporaryDirectory() as folder:
             super().__init__(Path(folder, "actlatch.db"), clock=lambda: self.now)
             # Small pages make small snapshots, and a database in memory cannot have a log.

@@ -30,7 +30,7 @@ from actlatch.model.outcome import Outcome
 from actlatch.model.records import Action
 from actlatch.model.request import Request
 from actlatch.runtime.bindings import Binding
-from actlatch.runtime.needs import Call
+from actlatch.runtime.needs import Call, Lease
 from actlatch.runtime.run import Run
 from actlatch.runtime.setting import Setting
 from actlatch.store.rows import StoredAction
@@ -110,7 +110,12 @@ def of(value):
     if isinstance(value, Action | Outcome):
         return value.id, value.state
     if isinstance(value, Call):
-        return of(value.function), value.entered, value._given_up, of(value.answer)
+        flags = value.entered, value._given_up, value.cancelled, value.deadline < 0
+        return of(value.function), flags, of(value.answer)
+    if isinstance(value, Lease):
+        if value.is_over or not value.has_begun:
+            return value.is_over
+        return value.caller_left, value.doubt_stored, of(value.call)
     if isinstance(value, BaseException):
         return type(value)
     if isinstance(value, partial):

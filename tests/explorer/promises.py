@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from actlatch import State
 
+_USES_AN_APPROVAL_UP = ("sends", "raises Refused", "raises an error", "is interrupted")
+
 
 class Violation(Exception):
     """`trace` is filled in by the search: the steps that lead here, the last one included."""
@@ -35,6 +37,8 @@ class Truth(NamedTuple):
 
 
 def after_fact(truth, fact, on_disk):
+    if fact in _USES_AN_APPROVAL_UP and not truth.mistakes:
+        truth = truth._replace(approved=False)
     if fact == "is entered":
         if truth.in_doubt and not truth.mistakes:
             kind = "promise 1" if truth.effects else "promise 2"
@@ -58,7 +62,7 @@ def after_submitted(truth, paused, needs_approval):
         raise Violation("promise 5", "an action became submitted after pause had returned")
     if needs_approval and not truth.approved:
         raise Violation("approval", "an action became submitted with no approval in force")
-    return truth._replace(approved=False)
+    return truth
 
 
 def check_state(state, truth, may_send):

@@ -5,8 +5,8 @@ from unittest.mock import patch
 
 from actlatch.lifecycle.table import QUIET
 from actlatch.model.states import Reason, Verdict
-from actlatch.runtime import claims, moves, orders, steps
-from actlatch.runtime.needs import Await
+from actlatch.runtime import claims, leases, moves, orders, steps
+from actlatch.runtime.needs import Call
 from actlatch.store import actions
 
 
@@ -20,9 +20,9 @@ class _AnyToken(str):
         return False
 
 
-def _unsynced_submission(write, body, sync):
+def _unsynced_submission(write, body, sync, lease=None):
     submits = getattr(body, "func", None) in (claims.begin, claims.recheck_and_submit)
-    return write(body, sync and not submits)
+    return write(body, sync and not submits, lease)
 
 
 def _any_token_fits(load, *arguments):
@@ -46,28 +46,48 @@ def _pause_judged_once(judge_store, run, action, tx):
 
 
 def _always_quiet(try_move, *arguments, **details):
-    return try_move(*arguments, **details | {"verdicts": {QUIET: Verdict.PASSED}})
+    quiet = {QUIET: Verdict.PASSED}
+    return try_move(*arguments, **details | {"verdicts": details["verdicts"] | quiet})
 
 
-def _no_renewal(_renew_lease, run, call):
-    while call.answer is None:
-        yield Await(call, 1.0)
+def _no_renewal(_renew, _leases, _tx):
+    pass
 
 
-# The scenario, what is replaced, and a function that is given the original and its arguments.
+def _kept_only_once_the_caller_has_left(is_needed, lease):
+    return lease.caller_left and is_needed(lease)
+
+
+def _enter_at_any_time(_enter, call):
+    call.entered = not call._given_up
+    return call.entered
+
+
+# The scenario, a function that is given an original and its arguments, and what it replaces.
 RULES = {
-    "write-ahead": ("faults", steps, "Write", _unsynced_submission),
-    "fence": ("orders", actions, "load", _any_token_fits),
-    "expiry-is-unknown": ("orders", moves, "move", _expiry_releases),
-    "pause-in-transaction": ("pause", claims, "judge_store", _pause_judged_once),
-    "quiet-before-safe": ("orders", orders, "try_move", _always_quiet),
-    "lease-renewal": ("orders", steps, "_renew_lease", _no_renewal),
+    "write-ahead": ("faults", _unsynced_submission, steps, "Write"),
+    "fence": ("orders", _any_token_fits, actions, "load"),
+    "expiry-is-unknown": ("orders", _expiry_releases, moves, "move"),
+    "pause-in-transaction": ("pause", _pause_judged_once, claims, "judge_store"),
+    "quiet-before-safe": ("orders", _always_quiet, orders, "try_move"),
+    "lease-renewal": ("orders", _no_renewal, leases, "renew"),
+    "lease-from-the-commit": (
+        "orders",
+        _kept_only_once_the_caller_has_left,
+        leases,
+        "has_news",
+        "needs_renewal",
+    ),
+    "no-late-entry": ("orders", _enter_at_any_time, Call, "enter"),
 }
 
 
 @contextmanager
 def without(rule):
-    _, module, name, replacement = RULES[rule]
-    original = getattr(module, name)
-    with patch.object(module, name, lambda *a, **k: replacement(original, *a, **k)):
+    _, replacement, owner, *names = RULES[rule]
+
+    def replacing(original):
+        return lambda *arguments, **details: replacement(original, *arguments, **details)
+
+    with patch.multiple(owner, **{name: replacing(getattr(owner, name)) for name in names}):
         yield

@@ -56,6 +56,7 @@ QUICK = {
     "guards": Scenario(Budget(1, 0, 0), ids="a", methods=OBSERVE, guard=True, inline=True),
     "mistake": Scenario(Budget(0, 1, 1, 1), ids="a", methods=("verify",)),
     "approval": Scenario(Budget(0, 1, 1), approval=True),
+    "taken-back": Scenario(Budget(0, 0, 2), methods=OBSERVE, approval=True),
     "dry-run": Scenario(Budget(0, 0, 0), methods=BOTH, limit=1, dry_run=True),
     "together": Scenario(Budget(0, 0, 0), together=True),
 }

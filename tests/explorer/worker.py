@@ -4,14 +4,17 @@ A generator cannot be copied. So a `Worker` keeps the log of what its process wa
 process in the same state is made by telling a new one the same.
 """
 
+import math
 import pickle
+from functools import partial
 from typing import NamedTuple
 
 import attrs
 
 from actlatch import NotSent, Observation, Refused, State
 from actlatch.model.errors import StoreError
-from actlatch.runtime.needs import Answer, Await, Call, Detach, Read, Sleep, Write
+from actlatch.runtime import leases
+from actlatch.runtime.needs import Answer, Call, Read, Sleep, Write
 from actlatch.runtime.run import Run
 
 from . import keys
@@ -22,7 +25,10 @@ TARGET = "room"
 RECEIPT = {"receipt": 1}
 
 # A transaction's body may change the run, so the log holds these as each one left them.
-_RUN_FIELDS = [n for n in Run.__slots__ if n not in ("setting", "binding", "request", "call")]
+_RUN_FIELDS = [
+    name for name in Run.__slots__ if name not in ("setting", "binding", "request", "call", "lease")
+]
+CALLER, KEEPER, ADAPTER = 0, 1, None
 
 # What is raised, and whether the transaction was committed by then. None: it never began.
 STORE_FAULTS = {
@@ -64,7 +70,7 @@ def guard(request):
 
 
 class Event(NamedTuple):
-    """`thread` is 0 for the caller's, more for those in the background, None for the adapter's."""
+    """`thread` is the caller's, the lease keeper's or the adapter's."""
 
     thread: int | None
     subject: str
@@ -77,9 +83,9 @@ class Event(NamedTuple):
 class Worker:
     """A state of a process, with what can happen next. The calmest of `events` come first.
 
-    `may_send` says that its call runs or may yet start, and `keeps_time` that the call's deadline
-    has been dealt with, so that only background threads have work to do. `private` has the events
-    of one thread whose next step nobody else can see or change, if there is such a thread.
+    `may_send` says that its call runs or may yet start, and `has_lease` that it keeps a lease.
+    `private` has the events of one thread whose next step nobody else can see or change, if there
+    is such a thread.
     """
 
     name: str
@@ -87,7 +93,7 @@ class Worker:
     log: tuple = ()
     events: tuple = ()
     may_send: bool = False
-    keeps_time: bool = False
+    has_lease: bool = False
     suspended: bool = False
     private: tuple = ()
     process: object = None
@@ -98,74 +104,80 @@ class Process:
 
     def __init__(self, name, run, steps):
         self.name, self.run, self.log, self.facts = name, run, (), []
-        self.threads, self.call = [], None
-        self.queued = self.sent = self.watched = self.suspended = self.cancelled = False
+        self.steps, self.need, self.call = steps, None, None
+        self.queued = self.sent = self.suspended = self.cancelled = False
         self.objections = frozenset()
-        self._start(steps)
+        self._resume()
 
     @property
     def running(self):
-        return self.call is not None and self.call.entered and self.call.answer is None
+        return self.call is not None and self.call.is_running
 
-    def need(self, thread):
-        return self.threads[thread][1]
+    @property
+    def lease(self):
+        """The lease that the keeper has, if any."""
+        lease = self.run.lease
+        return lease if lease and lease.has_begun and not lease.is_over else None
 
     def worker(self):
         events = tuple(self._events())
         if not events:
             return Worker(self.name)
-        threads = [need and (keys.of_steps(steps), _name(need)) for steps, need in self.threads]
-        may_send = self.running or (self.queued and self.need(0) is self.call)
-        suspended = self.suspended and may_send
-        flags = self.queued, self.sent, self.watched, suspended, self.cancelled
-        key = tuple(threads), keys.of_run(self.run), flags, self.objections
-        keeps_time = self.need(0) is None or (self.watched and self.need(0) is self.call)
+        position = self.need and (keys.of_steps(self.steps), _name(self.need))
+        may_send = self.running or (self.queued and self._may_enter())
+        suspended = self.suspended and self.running
+        flags = self.queued, self.sent, suspended, self.cancelled
+        key = position, keys.of_run(self.run), flags, self.objections
         thread = next((e.thread for e in events if self._is_private(e.thread)), -1)
         private = tuple(event for event in events if event.thread == thread)
-        details = may_send, keeps_time, suspended, private
+        details = may_send, self.lease is not None, suspended, private
         return Worker(self.name, key, self.log, events, *details, self)
 
+    def _may_enter(self):
+        """Asked of a copy of the call, so that the engine's own rule gives the answer."""
+        call = self.call
+        twin = Call(call.function, call.argument, call.timeout_s, call.inline, call.submission)
+        twin.deadline, twin._given_up = call.deadline, call._given_up
+        return twin.enter()
+
     def _is_private(self, thread):
-        if thread is None:
+        if thread is ADAPTER:
             return self.queued and self.call._given_up
-        need = self.need(thread)
-        if isinstance(need, Await) or need is self.call:
+        if thread is KEEPER:
+            return False
+        if self.need is self.call:
             return not (self.queued or self.running)
-        return isinstance(need, Call) and _name(need) != "verify"
+        return isinstance(self.need, Call) and _name(self.need) != "verify"
 
     def _events(self):
         if self.queued:
-            yield Event(None, "submit", "comes too late" if self.call._given_up else "is entered")
+            yield Event(None, "submit", "is entered" if self._may_enter() else "comes too late")
         elif self.running:
             verbs = ["returns"] if self.sent else ["sends", "raises NotSent", "raises Refused"]
             yield from (Event(None, "submit", verb) for verb in (*verbs, "raises an error"))
             if self.call.inline:
                 yield Event(None, "submit", "is interrupted", True)
                 yield Event(None, "submit", "marks", False, True)
-        for thread, (_, need) in enumerate(self.threads):
-            if need is not None:
-                for verb, *flags in self._verbs(thread, need):
-                    yield Event(thread, _name(need), verb, *flags)
+        if self.need is not None:
+            for verb, *flags in self._verbs(self.need):
+                yield Event(CALLER, _name(self.need), verb, *flags)
+        if self.lease and leases.has_news(self.lease):
+            yield Event(KEEPER, "news", "is done", False, True)
+            for verb in ("fails before its commit", "fails after its commit"):
+                yield Event(KEEPER, "news", verb, True, True)
+        if self.lease and leases.needs_renewal(self.lease):
+            yield Event(KEEPER, "renewal", "is done", False, True)
 
-    def _verbs(self, thread, need):
+    def _verbs(self, need):
         if isinstance(need, Read | Write):
             yield "is done", False, True
-            for verb, (error, committed) in STORE_FAULTS.items():
-                if (committed is None or isinstance(need, Write)) and (
-                    thread == 0 or error is InjectedFailure
-                ):
+            for verb, (_, committed) in STORE_FAULTS.items():
+                if committed is None or isinstance(need, Write):
                     yield verb, True, committed is not None
-        elif isinstance(need, Await):
-            yield "is over", False
-        elif isinstance(need, Detach):
-            yield "is done", False
-            yield "is cancelled once done", True
-            if not self.cancelled:
-                yield "is cancelled", True
         elif need is self.call:
             if not (self.queued or self.running):
                 yield "is over", False
-            elif not self.watched:
+            elif not (need.inline and need.deadline < 0):
                 yield "is overdue", False
             if not (need.inline and self.running):
                 yield "is cancelled", True
@@ -178,13 +190,21 @@ class Process:
     def store_need(self, event):
         if event.thread is None:
             return Write(self.call.submission.mark("typed"), False)
-        return self.need(event.thread)
+        if event.subject == "renewal":
+            return Write(partial(leases.renew, [self.lease]), False)
+        if event.subject == "news":
+            return Write(self.lease.store_news, True)
+        # The search plays the keeper, so the driver is not given the lease.
+        return Write(*self.need[:2]) if isinstance(self.need, Write) else self.need
 
     def happen(self, event, answer=None):
         """`answer` is the store's, if the event used it."""
         stored = None
         if answer is not None:
-            stored = pickle.dumps((answer, [getattr(self.run, name) for name in _RUN_FIELDS]))
+            values = [getattr(self.run, name) for name in _RUN_FIELDS]
+            stored = pickle.dumps(
+                (answer, values, bool(self.run.lease and self.run.lease.has_begun))
+            )
         self.log += ((event, stored),)
         self._apply(event, answer)
 
@@ -192,36 +212,50 @@ class Process:
         for event, stored in log:
             answer = None
             if stored is not None:
-                answer, values = pickle.loads(stored)
+                answer, values, has_begun = pickle.loads(stored)
                 for name, value in zip(_RUN_FIELDS, values, strict=True):
                     setattr(self.run, name, value)
+                if has_begun:
+                    self.run.lease.has_begun = True
             self._apply(event, answer)
         self.log, self.facts = log, []
 
     def _apply(self, event, answer):
-        thread, verb = event.thread, event.verb
-        if verb == "is suspended":
-            self.suspended = True
+        thread, verb, need = event.thread, event.verb, self.need
+        if verb in ("is suspended", "outlasts its deadline"):
+            self.suspended |= verb == "is suspended"
+            self.lease.call.deadline = -math.inf
+        self._stop_the_clock()
+        if event.subject in ("", "renewal"):
             return
-        if thread is None:
+        if thread is ADAPTER:
             self._in_adapter(verb)
-            return
-        need = self.need(thread)
-        if isinstance(need, Detach) and verb != "is cancelled":
-            self._start(need.steps)
-        if answer is not None:
-            self._resume(thread, *answer)
+        elif thread is KEEPER:
+            # The body has done the same, but not in a process that is catching up.
+            self.lease.describe()
+            if answer.error is None:
+                self.lease.note_stored(answer.value)
+        elif answer is not None:
+            self._resume(*answer)
         elif verb.startswith("is cancelled"):
-            self._resume(thread, error=KeyboardInterrupt())
+            self._resume(error=KeyboardInterrupt())
         elif verb == "finds the store locked":
-            self._resume(thread, error=InjectedFailure("Locked."))
-        elif verb == "is overdue" and need.inline:
-            self.watched = True
-            self._start(need.submission.overdue())
+            self._resume(error=InjectedFailure("Locked."))
+        elif verb == "is overdue":
+            need.deadline = -math.inf
+            self._stop_the_clock()
+            if not need.inline:
+                self._resume()
         else:
-            if isinstance(need, Call) and need is not self.call:
+            if need is not self.call:
                 self._answer(need, verb)
-            self._resume(thread)
+            self._resume()
+
+    def _stop_the_clock(self):
+        """Only the search moves time: a lease has all of its length left, or none."""
+        if lease := self.lease:
+            spent = lease.call.deadline < 0
+            lease._ends = lease._ends_by_date = -math.inf if spent else math.inf
 
     def _in_adapter(self, verb):
         if self.queued:
@@ -252,18 +286,14 @@ class Process:
         elif verb != "hangs":
             call.end(Answer({"passes": True, "finds the effect": RECEIPT}.get(verb, False)))
 
-    def _start(self, steps):
-        self.threads.append([steps, None])
-        self._resume(len(self.threads) - 1)
-
-    def _resume(self, thread, value=None, error=None):
+    def _resume(self, value=None, error=None):
         if isinstance(error, InjectedFailure) and self.call is None:
             self.objections |= {"the store failed"}
         elif isinstance(error, KeyboardInterrupt):
             self.cancelled = True
         elif error is not None and not isinstance(error, InjectedFailure):
             raise Violation("error", f"a transaction raised {error!r}") from error
-        steps, need = self.threads[thread][0], None
+        steps, need = self.steps, None
         try:
             need = steps.send(value) if error is None else steps.throw(error)
             # Nothing happens in a sleep, so it counts as part of the step that follows.
@@ -281,7 +311,7 @@ class Process:
                 raise
             if self.run.cancelled_as is not None:
                 self._hear(self.run.cancelled_as)
-        self.threads[thread][1] = need
+        self.need = need
         if isinstance(need, Call):
             if self.run.setting.mode == "dry-run" and need.function is not guard:
                 raise Violation("promise 3", f"a dry run called {_name(need)}")

@@ -1,7 +1,8 @@
 """Workers, an operator, a clock and a store: the steps from one state to the next.
 
 The operator is only as careful as the promises demand. `safe` and `reopen` are said whenever
-nothing has been sent so far and no worker is suspended, even if a call still runs.
+nothing has been sent so far, even if a call still runs or has yet to start. The one exception is a
+process that was suspended inside its call, which no lease can tell from a dead one.
 """
 
 import zlib
@@ -22,6 +23,7 @@ from .worker import STORE_FAULTS, TARGET, Adapter, Event, Process, Worker, guard
 FREE, FAULT, WAIT, ORDER, MISTAKE = None, *range(len(Budget._fields))
 
 _SUSPEND = Event(None, "", "is suspended")
+_OUTLAST = Event(None, "", "outlasts its deadline")
 _ORDERS = {
     State.UNKNOWN: ("complete", "safe", "failed"),
     State.FAILED: ("reopen",),
@@ -97,9 +99,6 @@ class Model:
         """A private step commutes with all others, so it is enough to take it first."""
         for n, worker in enumerate(world.workers):
             events = worker.private
-            if not (events or budget.faults):
-                # Only a cancel could tell a follower that starts later from one that starts now.
-                events = [event for event in worker.events if event.subject == "detach"]
             if events:
                 allowed = (event for event in events if budget.faults or not event.is_fault)
                 return [(FAULT if e.is_fault else FREE, self.work, ((n,), (e,))) for e in allowed]
@@ -154,7 +153,7 @@ class Model:
             spans.append(keys.PAST_APPROVALS_S)
         for seconds in spans:
             yield WAIT, self.wait, (seconds, False)
-            if any(worker.may_send and worker.keeps_time for worker in world.workers):
+            if any(worker.has_lease for worker in world.workers):
                 yield WAIT, self.wait, (seconds, True)
 
     def _orders(self, world, budget):
@@ -164,7 +163,8 @@ class Model:
         elif budget.orders:
             yield ORDER, self.order, ("pause", None)
         for id, truth in zip(self.ids, world.truths, strict=True):
-            for word in _ORDERS.get(world.store.states.get(id), ()):
+            state = world.store.states.get(id)
+            for word in _ORDERS.get(state, ("reject",) if truth.approved else ()):
                 if self._is_mistake(world, word, id):
                     if budget.mistakes:
                         yield MISTAKE, self.order, (word, id)
@@ -176,7 +176,7 @@ class Model:
             return False
         n = self.ids.index(id)
         return world.truths[n].effects > 0 or any(
-            w.suspended and w.may_send and self._id_of[w.name] == n for w in world.workers
+            w.suspended and self._id_of[w.name] == n for w in world.workers
         )
 
     def truth(self, world, worker):
@@ -197,22 +197,21 @@ class Model:
         return world._replace(store=store, unsynced=frozenset(), workers=workers)
 
     def wait(self, world, seconds, frozen):
-        """Time passes. A worker that may send renews its lease meanwhile, or it is suspended."""
+        """Time passes. Callers and adapters stall, and keepers go on unless they are `frozen`."""
         unsynced = frozenset(self.later(store, seconds) for store in world.unsynced)
         world = world._replace(store=self.later(world.store, seconds), unsynced=unsynced)
         if seconds == keys.PAST_APPROVALS_S:
             world = world._replace(truths=tuple(t._replace(approved=False) for t in world.truths))
         for n, worker in enumerate(world.workers):
-            if worker.may_send and worker.keeps_time and not frozen:
-                world = self._renew(world, n)
-            elif worker.may_send:
-                world = self.work(world, (n,), (_SUSPEND,))
+            if worker.has_lease:
+                world = self.work(world, (n,), (_SUSPEND if frozen else _OUTLAST,))
+                world = world if frozen else self._keep(world, n)
         return world
 
-    def _renew(self, world, n):
-        for subject in ("await", "write"):
+    def _keep(self, world, n):
+        for subject in ("news", "renewal"):
             for event in world.workers[n].events:
-                if event.thread and event.subject.startswith(subject) and not event.is_fault:
+                if event.subject == subject and not event.is_fault:
                     world = self.work(world, (n,), (event,))
         return world
 
@@ -221,14 +220,14 @@ class Model:
         after = self._after(world, change, ())
         if word in ("pause", "resume"):
             return after._replace(paused=word == "pause")
-        if not obeyed or word not in ("approve", "safe", "reopen"):
+        if not obeyed or word not in ("approve", "reject", "safe", "reopen"):
             return after
         truths, n = list(after.truths), self.ids.index(id)
-        if word == "approve":
-            truths[n] = truths[n]._replace(approved=True)
+        if word in ("approve", "reject"):
+            truths[n] = truths[n]._replace(approved=word == "approve")
         else:
             mistakes = truths[n].mistakes + self._is_mistake(world, word, id)
-            truths[n] = truths[n]._replace(in_doubt=False, mistakes=mistakes)
+            truths[n] = truths[n]._replace(in_doubt=False, approved=False, mistakes=mistakes)
         return after._replace(truths=tuple(truths))
 
     def rerun(self, world, id):
@@ -396,7 +395,7 @@ def describe(world, method, arguments):
         case "work":
             parts = []
             for n, event in zip(first, rest[0], strict=True):
-                thread = f" (background {event.thread})" if event.thread else ""
+                thread = " (lease keeper)" if event.thread else ""
                 parts.append(f"{world.workers[n].name}{thread}: {event.subject} {event.verb}")
             return ", in one transaction with ".join(parts)
         case "crash":

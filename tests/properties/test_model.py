@@ -99,14 +99,16 @@ class Model:
             return record.state, record.reason, 0
         sends, _, record.state, record.reason = answer
         self.sent.update([id] * sends)
-        counted, record.expires_at = record.state != "released", None
+        counted = record.state != "released"
+        record.expires_at = None if counted else record.expires_at
         record.use = SimpleNamespace(at=self.now, target=target, amount=amount, counted=counted)
         self.uses.append(record.use)
         return record.state, record.reason, 1
 
     def order(self, id, word):
         record = self.records.get(id)
-        if record is None or record.state != ORDERS[word][0]:
+        takes_back = word == "reject" and id in self.approved()
+        if record is None or not (record.state == ORDERS[word][0] or takes_back):
             return False
         _, record.state, record.reason = ORDERS[word]
         record.expires_at = self.now + HOUR_S if word == "approve" else None

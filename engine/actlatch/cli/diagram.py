@@ -63,6 +63,7 @@ def _choose(
         raise click.UsageError("An action has one operation. Leave --operation out.")
     if action is not None or traffic:
         with shared.desk() as desk:
+            action = action and desk._copied_id(action)
             return diagram(desk, action=action, traffic=traffic, operation=operation)
     if against is not None:
         if shared.mode is not None:

@@ -73,7 +73,7 @@ def list_command(
 def show_command(shared: Shared, id: str) -> None:
     """Show one action with its key, result and history."""
     with shared.desk() as desk:
-        action = desk.show(id)
+        action = desk.show(desk._copied_id(id))
     if shared.json:
         output.emit(action)
         return
@@ -108,7 +108,7 @@ def show_command(shared: Shared, id: str) -> None:
 def ledger_command(shared: Shared, id: str | None, since: datetime | None) -> None:
     """List every run, denials and replays included."""
     with shared.desk() as desk:
-        rows = desk._each_ledger_row(id, since)
+        rows = desk._each_ledger_row(id and desk._copied_id(id), since)
         if shared.json:
             for row in rows:
                 output.emit(row)

@@ -66,7 +66,7 @@ def approve_command(shared: Shared, ids: tuple[str, ...], note: str | None, by: 
 @_why
 @options.by
 def reject_command(shared: Shared, ids: tuple[str, ...], note: str | None, by: str | None) -> int:
-    """Fail held actions, and erase their payloads."""
+    """Fail held or approved actions, and erase their payloads."""
     return give_each(shared, ids, lambda desk, id: desk.reject(id, note, by=by))
 
 
@@ -103,7 +103,7 @@ def give_each(shared: Shared, ids: Iterable[str], order: Callable[[Desk, str], A
     with shared.desk() as desk:
         for id in dict.fromkeys(ids):
             try:
-                action = order(desk, id)
+                action = order(desk, desk._copied_id(id))
             except OperatorError as error:
                 output.complain(str(error))
                 code = exits.BAD_CALL

@@ -40,8 +40,11 @@ TARGET_GUARDS = ("connected", "identity_certain", "target_matches", "no_draft")
 STORE_GUARDS = ("not_paused", "target_settled", "within_limits", "approved")
 ALL_BUT_APPROVAL = tuple(name for name in GUARDS if name != "approved")
 
-# The one guard on operators: no call for the action can still be running.
-QUIET = "quiet"
+QUIET, HAS_APPROVAL = "quiet", "has_approval"
+OPERATOR_GUARDS = {
+    QUIET: "no call for the action can still be running",
+    HAS_APPROVAL: "the action has an approval that it has not used",
+}
 
 SENDING = (Mode.MOCK, Mode.LIVE)
 
@@ -86,6 +89,9 @@ TABLE = (
     Row("reject", (S.HELD,), S.FAILED,
         "an operator rejects",
         by="operator"),
+    Row("reject", (S.RELEASED,), S.FAILED,
+        "an operator takes an approval back, before the submission",
+        guards=(HAS_APPROVAL,), by="operator"),
     Row("expire", (S.HELD,), S.RELEASED,
         "nobody decided in time"),
     Row("recheck", (S.CLAIMED,), S.RECHECKED,
@@ -95,7 +101,7 @@ TABLE = (
         "pause, limits and approval pass, inside the transaction that records it",
         guards=STORE_GUARDS, modes=SENDING),
     Row("release", (S.CLAIMED, S.RECHECKED), S.RELEASED,
-        "a guard says no, the caller cancels, or the lease expires"),
+        "a guard says no, the caller cancels, the lease expires, or an operator rejects"),
     Row("confirm", (S.SUBMITTED, S.UNKNOWN), S.CONFIRMED,
         "the adapter returns, also late; or verify finds the effect"),
     Row("fail", (S.SUBMITTED, S.UNKNOWN), S.FAILED,

@@ -62,6 +62,7 @@ class Reason(StrEnum):
     DRAFT_PRESENT = "draft_present"
     APPROVAL_REQUIRED = "approval_required"
     APPROVED = "approved"
+    OTHER_DESTINATION = "other_destination"
     REJECTED = "rejected"
     APPROVAL_EXPIRED = "approval_expired"
     CANCELLED = "cancelled"

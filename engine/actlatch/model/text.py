@@ -1,5 +1,6 @@
 """Making other people's text safe to store and to show."""
 
+import re
 import sys
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -13,6 +14,12 @@ def printable(text: str, limit: int | None = None) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def unescaped(text: str) -> str:
+    """Undo `printable`, for text that was copied from the screen."""
+    escape = r"\\(?:x([0-9a-f]{2})|u([0-9a-f]{4})|U(000[0-9a-f]{5}|0010[0-9a-f]{4}))"
+    return re.sub(escape, lambda found: chr(int("".join(found.groups("")), 16)), text)
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

@@ -32,7 +32,7 @@ def to_dot(graph: Graph, dpi: int | None = None) -> str:
     dot = graphviz.Digraph(graph.name, graph_attr={"dpi": str(dpi)} if dpi else None)
     # The picture brings its own background, so that it reads on a dark page too.
     dot.attr(bgcolor="white", pad="0.25", nodesep="0.2", ranksep="0.45")
-    dot.attr(fontname=_FONT, fontsize="13", fontcolor=INK)
+    dot.attr(fontname=_FONT, fontsize="14", fontcolor=INK)
     dot.attr("node", shape="box", fontname=_FONT, fontsize="16", fontcolor=INK, margin="0.14,0.08")
     dot.attr("edge", fontname=_FONT, fontsize="14", arrowsize="0.8")
     if graph.title:
@@ -73,7 +73,7 @@ def _text(text: str) -> str:
 
 def _node(node: Node) -> dict[str, str]:
     look = node_look(node.kind, node.stress)
-    caption = f'<font point-size="12">{_text(node.caption)}</font>'
+    caption = f'<font point-size="14">{_text(node.caption)}</font>'
     return {
         "label": f"<<b>{_text(node.name)}</b><br/>{caption}>",
         "style": f"{look.style},filled",

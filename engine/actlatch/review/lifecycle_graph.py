@@ -3,11 +3,9 @@
 from collections.abc import Callable
 from itertools import pairwise
 
-from actlatch.lifecycle.table import ALL_BUT_APPROVAL, QUIET, TABLE, TARGET_GUARDS, Row
+from actlatch.lifecycle.table import ALL_BUT_APPROVAL, OPERATOR_GUARDS, TABLE, TARGET_GUARDS, Row
 from actlatch.model.states import Mode, State
 from actlatch.review.graph import Edge, EdgeKind, Graph, Legend, Node, NodeKind
-
-QUIET_MEANS = "no call for the action can still be running"
 
 # One edge: its source, trigger and destination.
 Move = tuple[State, str, State]
@@ -51,7 +49,7 @@ _LEGEND = Legend(
     terms=(
         ("[ ... ]", "what must hold for the move"),
         *((name, ", ".join(guards)) for name, guards in GUARD_GROUPS.items()),
-        (QUIET, QUIET_MEANS),
+        *OPERATOR_GUARDS.items(),
     ),
 )
 

@@ -6,7 +6,7 @@ import attrs
 
 from actlatch.lifecycle import guards
 from actlatch.lifecycle.machine import fire
-from actlatch.lifecycle.table import GUARDS, QUIET, TABLE, Row
+from actlatch.lifecycle.table import GUARDS, HAS_APPROVAL, OPERATOR_GUARDS, TABLE, Row
 from actlatch.model.states import Mode, State, Verdict
 from actlatch.policy.operation import Operation
 from actlatch.review.lifecycle_graph import Move
@@ -24,7 +24,8 @@ class Reach:
 def reach(rule: Operation | None, mode: Mode) -> Reach:
     """A guard counts as passed unless the policy alone makes it fail. None is an unlisted name."""
     failing = _always_failing(rule, mode)
-    best = {g: Verdict.FAILED if g in failing else Verdict.PASSED for g in (*GUARDS, QUIET)}
+    names = (*GUARDS, *OPERATOR_GUARDS)
+    best = {g: Verdict.FAILED if g in failing else Verdict.PASSED for g in names}
     cases = [best]
     if rule is not None and rule.approval is not None:
         cases.append(best | {"approved": Verdict.FAILED})
@@ -47,6 +48,8 @@ def _always_failing(rule: Operation | None, mode: Mode) -> dict[str, str]:
         return failing | {"operation_allowed": "no action is listed"}
     if all(_is_denied(glob, rule) for glob in rule.targets):
         failing["target_allowed"] = "no target is allowed"
+    if rule.approval is None:
+        failing[HAS_APPROVAL] = "needs no approval"
     for limit in rule.limits:
         if guards.within_limit(limit, Decimal(1 if limit.sum is None else 0), Decimal(0), ()):
             failing["within_limits"] = f"the limit is {limit}"

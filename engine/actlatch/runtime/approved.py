@@ -15,6 +15,7 @@ class Approved(NamedTuple):
     request: Request
     caller: str | None
     revivable: bool
+    destination: str | None
 
 
 def find_approved(space: str, tx: Transaction) -> list[Approved]:
@@ -23,5 +24,6 @@ def find_approved(space: str, tx: Transaction) -> list[Approved]:
         payload, revivable = actions.held_payload(tx, action)
         if action.state is State.RELEASED and payload is not None:
             request = Request(action.id, action.operation, action.target, json.loads(payload))
-            found.append(Approved(request, action.caller, revivable))
+            destination = actions.held_destination(tx, action)
+            found.append(Approved(request, action.caller, revivable, destination))
     return found

@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from actlatch.runtime.needs import Answer, Body, Call, Need, Read, Sleep, Steps, Write
+from actlatch.runtime.needs import Answer, Body, Call, Need, Read, Steps, Write
 from actlatch.runtime.sync_driver import Driver, finished, is_future
 
 T = TypeVar("T")
@@ -40,16 +40,18 @@ async def drive(driver: Driver, steps: Steps[T]) -> T:
 async def _meet(driver: Driver, need: Need) -> Any:
     if isinstance(need, Read | Write):
         stored = _Uncancellable()
-        driver.store_lane.put((need, partial(wake, stored)))
+        try:
+            driver.store_lane.put((need, partial(wake, stored)))
+        except RuntimeError:
+            # With no thread to be had, holding the loop up is better than storing nothing.
+            return driver.meet(need)
         answer: Answer = await stored
         if answer.error is not None:
             raise answer.error
         return answer.value
     if isinstance(need, Call):
         return await _Entry(driver, need).wait()
-    if isinstance(need, Sleep):
-        return await asyncio.sleep(need.seconds)
-    return driver.meet(need)
+    return await asyncio.sleep(need.seconds)
 
 
 def wake(future: "asyncio.Future[Any]", value: object = None) -> None:
@@ -86,6 +88,8 @@ class _Entry(asyncio.Future[Any]):
     async def wait(self) -> None:
         call, loop = self._call, self.get_loop()
         call.on_end = partial(wake, self)
+        if call.answer is not None:
+            return
         if call.inline or inspect.iscoroutinefunction(call.function):
             call.deadline = time.monotonic() + call.timeout_s
             self._keep(loop.create_task(self._enter()))
@@ -116,17 +120,13 @@ class _Entry(asyncio.Future[Any]):
     async def _enter(self) -> None:
         call, driver = self._call, self._driver
         arguments = driver.arguments(call, self._store_mark)
-        driver.watch(call)
+        if not call.enter():
+            return
         try:
-            if not call.enter():
-                return
-            try:
-                answer = Answer(finished(call, await _awaited(call.function(*arguments))))
-            except BaseException as error:
-                answer = Answer(error=error)
-            call.end(answer)
-        finally:
-            driver.threads.clear_alarm(call)
+            answer = Answer(finished(call, await _awaited(call.function(*arguments))))
+        except BaseException as error:
+            answer = Answer(error=error)
+        call.end(answer)
 
     def _finish_on_loop(self, awaitable: Awaitable[Any]) -> Any:
         """What a plain function hands back to be awaited belongs on the caller's loop."""

@@ -18,7 +18,7 @@ import attrs
 
 from actlatch.model.outcome import Outcome
 from actlatch.model.request import Request
-from actlatch.runtime.needs import Answer, Call, Read, Sleep, Steps, Write
+from actlatch.runtime.needs import MOST_IN_ONE_COMMIT, Answer, Call, Read, Sleep, Steps, Write
 from actlatch.runtime.run import Run
 from actlatch.runtime.sync_driver import Driver, runs_inline
 
@@ -159,10 +159,9 @@ class Batch:
     def _turn(self) -> None:
         """Serve whatever can go on. Reads go first, so that more writes share the next commit."""
         self._wake(block=not (self._reading or self._writing))
-        if self._reading:
-            served, self._reading = self._reading, []
-        else:
-            served, self._writing = self._writing, []
+        waiting = self._reading or self._writing
+        served = waiting[:MOST_IN_ONE_COMMIT]
+        del waiting[:MOST_IN_ONE_COMMIT]
         answers = self._driver.meet_together([need for _, need in served])
         for (slot, _), answer in zip(served, answers, strict=True):
             self._advance(slot, answer)
@@ -215,6 +214,8 @@ class Batch:
             raise KeyboardInterrupt
         elif isinstance(need, Call) and not runs_inline(need):
             need.on_end = partial(self._ended_calls.put, (slot, need))
+            if need.answer is not None:
+                return False
             self._driver.enter_on_thread(need)
             slot.call, slot.wake_at = need, need.deadline
         elif isinstance(need, Sleep):

@@ -23,6 +23,9 @@ class Binding:
     `identity` is fingerprinted in place of the payload, where that alone does not tell one call
     from another. It is never stored. `older_identities` gives what an older release may have
     fingerprinted for the same call.
+
+    `sends_by` is the rule again, if its options say where requests go. `approved_for` is the
+    digest of the only destination for a request that was made from a held payload.
     """
 
     rule: Operation | None = None
@@ -32,6 +35,8 @@ class Binding:
     revivable: bool = True
     identity: Mapping[str, Any] | None = attrs.field(default=None, repr=False)
     older_identities: Callable[[], Iterable[Mapping[str, Any]]] = tuple
+    sends_by: Operation | None = None
+    approved_for: str | None = None
     inline: bool = False
     targets: Method | None = None
     observe: Method | None = None
@@ -71,6 +76,7 @@ def bundled(rule: Operation) -> object | None:
 def bind(rule: Operation, adapter: object | None, mode: Mode, name: str | None = None) -> Binding:
     if require_rule := getattr(type(adapter), "_require_rule", None):
         require_rule(adapter, rule)
+    sends_by = rule if name is not None or require_rule else None
     # The real adapter still says who would receive a request, so mock mode denies as live would.
     targets = getattr(adapter, "targets", None)
     if mode is Mode.MOCK and not isinstance(adapter, MockAdapter):
@@ -83,6 +89,7 @@ def bind(rule: Operation, adapter: object | None, mode: Mode, name: str | None =
         rule=rule,
         check_schema=None if rule.schema is None else compile_schema(rule.schema),
         adapter_name=None if adapter is None else name or type(adapter).__name__,
+        sends_by=sends_by,
         inline=bool(getattr(adapter, "inline", False)),
         targets=targets,
         observe=getattr(adapter, "observe", None) if observes else None,

@@ -9,7 +9,7 @@ from actlatch.lifecycle.table import GUARDS
 from actlatch.model.outcome import Outcome
 from actlatch.model.states import Reason, State, Verdict
 from actlatch.runtime import wording
-from actlatch.runtime.judging import judge_store
+from actlatch.runtime.judging import destination_digests, judge_store
 from actlatch.runtime.moves import drop_claim, is_due, load_settled, move, try_move
 from actlatch.runtime.run import Run
 from actlatch.store import actions, usage
@@ -49,13 +49,15 @@ def replay(run: Run, action: StoredAction, tx: Transaction, replayed: bool = Tru
     )
 
 
-def begin(run: Run, straight_on: bool, tx: Transaction) -> Progress:
-    """Deny, preview, hold or claim. With `straight_on`, take a claim on to `submitted` too."""
+def begin(run: Run, straight_on: bool, judge: bool, tx: Transaction) -> Progress:
+    """Deny, preview, hold or claim. With `straight_on`, take a claim on to `submitted` too.
+
+    With `judge`, the guards that need the store are judged anew.
+    """
     action = load(run, tx)
     if action is not None and (action.state is not State.RELEASED or not run.is_same(action)):
         return None
-    # After an objection, later guards were not asked. So it stands, even if its cause is gone.
-    if run.checks.objection is None or "not_paused" not in run.checks.verdicts:
+    if judge:
         judge_store(run, action, tx)
     setting, request, checks = run.setting, run.request, run.checks
     trigger = decide_again(checks.verdicts, setting.mode)
@@ -98,7 +100,7 @@ def _submit(run: Run, action: StoredAction, tx: Transaction) -> Progress:
     action.submissions += 1
     action.submitted_at = tx.now
     action.recipients = " ".join(run.recipients)
-    actions.erase_payload(tx, action)
+    run.own_lease().begin(tx, run.binding.timeout_s + LEASE_MARGIN_S)
     _lease(run, action, tx)
     actions.save(tx, action)
     usage.charge(tx, action, run.amounts)
@@ -112,9 +114,12 @@ def _hold(run: Run, action: StoredAction, tx: Transaction) -> Outcome[Any]:
     _guarded(run, action, tx, "hold", Reason.APPROVAL_REQUIRED)
     action.token = None
     action.end_lease()
+    # It may have an approval for another destination.
+    actions.erase_payload(tx, action)
     action.expires_at = tx.now + rule.approval.expires
     actions.save(tx, action)
-    actions.keep_payload(tx, action, json.dumps(run.request.payload), run.binding.revivable)
+    payload, destination = json.dumps(run.request.payload), destination_digests(run)[0]
+    actions.keep_payload(tx, action, payload, run.binding.revivable, destination)
     return replay(run, action, tx, replayed=False)
 
 

@@ -95,9 +95,9 @@ class Register:
 
     def rebind(self, approved: Approved, listed: Binding, mode: Mode) -> Binding:
         """No other function or adapter may stand in for the function that asked."""
-        request, caller, revivable = approved
+        request, caller, revivable, destination = approved
         if caller is None:
-            return listed
+            return attrs.evolve(listed, approved_for=destination)
         revived = self._revive(request, caller) if revivable else None
         if revived is None:
             return Unrevived(rule=listed.rule, caller=caller)

@@ -13,10 +13,10 @@ from actlatch.model.errors import OperatorError, RequestError
 from actlatch.model.records import Action, Finding, LedgerRow, Pruned, Status
 from actlatch.model.request import check_name
 from actlatch.model.states import Mode, Reason, State
-from actlatch.model.text import printable, suggestion
+from actlatch.model.text import printable, suggestion, unescaped
 from actlatch.policy.policy import Policy, choose_mode, store_path
 from actlatch.runtime import orders, views
-from actlatch.runtime.endings import RENEWAL_S
+from actlatch.runtime.leases import RENEWAL_S
 from actlatch.runtime.moves import is_due
 from actlatch.runtime.setting import Setting
 from actlatch.store import actions, ledger, pauses
@@ -50,7 +50,7 @@ class Desk:
         chosen = choose_mode(policy, mode)
         flags: builtins.list[str] = []
         if policy.path is not None and policy.path != Path("actlatch.toml").resolve():
-            flags += ["--policy", printable(str(policy.path))]
+            flags += ["--policy", str(policy.path)]
         if isinstance(store, Store):
             self._store = store
         else:
@@ -175,7 +175,7 @@ class Desk:
         return self._order(id, "approve", None, by, note)
 
     def reject(self, id: str, note: str | None = None, *, by: str | None = None) -> Action:
-        """Fail a held action, and erase its payload."""
+        """Fail a held or approved action, and erase its payload. It works until the submission."""
         return self._order(id, "reject", None, by, note)
 
     def add_evidence(self, id: str, kind: str, note: str = "", *, by: str | None = None) -> Action:
@@ -204,6 +204,25 @@ class Desk:
         """Lift every pause, or only that of one operation."""
         who = _who(by)
         self._write(partial(orders.resume, operation and _text(operation), who))
+
+    def _copied_id(self, text: str) -> str:
+        """The id that `text` stands for. On screen, a no-break space in an id reads `\\xa0`."""
+        meant = unescaped(text)
+        if meant == text or not self._has(meant):
+            return text
+        if self._has(text):
+            raise OperatorError(
+                f"{printable(text)} could mean two actions. Type the character itself, or write "
+                "a backslash that is part of the id as \\x5c."
+            )
+        return meant
+
+    def _has(self, id: str) -> bool:
+        try:
+            self._store.read(partial(self._load, self._checked(id)))
+        except OperatorError:
+            return False
+        return True
 
     def _each_action(
         self, state: str | None, reason: str | None, operation: str | None, since: datetime | None

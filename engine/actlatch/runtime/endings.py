@@ -10,19 +10,17 @@ from actlatch.model.outcome import Outcome
 from actlatch.model.records import CONFLICT, MARK, NOTE
 from actlatch.model.states import Reason, State
 from actlatch.model.text import describe_error, moment, printable, utc
-from actlatch.runtime import wording
-from actlatch.runtime.moves import contradict, drop_claim, move, remark
+from actlatch.runtime import claims, wording
+from actlatch.runtime.leases import RENEWAL_S
+from actlatch.runtime.moves import contradict, drop_claim, expire, move, remark
 from actlatch.runtime.needs import Answer, Call
 from actlatch.runtime.run import Run
-from actlatch.store import actions
+from actlatch.store import actions, ledger
 from actlatch.store.base import Transaction
 from actlatch.store.rows import StoredAction
 
 MAX_RESULT_CHARS = 4 * 1024 * 1024
 MAX_NOTE_CHARS = 200
-
-# How long each renewal keeps the lease of an overdue call.
-RENEWAL_S = 2.0
 
 _result_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
@@ -63,7 +61,9 @@ _IN_WORDS = {
 def ending_of(run: Run, call: Call, cancelled: bool) -> Ending:
     """Stop waiting for `call`, and say how it stands."""
     if call.cancel() if cancelled else call.give_up():
-        return CANCELLED if cancelled else NEVER_STARTED
+        if cancelled or call.answer is None:
+            return CANCELLED if cancelled else NEVER_STARTED
+        return read_answer(call.answer, False)
     run.invocations = 1
     if call.answer is None:
         return INTERRUPTED if cancelled else OVERDUE
@@ -135,6 +135,8 @@ def record(run: Run, ending: Ending, tx: Transaction) -> StoredAction:
         action.lease(tx.now, RENEWAL_S)
     elif ours:
         action.end_lease()
+        if ending.state is not State.RELEASED:
+            actions.erase_payload(tx, action)
     if ending.kept is not None and (ours or action.result is None):
         action.result = ending.kept
     if ours and action.state in (State.SUBMITTED, State.UNKNOWN):
@@ -146,7 +148,33 @@ def record(run: Run, ending: Ending, tx: Transaction) -> StoredAction:
         else:
             remark(tx, action, CONFLICT, text, run.id)
     actions.save(tx, action)
+    if ours and action.approved:
+        # It may have run out during the call.
+        expire(tx, action)
     return action
+
+
+def _standing(run: Run) -> Ending:
+    call = run.own_lease().call
+    return ending_of(run, call, call.cancelled)
+
+
+def describe(run: Run) -> str:
+    return _IN_WORDS[_standing(run).state]
+
+
+def store_news(run: Run, tx: Transaction) -> bool:
+    """Store how the run's call stands, without its caller. True if it still runs."""
+    lease, ending = run.own_lease(), _standing(run)
+    if not lease.call.entered:
+        # The commit that was to submit it may have failed.
+        found = actions.load(tx, run.setting.space, run.request.id)
+        if found is None or found.token != run.id or found.state is State.CLAIMED:
+            return False
+    action = record(run, ending, tx)
+    if lease.caller_left and action.token == run.id:
+        ledger.note_silence(tx, action.ledger_seq, action.state, action.reason)
+    return ending.still_running
 
 
 def _settle(run: Run, action: StoredAction, ending: Ending, tx: Transaction) -> None:
@@ -182,6 +210,9 @@ def conclude(run: Run, ending: Ending, tx: Transaction) -> Outcome[Any]:
     action = record(run, ending, tx)
     state, reason, code = action.state, action.reason, action.code
     at_odds = _disagrees(run, action, ending) or _outlasts_release(run, action, ending)
+    if not run.invocations and action.token != run.id and state is State.CONFIRMED:
+        # This run never started its call, and another one has sent it since.
+        return claims.replay(run, action, tx)
     if action.token != run.id or at_odds:
         # Two accounts differ, so only this call's own confirmation is certain.
         state = State.CONFIRMED if ending.state is State.CONFIRMED else State.UNKNOWN

@@ -191,7 +191,7 @@ class Engine(Desk):
             if close := getattr(adapter, "close", None):
                 close()
         self._listeners.catch_up()
-        self._driver.threads.close()
+        self._driver.close()
         super().close()
 
     def _binding(self, request: Request) -> Binding:

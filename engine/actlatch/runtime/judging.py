@@ -1,5 +1,6 @@
 """Gathering the facts that the guards judge: from the request, the store and the user's code."""
 
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -9,13 +10,15 @@ from actlatch.lifecycle.table import TARGET_GUARDS
 from actlatch.model.errors import RequestError
 from actlatch.model.payload import canonical
 from actlatch.model.request import validate
-from actlatch.model.states import Mode, Reason, State
+from actlatch.model.states import Mode, Reason
 from actlatch.model.text import duration
 from actlatch.policy.operation import Limit, Operation
+from actlatch.policy.variables import UnsetVariable
+from actlatch.runtime import wording
 from actlatch.runtime.bindings import Method
+from actlatch.runtime.destinations import destination
 from actlatch.runtime.needs import Answer, Call, Steps
 from actlatch.runtime.run import Run
-from actlatch.runtime.wording import AGENT
 from actlatch.store import actions, pauses, usage
 from actlatch.store.base import Transaction
 from actlatch.store.rows import StoredAction
@@ -47,7 +50,7 @@ def judge_policy(run: Run, missing_method: str | None) -> None:
     """The guards that an action and a read share."""
     checks, request, rule = run.checks, run.request, run.binding.rule
     objection = guards.operation_listed(request.operation, run.setting.policy.operations)
-    is_tool = run.binding.caller == AGENT or (rule is not None and rule.adapter == "mcp")
+    is_tool = run.binding.caller == wording.AGENT or (rule is not None and rule.adapter == "mcp")
     if objection is None and missing_method and is_tool:
         detail = "only an agent's call through `actlatch mcp` reaches this tool. Ask the agent"
         objection = Objection(Reason.ADAPTER_MISSING, f"{detail} to make the call")
@@ -60,6 +63,8 @@ def judge_policy(run: Run, missing_method: str | None) -> None:
             f"{request.operation} has no adapter with a {missing_method} method here. Name one in "
             "the policy, or run it from the program that supplies one",
         )
+    elif objection is None and not _is_this_destination(run, run.binding.approved_for):
+        objection = wording.other_destination(run.setting, request.id)
     checks.judge("operation_allowed", objection)
     if rule is None:
         return
@@ -100,7 +105,8 @@ def judge_store(run: Run, action: StoredAction | None, tx: Transaction) -> None:
     checks, rule = run.checks, run.binding.rule
     if rule is None or not run.recipients:
         return
-    doubtful = _doubtful_id(run, tx) if rule.stop_on_unknown else None
+    space = run.setting.space
+    doubtful = actions.in_doubt_for(tx, space, run.recipients) if rule.stop_on_unknown else None
     checks.judge("target_settled", guards.target_settled(doubtful))
     full = [
         _judge_limit(run, tx, limit, scope)
@@ -110,17 +116,26 @@ def judge_store(run: Run, action: StoredAction | None, tx: Transaction) -> None:
     checks.judge("within_limits", guards.latest(full) if full else None)
     needed = guards.needs_approval(rule, run.amounts)
     granted = action is not None and action.approved and tx.now < (action.expires_at or 0)
+    if granted and action is not None:
+        granted = _is_this_destination(run, actions.held_destination(tx, action))
     checks.judge("approved", guards.approved(needed, granted))
 
 
-def _doubtful_id(run: Run, tx: Transaction) -> str | None:
-    mine = set(run.recipients)
-    for other in actions.unconfirmed(tx, run.setting.space, State.SUBMITTED, State.UNKNOWN):
-        # A submission whose lease is over is unknown, whether or not anyone has said so yet.
-        doubtful = other.state is State.UNKNOWN or not other.is_leased(tx.now)
-        if doubtful and not mine.isdisjoint(other.recipients.split()):
-            return other.id
-    return None
+def destination_digests(run: Run) -> list[str]:
+    """The first is for a new hold. A process that only asks may lack the policy's variables."""
+    rule, found = run.binding.sends_by, []
+    with suppress(UnsetVariable):
+        found.append(destination(rule, resolved=True))
+    found.append(destination(rule, resolved=False))
+    return [*map(run.setting.destination_digest, found)]
+
+
+def _is_this_destination(run: Run, held_for: str | None) -> bool:
+    if held_for is None:
+        return True
+    digests = destination_digests(run)
+    # Without its variables the adapter can reach no destination, and will say which one is unset.
+    return held_for in digests or len(digests) == 1
 
 
 def _judge_limit(run: Run, tx: Transaction, limit: Limit, scope: str) -> Objection | None:

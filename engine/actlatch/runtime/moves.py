@@ -33,6 +33,8 @@ def try_move(
         return False
     action.state, action.reason, action.code, action.updated_at = dest, reason, code, tx.now
     action.unsaved.append(Entry(tx.now, trigger, source, dest, reason, run_id, by, note or code))
+    if dest in (State.CONFIRMED, State.FAILED) or (source is State.UNKNOWN and by is not None):
+        actions.erase_payload(tx, action)
     if dest is State.RELEASED:
         if source in (State.SUBMITTED, State.UNKNOWN):
             usage.recount(tx, action, False)
@@ -41,7 +43,6 @@ def try_move(
             move(tx, action, "confirm", Reason.CONFIRMED_LATE)
     elif source is State.RELEASED and dest is State.CONFIRMED:
         usage.recount(tx, action, True)
-        actions.erase_payload(tx, action)
     return True
 
 
@@ -87,7 +88,10 @@ def is_due(action: StoredAction, now: float) -> bool:
     """Whether a lease, a hold or an approval has run out."""
     if action.state in IN_FLIGHT:
         return not action.is_leased(now)
-    return action.expires_at is not None and action.expires_at <= now
+    if action.expires_at is None:
+        return False
+    # An unknown keeps its approval only while its call may still prove that it sent nothing.
+    return action.expires_at <= now or (action.state is State.UNKNOWN and not action.is_leased(now))
 
 
 def expire(tx: Transaction, action: StoredAction) -> None:
@@ -103,6 +107,8 @@ def expire(tx: Transaction, action: StoredAction) -> None:
         elif action.state is State.HELD:
             actions.erase_payload(tx, action)
             move(tx, action, "expire", Reason.APPROVAL_EXPIRED)
+        elif action.state is State.UNKNOWN:
+            actions.erase_payload(tx, action)
         else:
             actions.erase_payload(tx, action)
             action.reason, action.updated_at = Reason.APPROVAL_EXPIRED, tx.now

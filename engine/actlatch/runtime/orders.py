@@ -1,13 +1,13 @@
 """The transactions behind an operator's orders. One that is refused changes nothing."""
 
-from actlatch.lifecycle.table import QUIET
+from actlatch.lifecycle.table import HAS_APPROVAL, QUIET
 from actlatch.model.errors import OperatorError
 from actlatch.model.states import Reason, State, Verdict
 from actlatch.model.text import printable
 from actlatch.runtime import wording
-from actlatch.runtime.moves import expire, is_due, load_settled, try_move
+from actlatch.runtime.moves import drop_claim, expire, is_due, load_settled, try_move
 from actlatch.runtime.setting import Setting
-from actlatch.store import actions, pauses
+from actlatch.store import actions, ledger, pauses
 from actlatch.store.base import Transaction
 from actlatch.store.rows import StoredAction
 
@@ -49,20 +49,23 @@ def give(
     action = load_settled(tx, setting.space, id)
     if action is None:
         raise no_such_action(setting, id)
-    if action.state is not _NEEDS[trigger]:
+    takes_back = trigger == "reject" and action.approved
+    if action.state is not _NEEDS[trigger] and not takes_back:
+        needed = "held or approved" if trigger == "reject" else _NEEDS[trigger]
         raise OperatorError(
-            f"Cannot {trigger} {id}, since it is not {_NEEDS[trigger]}. "
-            + wording.stored(setting, action)
+            f"Cannot {trigger} {id}, since it is not {needed}. " + wording.stored(setting, action)
         )
     if trigger == "approve":
         # The approval lasts as long as the hold did, counted from now.
         action.expires_at = tx.now + (action.expires_at or 0) - action.updated_at
-    elif trigger == "reject":
-        actions.erase_payload(tx, action)
+    elif action.state is State.CLAIMED:
+        drop_claim(tx, action, Reason.REJECTED)
+        ledger.note_silence(tx, action.ledger_seq, State.FAILED, Reason.REJECTED)
     reasons = {"reopen": Reason.REOPENED, "approve": Reason.APPROVED, "reject": Reason.REJECTED}
     reason = reasons[trigger] if word is None else RESOLUTIONS[word]
-    quiet = {QUIET: Verdict.FAILED if action.is_leased(tx.now) else Verdict.PASSED}
-    if not try_move(tx, action, trigger, reason, verdicts=quiet, word=word, by=by, note=note):
+    facts = {QUIET: not action.is_leased(tx.now), HAS_APPROVAL: action.approved}
+    verdicts = {name: Verdict.PASSED if holds else Verdict.FAILED for name, holds in facts.items()}
+    if not try_move(tx, action, trigger, reason, verdicts=verdicts, word=word, by=by, note=note):
         raise NotQuiet(
             f"Cannot let {id} run again: its call is still running, and may yet send. "
             "Wait for it to end or stop its process, then check the destination again.",

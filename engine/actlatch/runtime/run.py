@@ -14,7 +14,7 @@ from actlatch.model.states import State, Verdict
 from actlatch.model.text import printable, utc
 from actlatch.runtime import wording
 from actlatch.runtime.bindings import Binding
-from actlatch.runtime.needs import Call
+from actlatch.runtime.needs import Call, Lease
 from actlatch.runtime.setting import Setting
 from actlatch.store import ledger
 from actlatch.store.base import Transaction
@@ -35,9 +35,9 @@ class Run:
         "cancelled_as",
         "checks",
         "fingerprint",
-        "followed",
         "id",
         "invocations",
+        "lease",
         "ledger_seq",
         "recipients",
         "request",
@@ -58,7 +58,8 @@ class Run:
         self.amounts: dict[str, Decimal] = {}
         # The call into `submit`, from the moment that the action is known to be submitted.
         self.call: Call | None = None
-        self.followed = False
+        # Set once the run may come to submit.
+        self.lease: Lease | None = None
         # The outcome that a cancel stored. It is raised and not returned, but a batch reports it.
         self.cancelled_as: Outcome[Any] | None = None
         self.invocations = 0
@@ -71,6 +72,11 @@ class Run:
             action.fingerprint == self.setting.fingerprint(canonical(identity))
             for identity in self.binding.older_identities()
         )
+
+    def own_lease(self) -> Lease:
+        if self.lease is None:
+            raise RuntimeError("An action was submitted with no call to make.")
+        return self.lease
 
     def sizes(self) -> dict[str, int]:
         fields = islice(self.request.payload.items(), _MOST_FIELDS) if self.fingerprint else ()

@@ -55,6 +55,9 @@ class Setting:
         """A recipient may come from the payload, so it is never stored as text."""
         return self._digest(f"recipient\0{recipient}".encode())[:10].hex()
 
+    def destination_digest(self, destination: bytes) -> str:
+        return self._digest(b"destination\0" + destination)[:16].hex()
+
     def event_digest(self, target: str, id: str) -> bytes:
         text = f"event\0{len(target)}\0{target}{id}"
         return self._digest(text.encode(errors="surrogatepass"))[:16]

@@ -17,19 +17,18 @@ from actlatch.model.adapter import ATTEMPTS
 from actlatch.model.errors import StoreError
 from actlatch.model.outcome import Outcome
 from actlatch.model.records import Action
+from actlatch.model.results import reported_failure
 from actlatch.model.states import IN_FLIGHT, Reason, State
 from actlatch.model.text import printable
 from actlatch.runtime import claims, endings, judging, views, wording
 from actlatch.runtime.bindings import Binding
-from actlatch.runtime.needs import Await, Call, Detach, Read, Sleep, Steps, Submission, Write
+from actlatch.runtime.needs import Call, Lease, Read, Sleep, Steps, Submission, Write
 from actlatch.runtime.run import Run
 from actlatch.store import pauses
 from actlatch.store.base import Glance
 from actlatch.store.rows import StoredAction
 
 _FIRST_POLL_S, _SLOWEST_POLL_S = 0.002, 0.1
-_RENEW_EVERY_S = 0.4
-_TRIES_FOR_A_LATE_ANSWER = 20
 
 _REENTRANT = Objection(Reason.REENTRANT_CALL, "it was run from inside its own submission")
 
@@ -40,19 +39,23 @@ def action_steps(run: Run) -> Steps[Outcome[Any]]:
         outcome = yield from _reach_submitted(run)
         if outcome is None:
             outcome = yield from _submit(run)
+        elif run.lease is not None:
+            run.lease.end()
     except GeneratorExit:
         raise
     except StoreError as error:
         fate = "This run sent nothing for {}."
         if run.call is not None and not run.call.give_up():
             fate = "{} may have been sent, and will be unknown unless its answer can be stored."
-            yield from _follow_in_background(run, run.call)
         raise StoreError(f"{error} {fate.format(printable(run.request.id, 200))}") from error
     except BaseException:
         # The cancel matters more to the caller. If it goes unrecorded, the lease settles the rest.
         with suppress(StoreError):
             yield from _record_cancel(run)
         raise
+    finally:
+        if run.lease is not None:
+            run.lease.leave()
     return outcome
 
 
@@ -78,12 +81,17 @@ def _reach_submitted(run: Run) -> Steps[Outcome[Any] | None]:
         may_store = run.binding.submit is not None and run.checks.objection is None
         # A submission and a hold must outlast a power loss. A claim alone need not.
         sync = may_store and (straight_on or not run.checks.is_approved)
-        progress: claims.Progress = yield Write(partial(claims.begin, run, straight_on), sync)
+        if may_store and run.lease is None:
+            _prepare_call(run)
+        # After an objection, later guards were not asked. So it stands, even if its cause is gone.
+        judge = run.checks.objection is None or "not_paused" not in run.checks.verdicts
+        begin = partial(claims.begin, run, straight_on, judge)
+        progress: claims.Progress = yield Write(begin, sync, run.lease)
 
         if progress is State.CLAIMED:
             had_claim = True
             yield from judging.judge_target(run)
-            progress = yield Write(partial(claims.recheck_and_submit, run), True)
+            progress = yield Write(partial(claims.recheck_and_submit, run), True, run.lease)
         if progress is State.SUBMITTED:
             return None
         if isinstance(progress, Outcome):
@@ -153,66 +161,44 @@ def verify(binding: Binding, action: Action, run_id: str | None) -> Steps[Stored
 
 def _is_something(value: object) -> bool:
     try:
-        return bool(value)
+        return bool(value) and reported_failure(value) is None
     except Exception:
         return False
 
 
+def _prepare_call(run: Run) -> None:
+    """Done before the commit, so that the lease is kept even if these steps never go on."""
+    setting, binding, id = run.setting, run.binding, run.request.id
+    if binding.submit is None:
+        raise RuntimeError("An action was about to be submitted in a mode that sends nothing.")
+    news, describe = partial(endings.store_news, run), partial(endings.describe, run)
+    lease = run.lease = Lease(setting.space, id, run.id, news, describe)
+    submission = Submission(
+        setting.attempt_key(id), lambda boundary: partial(endings.store_mark, run, boundary), lease
+    )
+    lease.call = Call(binding.submit, run.request, binding.timeout_s, binding.inline, submission)
+
+
 def _submit(run: Run) -> Steps[Outcome[Any]]:
     """Enter the adapter, once, and record what came of it."""
-    binding = run.binding
-    if binding.submit is None:
-        raise RuntimeError("An action was submitted in a mode that sends nothing.")
-    submission = Submission(
-        run.setting.attempt_key(run.request.id),
-        lambda boundary: partial(endings.store_mark, run, boundary),
-        lambda: _renew_lease(run, call),
-    )
-    call = Call(binding.submit, run.request, binding.timeout_s, binding.inline, submission)
-    run.call = call
+    call = run.call = run.own_lease().call
     yield call
     ending = endings.ending_of(run, call, cancelled=False)
     if call.answer and call.answer.error and ending.reason is Reason.UNKNOWN_AFTER_CANCEL:
         raise call.answer.error
-    if ending.still_running:
-        yield from _follow_in_background(run, call)
+    return (yield from _conclude(run, ending))
+
+
+def _conclude(run: Run, ending: endings.Ending) -> Steps[Outcome[Any]]:
     outcome: Outcome[Any] = yield Write(partial(endings.conclude, run, ending), True)
+    run.own_lease().note_stored(ending.still_running)
     return outcome
 
 
 def _record_cancel(run: Run) -> Steps[None]:
-    if run.call is None:
-        run.cancelled_as = yield Write(partial(endings.withdraw, run), True)
+    if run.call is not None:
+        run.cancelled_as = yield from _conclude(run, endings.ending_of(run, run.call, True))
         return
-    ending = endings.ending_of(run, run.call, cancelled=True)
-    if ending.still_running:
-        yield from _follow_in_background(run, run.call)
-    run.cancelled_as = yield Write(partial(endings.conclude, run, ending), True)
-
-
-def _follow_in_background(run: Run, call: Call) -> Steps[None]:
-    if not run.followed:
-        yield Detach(_follow(run, call))
-        # Only now, since a cancel may come first. Two followers do no harm, but none would.
-        run.followed = True
-
-
-def _follow(run: Run, call: Call) -> Steps[None]:
-    """Stay with a call that its caller has left, and store its answer when it comes."""
-    yield from _renew_lease(run, call)
-    ending = endings.ending_of(run, call, cancelled=False)
-    for _ in range(_TRIES_FOR_A_LATE_ANSWER):
-        with suppress(StoreError):
-            yield Write(partial(endings.record, run, ending), True)
-            return
-        yield Sleep(_RENEW_EVERY_S)
-
-
-def _renew_lease(run: Run, call: Call) -> Steps[None]:
-    """Quiet before safe: for as long as an overdue call runs, the store says so."""
-    while True:
-        yield Await(call, _RENEW_EVERY_S)
-        if call.answer is not None or call.give_up():
-            return
-        with suppress(StoreError):
-            yield Write(partial(endings.record, run, endings.OVERDUE), False)
+    run.cancelled_as = yield Write(partial(endings.withdraw, run), True)
+    if run.lease is not None:
+        run.lease.end()

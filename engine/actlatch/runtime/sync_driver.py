@@ -3,7 +3,7 @@
 import contextvars
 import inspect
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar
@@ -11,8 +11,20 @@ from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar
 from actlatch.model.adapter import ATTEMPTS, Attempt
 from actlatch.model.errors import InDoubt
 from actlatch.model.outcome import Outcome
+from actlatch.model.results import reported_failure
 from actlatch.model.states import State
-from actlatch.runtime.needs import Answer, Await, Body, Call, Need, Read, Sleep, Steps, Write
+from actlatch.runtime.leases import LeaseKeeper
+from actlatch.runtime.needs import (
+    MOST_IN_ONE_COMMIT,
+    Answer,
+    Body,
+    Call,
+    Need,
+    NoThread,
+    Read,
+    Steps,
+    Write,
+)
 from actlatch.runtime.threads import Lane, Threads
 from actlatch.store.base import Glance, Store, Transaction
 
@@ -33,6 +45,7 @@ class Driver:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.threads = Threads()
+        self.leases = LeaseKeeper(self.meet_together)
         # For event loops: the store's steps with whom to tell, and the adapters' tasks.
         self.store_lane: Lane[Errand] = Lane(self.threads, self._run_errands)
         self.tasks: set[object] = set()
@@ -57,6 +70,8 @@ class Driver:
 
     def meet(self, need: Need) -> Any:
         if isinstance(need, Write):
+            if need.lease is not None:
+                self.leases.keep(need.lease)
             return self.store.write(need.body, need.sync)
         if isinstance(need, Read):
             return self.store.read(need.body)
@@ -66,33 +81,50 @@ class Driver:
             else:
                 self.enter_on_thread(need)
                 need.wait(need.timeout_s)
-        elif isinstance(need, Sleep):
-            time.sleep(need.seconds)
-        elif isinstance(need, Await):
-            need.call.wait(need.seconds)
         else:
-            self.threads.start(partial(self.drive, need.steps))
+            time.sleep(need.seconds)
         return None
 
-    def meet_together(self, needs: list[Read | Write]) -> list[Answer]:
-        """Serve several runs in one transaction, which is synced if any of them needs that."""
+    def meet_together(self, needs: Sequence[Read | Write]) -> list[Answer]:
+        """Serve several runs in one transaction, which is synced if any of them needs that.
+
+        If one of them fails it, each is served alone, so that the others do not share the fault.
+        """
+        begun = served = False
 
         def serve(tx: Transaction) -> list[Answer]:
-            return [Answer(need.body(tx)) for need in needs]
+            nonlocal begun, served
+            begun = True
+            answers = [Answer(need.body(tx)) for need in needs]
+            tx.flush()
+            served = True
+            return answers
 
-        syncs = [need.sync for need in needs if isinstance(need, Write)]
+        writes = [need for need in needs if isinstance(need, Write)]
+        for write in writes:
+            if write.lease is not None:
+                self.leases.keep(write.lease)
         try:
-            if syncs:
-                return self.store.write(serve, any(syncs))
+            if writes:
+                return self.store.write(serve, any(write.sync for write in writes))
             glances = all(isinstance(need.body, Glance) for need in needs)
             return self.store.read(Glance(serve) if glances else serve) if needs else []
         except Exception as error:
-            return [Answer(error=error)] * len(needs)
+            # A commit that fails may have been stored, so it is never made again.
+            if len(needs) == 1 or served or not begun:
+                return [Answer(error=error)] * len(needs)
+        return [self.meet_together([need])[0] for need in needs]
+
+    def close(self) -> None:
+        self.threads.close()
+        self.leases.close()
 
     def _run_errands(self, errands: list[Errand]) -> None:
-        answers = self.meet_together([need for need, _ in errands])
-        for (_, tell), answer in zip(errands, answers, strict=True):
-            tell(answer)
+        for start in range(0, len(errands), MOST_IN_ONE_COMMIT):
+            some = errands[start : start + MOST_IN_ONE_COMMIT]
+            answers = self.meet_together([need for need, _ in some])
+            for (_, tell), answer in zip(some, answers, strict=True):
+                tell(answer)
 
     def enter_on_thread(
         self, call: Call, finish: Callable[[Awaitable[Any]], Any] | None = None
@@ -100,25 +132,20 @@ class Driver:
         """Start the call and come back. `finish` gets the value of an awaitable that it returns."""
         call.deadline = time.monotonic() + call.timeout_s
         context = contextvars.copy_context()
-        self.threads.start(partial(context.run, self._enter, call, finish or run_in_new_loop))
+        try:
+            self.threads.start(partial(context.run, self._enter, call, finish or run_in_new_loop))
+        except RuntimeError:
+            call.refuse(NoThread())
 
     def enter_inline(self, call: Call) -> None:
         call.deadline = time.monotonic() + call.timeout_s
         try:
-            self.watch(call)
             contextvars.copy_context().run(self._enter, call, run_in_new_loop)
         except BaseException as error:
             # Ctrl-C just outside the user's code. The call must not look as if it still ran.
-            if call.entered and call.answer is None:
+            if call.is_running:
                 call.end(Answer(error=error))
             raise
-        finally:
-            self.threads.clear_alarm(call)
-
-    def watch(self, call: Call) -> None:
-        """Keep the store truthful past the deadline of a call that may block its own driver."""
-        if submission := call.submission:
-            self.threads.set_alarm(call, call.deadline, lambda: self.drive(submission.overdue()))
 
     def arguments(self, call: Call, write: Callable[[Body], object]) -> tuple[Any, ...]:
         """What the user's code is given. For `submit`, this also sets the current attempt."""
@@ -159,10 +186,14 @@ def runs_inline(call: Call) -> bool:
 
 def finished(call: Call, value: Any) -> Any:
     """`value` as a call's result. Work that is not done, or not known to be, is never one."""
-    if isinstance(value, list | tuple | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            if type(item) not in _PLAIN and (inspect.isawaitable(item) or is_future(item)):
-                raise InDoubt(f"returned an unfinished {type(item).__name__}")
+    items = value.values() if isinstance(value, dict) else value
+    for item in items if isinstance(value, list | tuple | dict) else [value]:
+        if type(item) in _PLAIN:
+            continue
+        if inspect.isawaitable(item) or is_future(item):
+            raise InDoubt(f"returned an unfinished {type(item).__name__}")
+        if call.submission is not None and (code := reported_failure(item)):
+            raise InDoubt(code)
     if type(value) in _PLAIN:
         return value
     if isinstance(value, Outcome):

@@ -30,12 +30,12 @@ def summary(setting: Setting, action: StoredAction) -> Action:
         submissions=action.submissions,
         created_at=utc(action.created_at),
         updated_at=utc(action.updated_at),
-        expires_at=None if action.expires_at is None else utc(action.expires_at),
+        expires_at=utc(action.expires_at) if action.expires_at and action.is_waiting else None,
     )
 
 
 def detail(setting: Setting, action: StoredAction, tx: Transaction) -> Action:
-    payload, _ = actions.held_payload(tx, action)
+    payload = actions.held_payload(tx, action)[0] if action.is_waiting else None
     history = actions.history(tx, action)
     if action.pruned_in is not None:
         state, at = STATES.get(action.pruned_in, action.state), action.created_at

@@ -45,11 +45,24 @@ _CHECKS = {
 
 def command(setting: Setting, verb: str, id: str | None = None, options: str = "") -> str:
     """A command line that can be pasted into a shell."""
-    flags = shlex.join(setting.flags)
+    flags = " ".join(map(_shell_word, setting.flags))
     name = "" if id is None else shlex.quote(id)
     dashed = id is not None and id.startswith("-")
     words = (options, flags, "--", name) if dashed else (name, flags, options)
     return " ".join(filter(None, ("actlatch", verb, *words)))
+
+
+def _shell_word(text: str) -> str:
+    """What cannot be printed, such as a no-break space, is spelt as bytes that the shell reads."""
+    if text.isprintable():
+        return shlex.quote(text)
+    spelt = (
+        c
+        if c.isprintable() and c not in "\\'"
+        else "".join(f"\\{byte:03o}" for byte in c.encode(errors="surrogateescape"))
+        for c in text
+    )
+    return f"$'{''.join(spelt)}'"
 
 
 def stored(setting: Setting, action: StoredAction) -> str:
@@ -95,6 +108,8 @@ def stopped(setting: Setting, id: str, state: State, objection: Objection) -> st
     """A guard's objection, to a request that is then `denied` or `released`."""
     detail = objection.detail
     text = f"{printable(id, 200) or 'The request'} is {state}: {detail}"
+    if objection.reason is Reason.OTHER_DESTINATION:
+        return text
     text += "" if detail.endswith((".", "?")) else "."
     if objection.retry_at is not None:
         return f"{text} Try again at {moment(utc(objection.retry_at + 0.999))}."
@@ -104,16 +119,29 @@ def stopped(setting: Setting, id: str, state: State, objection: Objection) -> st
 
 
 def id_conflict(request: Request, action: StoredAction) -> Objection:
+    advice = "Two different requests cannot share an id"
     if action.operation != request.operation:
         difference = f"the operation {action.operation}"
-    elif action.target != request.target:
-        difference = f"the target {action.target}"
     else:
-        difference = "another payload"
+        same_target = action.target == request.target
+        difference = "another payload" if same_target else f"the target {action.target}"
+        advice = (
+            "The usual cause is a sheet that was saved again, or an edited text. If it is the same "
+            "action, put the first spelling back: under a new id it could be sent twice"
+        )
     return Objection(
         Reason.ID_CONFLICT,
         f"this id already stands for a request with {difference}, which is {action.state}. "
-        "A different request needs an id of its own",
+        + advice,
+    )
+
+
+def other_destination(setting: Setting, id: str) -> Objection:
+    return Objection(
+        Reason.OTHER_DESTINATION,
+        "it was approved for another destination than this policy names, and stays approved. "
+        "Send it under the policy that held it, or make the request again to hold it for this "
+        f"one. To drop it, run: {command(setting, 'reject', id)}",
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from actlatch.model.errors import StoreError
-from actlatch.model.states import STATES, State
+from actlatch.model.states import STATES, Reason, State
 from actlatch.policy.operation import LONGEST_TIMEOUT_S
 from actlatch.store.base import Transaction
 from actlatch.store.cells import ascending, checked, damaged, json_object, kinds
@@ -18,6 +18,7 @@ _COLUMNS = [field.name for field in attrs.fields(StoredAction) if field.init]
 _ACTION = kinds(*(field.type for field in attrs.fields(StoredAction) if field.init))
 _ENTRY = kinds(*Entry.__annotations__.values())
 _EVIDENCE = kinds(float, str, str, str)
+_TWO_TEXTS = kinds(str, str)
 _CHANGING = _COLUMNS[_COLUMNS.index("state") :]
 
 _SELECT = f"SELECT {', '.join(_COLUMNS)} FROM actions WHERE space = ?"
@@ -37,6 +38,10 @@ _LONGEST_LEASE_S = LONGEST_TIMEOUT_S + 60
 
 # Spelt out in each query that may use the partial index.
 _UNCONFIRMED = "state <> 'confirmed'"
+# The key of the index of unknowns.
+_BY_RECIPIENT = "(CASE WHEN length(recipients) > 20 THEN '' ELSE recipients END)"
+
+_MOST_VALUES = 2000
 
 
 def _action(values: Sequence[Any]) -> StoredAction:
@@ -102,8 +107,44 @@ def unconfirmed(tx: Transaction, space: str, *states: State) -> list[StoredActio
     return [_action(values) for values in tx.execute(sql, (space, *states)).fetchall()]
 
 
+def in_doubt_for(tx: Transaction, space: str, recipients: Sequence[str]) -> str | None:
+    """The id of an action for one of `recipients` that is unknown, or whose lease has lapsed."""
+    keys, mine = [*recipients, ""], set(recipients)
+    for start in range(0, len(keys), _MOST_VALUES):
+        some = keys[start : start + _MOST_VALUES]
+        sql = (
+            "SELECT id, recipients FROM actions WHERE space = ? AND state = 'unknown' "
+            f"AND {_BY_RECIPIENT} IN ({', '.join('?' * len(some))})"
+        )
+        for row in tx.execute(sql, (space, *some)).fetchall():
+            id, theirs = checked("an action", row, _TWO_TEXTS)
+            if not mine.isdisjoint(theirs.split()):
+                return str(id)
+    lapsed = (
+        f"{_SELECT} AND {_UNCONFIRMED} AND state = 'submitted' "
+        "AND NOT COALESCE(leased_at - 1.0 <= ? AND ? < lease_until, FALSE)"
+    )
+    found = map(_action, tx.execute(lapsed, (space, tx.now, tx.now)).fetchall())
+    return next((each.id for each in found if not mine.isdisjoint(each.recipients.split())), None)
+
+
+def renew_leases(
+    tx: Transaction, space: str, leases: Sequence[tuple[str, str]], length_s: float
+) -> None:
+    """Renew each lease that its token still has. They are given as id and token."""
+    for start in range(0, len(leases), _MOST_VALUES):
+        ids, tokens = zip(*leases[start : start + _MOST_VALUES], strict=True)
+        marks = ", ".join("?" * len(ids))
+        # A token is random, and so is found with no id but its own.
+        tx.execute(
+            "UPDATE actions SET leased_at = ?, lease_until = ? WHERE lease_until IS NOT NULL "
+            f"AND space = ? AND id IN ({marks}) AND token IN ({marks})",
+            (tx.now, tx.now + length_s, space, *ids, *tokens),
+        )
+
+
 def with_payload(tx: Transaction, space: str) -> list[StoredAction]:
-    """Every action that is held or approved, oldest first."""
+    """Every action whose payload is kept, oldest first."""
     sql = f"{_IN_ORDER} AND seq IN (SELECT action FROM held_payloads) ORDER BY seq"
     return [_action(values) for values in tx.execute(sql, (space,)).fetchall()]
 
@@ -120,8 +161,13 @@ def page(
     since: float | None = None,
 ) -> list[StoredAction]:
     """The next `size` matching actions behind `seq` = `after`, oldest first."""
-    indexed = state not in (None, State.CONFIRMED)
+    approved = reason == Reason.APPROVED
+    indexed = approved or state not in (None, State.CONFIRMED)
     sql = f"{_SELECT} AND {_UNCONFIRMED}" if indexed else _IN_ORDER
+    if approved:
+        # Also one that has since been tried, and is known not sent.
+        sql += " AND state IN ('released', 'claimed') AND expires_at IS NOT NULL"
+        reason = None
     values: list[Any] = [space]
     for test, value in (
         ("seq > ?", after),
@@ -148,10 +194,19 @@ def counts(tx: Transaction, space: str) -> dict[State, int]:
     return {state: found[state] for state in State if found.get(state)}
 
 
-def keep_payload(tx: Transaction, action: StoredAction, payload: str, revivable: bool) -> None:
+def keep_payload(
+    tx: Transaction, action: StoredAction, payload: str, revivable: bool, destination: str
+) -> None:
     """`revivable` says that the payload alone is enough to make the same call again."""
-    sql = "INSERT INTO held_payloads VALUES (?, ?, ?, NULL)"
-    tx.queue(sql, (action.seq, payload, int(revivable)))
+    sql = "INSERT INTO held_payloads VALUES (?, ?, ?, ?)"
+    tx.queue(sql, (action.seq, payload, int(revivable), destination))
+
+
+def held_destination(tx: Transaction, action: StoredAction) -> str | None:
+    """None for a hold of an older release, which is good for any destination."""
+    sql = "SELECT destination FROM held_payloads WHERE action = ?"
+    destination: str | None = (tx.execute(sql, (action.seq,)).fetchone() or (None,))[0]
+    return destination
 
 
 def held_payload(tx: Transaction, action: StoredAction) -> tuple[str | None, bool]:

@@ -90,8 +90,8 @@ def update_own(tx: Transaction, seq: int, run_id: str, progress: Progress) -> No
     tx.queue(_UPDATE, (*progress, seq, run_id))
 
 
-def note_silence(tx: Transaction, seq: int | None, state: State, reason: str) -> None:
-    """Say what became of a run that let its lease expire."""
+def note_silence(tx: Transaction, seq: int | None, state: State, reason: str | None) -> None:
+    """Say what became of a run that did not complete its own row."""
     sql = "UPDATE ledger SET state = ?, reason = ? WHERE seq = ? AND ended_at IS NULL"
     tx.execute(sql, (state, reason, seq))
 

@@ -6,6 +6,8 @@ import attrs
 
 from actlatch.model.states import State
 
+_BEFORE_SUBMISSION = (State.RELEASED, State.REQUESTED, State.CLAIMED, State.RECHECKED)
+
 
 class Entry(NamedTuple):
     """A history row."""
@@ -26,9 +28,10 @@ class StoredAction:
 
     `token` is the run that last claimed it. That run may still be working while `lease_until` is
     set. `caller` names the decorated function that asked, if one did. `recipients` are digests,
-    joined by spaces. `expires_at` is set while a payload is kept, which is while the action is
-    held or approved. `contradicted` says that a confirmation came when the state could not take
-    it. `entries` counts the history's rows, which start from `pruned_in` if that is set.
+    joined by spaces. `expires_at` is set while a payload is kept: while the action is held or
+    approved, and while its call may yet prove that it sent nothing. `contradicted` says that a
+    confirmation came when the state could not take it. `entries` counts the history's rows, which
+    start from `pruned_in` if that is set.
     """
 
     seq: int | None
@@ -63,7 +66,13 @@ class StoredAction:
 
     @property
     def approved(self) -> bool:
-        return self.expires_at is not None and self.state is not State.HELD
+        """Whether it has an approval that it can still use."""
+        return self.expires_at is not None and self.state in _BEFORE_SUBMISSION
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether it is held or approved."""
+        return self.approved or self.state is State.HELD
 
     def lease(self, now: float, length_s: float) -> None:
         self.leased_at, self.lease_until = now, now + length_s

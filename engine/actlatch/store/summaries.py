@@ -60,7 +60,7 @@ def conflicts(tx: Transaction, space: str) -> int:
 def approved(tx: Transaction, space: str) -> int:
     """How many actions have an approval that is not used yet."""
     sql = (
-        "SELECT COUNT(*) FROM actions WHERE space = ? AND state <> ? "
+        "SELECT COUNT(*) FROM actions WHERE space = ? AND state IN (?, ?) "
         "AND seq IN (SELECT action FROM held_payloads)"
     )
-    return int(tx.execute(sql, (space, State.HELD)).fetchone()[0])
+    return int(tx.execute(sql, (space, State.RELEASED, State.CLAIMED)).fetchone()[0])

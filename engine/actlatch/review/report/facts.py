@@ -29,6 +29,7 @@ DENIALS: Mapping[str, str] = {
     Reason.READ_ONLY: "The mode was read-only.",
     Reason.OPERATION_NOT_ALLOWED: "The policy does not list the operation.",
     Reason.ADAPTER_MISSING: "No adapter could send it.",
+    Reason.OTHER_DESTINATION: "It was approved for another destination.",
     Reason.TARGET_NOT_ALLOWED: "The policy does not allow a recipient.",
     Reason.TEXT_TOO_LONG: "A text is longer than the policy allows.",
     Reason.TARGET_IN_DOUBT: "Another action for the target was unknown.",
