@@ -10,7 +10,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from actlatch import Attempt, Engine, Policy, Request, diagram
-from actlatch.lifecycle.table import GUARDS, OPERATOR_GUARDS, TABLE
+from actlatch.lifecycle.table import ACTION_GUARDS, GUARDS, TABLE
 from actlatch.model.errors import ActlatchError, InDoubt
 from actlatch.model.states import Mode
 from actlatch.review.diagram import Diagram
@@ -73,7 +73,7 @@ def reference_page() -> str:
     group_of = {guard: group for group, members in GUARD_GROUPS.items() for guard in members}
     guards = [
         [f"`{name}`", group_of.get(name, ""), meaning]
-        for name, meaning in (GUARDS | OPERATOR_GUARDS).items()
+        for name, meaning in (GUARDS | ACTION_GUARDS).items()
     ]
     return PAGE.format(
         transitions=markdown_table(

@@ -41,19 +41,12 @@ UNCONDITIONAL = {
     ("requested", "deny"): "denied",
     ("held", "approve"): "released",
     ("held", "reject"): "failed",
-    ("held", "expire"): "released",
-    ("claimed", "release"): "released",
-    ("rechecked", "release"): "released",
-    ("submitted", "confirm"): "confirmed",
-    ("submitted", "fail"): "failed",
-    ("submitted", "release"): "released",
-    ("submitted", "doubt"): "unknown",
-    ("unknown", "confirm"): "confirmed",
-    ("unknown", "fail"): "failed",
-    ("unknown", "release"): "released",
-    ("released", "confirm"): "confirmed",
     ("released", "rerun"): "requested",
 }
+
+
+def one_passes(verdicts, *guards):
+    return any(verdicts.get(guard) == "passed" for guard in guards)
 
 
 def clear(verdicts, *guards):
@@ -70,13 +63,27 @@ def expected_state(state, trigger, verdicts, mode, word):
         case "requested", "claim" if sending and clear(verdicts, *CHECKS, "approved"):
             return "claimed"
         case "claimed", "recheck" if sending and clear(
-            verdicts, "connected", "identity_certain", "target_matches", "no_draft"
+            verdicts, "has_token", "connected", "identity_certain", "target_matches", "no_draft"
         ):
             return "rechecked"
         case "rechecked", "submit" if sending and clear(
-            verdicts, "not_paused", "target_settled", "within_limits", "approved"
+            verdicts, "has_token", "not_paused", "target_settled", "within_limits", "approved"
         ):
             return "submitted"
+        case "held", "expire" if clear(verdicts, "hold_over"):
+            return "released"
+        case "claimed" | "rechecked", "release" if one_passes(
+            verdicts, "has_token", "lease_over", "overruled"
+        ):
+            return "released"
+        case "submitted" | "unknown" | "released", "confirm" if clear(verdicts, "arrived"):
+            return "confirmed"
+        case "submitted" | "unknown", "fail" if clear(verdicts, "has_token", "refused"):
+            return "failed"
+        case "submitted" | "unknown", "release" if clear(verdicts, "has_token", "not_sent"):
+            return "released"
+        case "submitted", "doubt" if one_passes(verdicts, "has_token", "lease_over"):
+            return "unknown"
         case "unknown", "resolve" if word == "complete":
             return "confirmed"
         case "unknown", "resolve" if word == "failed":
@@ -169,7 +176,9 @@ def test_the_machine_has_these_states_triggers_and_guards_and_no_others():
     assert list(table.GUARDS) == GUARDS
 
 
-@pytest.mark.parametrize("skipped", [(), (*GUARDS, "quiet")], ids=["passed", "skipped"])
+@pytest.mark.parametrize(
+    "skipped", [(), (*GUARDS, *table.ACTION_GUARDS)], ids=["passed", "skipped"]
+)
 @pytest.mark.parametrize("state", STATES)
 def test_every_trigger_mode_word_and_combination_of_verdicts_moves_as_specified(state, skipped):
     assert wrong_moves(state, skipping(skipped)) == []
@@ -207,8 +216,15 @@ def test_there_is_no_automatic_transition():
             fire(State.REQUESTED, f"to_{state}", {}, Mode.LIVE)
 
 
+@pytest.mark.parametrize("given", [(), ("has_token",), ("not_sent",), ("lease_over", "quiet")])
+@pytest.mark.parametrize("state", [State.SUBMITTED, State.UNKNOWN])
+def test_only_the_claiming_runs_proof_of_not_sent_releases_a_submission(state, given):
+    assert fire(state, "release", dict.fromkeys(given, PASSED)) is None
+    assert fire(state, "release", {"has_token": PASSED, "not_sent": PASSED}) is State.RELEASED
+
+
 def test_the_machine_keeps_no_model():
-    assert fire(State.SUBMITTED, "confirm", {}) is State.CONFIRMED
+    assert fire(State.SUBMITTED, "confirm", {"arrived": PASSED}) is State.CONFIRMED
     assert MACHINE.models == []
 
 
@@ -222,6 +238,8 @@ def test_the_machine_keeps_no_model():
         ("unknown", "rerun", {"sources": (State.RELEASED, State.UNKNOWN)}),
         ("submitted", "doubt", {"guards": ("a_new_guard",)}),
         ("failed", "reopen", {"guards": ()}),
+        ("unknown", "release", {"guards": ("has_token",)}),
+        ("submitted", "doubt", {"any_of": ()}),
     ],
 )
 def test_the_search_finds_a_fault_planted_in_the_table(monkeypatch, state, trigger, change):
@@ -242,7 +260,7 @@ def test_out_of_requested_every_mix_of_passed_and_skipped_moves_as_specified():
 def test_brute_force_over_plain_dicts_agrees(mode):
     cases = [(State(state), trigger) for state in STATES for trigger in TRIGGERS]
     for combination in itertools.product((PASSED, FAILED), repeat=len(GUARDS)):
-        verdicts = dict(zip(GUARDS, combination, strict=True))
+        verdicts = dict(zip(GUARDS, combination, strict=True), has_token=PASSED)
         assert decide(verdicts, mode) == expected_trigger(verdicts, mode)
         for state, trigger in cases:
             case = state, trigger, verdicts, mode, None

@@ -241,5 +241,5 @@ def test_a_guard_that_is_judged_again_and_passes_no_longer_objects():
 
 def test_what_the_machine_logs_at_debug_level_bears_our_name(caplog):
     caplog.set_level(logging.DEBUG, "transitions")
-    machine.fire(State.SUBMITTED, "confirm", {})
+    machine.fire(State.SUBMITTED, "confirm", {"arrived": "passed"})
     assert {message.partition(":")[0] for message in caplog.messages} == {"actlatch"}

@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 from unittest.mock import patch
 
-from actlatch.lifecycle.table import QUIET
+from actlatch.lifecycle.table import NOT_SENT, QUIET
 from actlatch.model.states import Reason, Verdict
 from actlatch.runtime import claims, leases, moves, orders, steps
 from actlatch.runtime.needs import Call
@@ -34,7 +34,7 @@ def _any_token_fits(load, *arguments):
 
 def _expiry_releases(move, tx, action, trigger, reason=None, **details):
     if reason is Reason.UNKNOWN_AFTER_CRASH:
-        trigger = "release"
+        trigger, details = "release", {"token": action.token, "proof": NOT_SENT}
     move(tx, action, trigger, reason, **details)
 
 
@@ -46,8 +46,7 @@ def _pause_judged_once(judge_store, run, action, tx):
 
 
 def _always_quiet(try_move, *arguments, **details):
-    quiet = {QUIET: Verdict.PASSED}
-    return try_move(*arguments, **details | {"verdicts": details["verdicts"] | quiet})
+    return try_move(*arguments, **details, verdicts={QUIET: Verdict.PASSED})
 
 
 def _no_renewal(_renew, _leases, _tx):

@@ -38,6 +38,10 @@ def _conditions(row: Row) -> list[Condition]:
         conditions.append(
             lambda verdicts, _mode, _word: _NO_OBJECTION.issuperset(map(verdicts.get, row.guards))
         )
+    if row.any_of:
+        conditions.append(
+            lambda verdicts, _mode, _word: Verdict.PASSED in map(verdicts.get, row.any_of)
+        )
     if row.unless:
         conditions.append(
             lambda verdicts, _mode, _word: all(

@@ -40,10 +40,20 @@ TARGET_GUARDS = ("connected", "identity_certain", "target_matches", "no_draft")
 STORE_GUARDS = ("not_paused", "target_settled", "within_limits", "approved")
 ALL_BUT_APPROVAL = tuple(name for name in GUARDS if name != "approved")
 
-QUIET, HAS_APPROVAL = "quiet", "has_approval"
-OPERATOR_GUARDS = {
-    QUIET: "no call for the action can still be running",
+# The guards of the moves after a claim or a hold. They judge the stored action and who moves it.
+HAS_TOKEN, LEASE_OVER, OVERRULED = "has_token", "lease_over", "overruled"
+ARRIVED, REFUSED, NOT_SENT = "arrived", "refused", "not_sent"
+HOLD_OVER, HAS_APPROVAL, QUIET = "hold_over", "has_approval", "quiet"
+ACTION_GUARDS = {
+    HAS_TOKEN: "the run that asks for the move made the action's latest claim",
+    LEASE_OVER: "the lease has run out, so its worker is taken for dead",
+    OVERRULED: "an operator rejects it, or an earlier call is confirmed late",
+    ARRIVED: "the adapter returned, or verify found the effect",
+    REFUSED: "the adapter raised Refused",
+    NOT_SENT: "the adapter raised NotSent, or was never entered",
+    HOLD_OVER: "the time for an approval has run out",
     HAS_APPROVAL: "the action has an approval that it has not used",
+    QUIET: "no call for the action can still be running",
 }
 
 SENDING = (Mode.MOCK, Mode.LIVE)
@@ -51,7 +61,7 @@ SENDING = (Mode.MOCK, Mode.LIVE)
 
 @attrs.frozen
 class Row:
-    """A legal move. Each of `guards` must pass, and each of `unless` must fail.
+    """A legal move. Each of `guards` must pass, and one of `any_of`. Each of `unless` must fail.
 
     `modes` are those in which the move exists, `word` is what an operator must have said, and
     `by` is who sets the move off.
@@ -62,6 +72,7 @@ class Row:
     dest: State
     when: str
     guards: tuple[str, ...] = ()
+    any_of: tuple[str, ...] = ()
     unless: tuple[str, ...] = ()
     modes: tuple[Mode, ...] = tuple(Mode)
     word: str | None = None
@@ -93,23 +104,29 @@ TABLE = (
         "an operator takes an approval back, before the submission",
         guards=(HAS_APPROVAL,), by="operator"),
     Row("expire", (S.HELD,), S.RELEASED,
-        "nobody decided in time"),
+        "nobody decided in time",
+        guards=(HOLD_OVER,)),
     Row("recheck", (S.CLAIMED,), S.RECHECKED,
         "a fresh observation passes the target guards",
-        guards=TARGET_GUARDS, modes=SENDING),
+        guards=(HAS_TOKEN, *TARGET_GUARDS), modes=SENDING),
     Row("submit", (S.RECHECKED,), S.SUBMITTED,
         "pause, limits and approval pass, inside the transaction that records it",
-        guards=STORE_GUARDS, modes=SENDING),
+        guards=(HAS_TOKEN, *STORE_GUARDS), modes=SENDING),
     Row("release", (S.CLAIMED, S.RECHECKED), S.RELEASED,
-        "a guard says no, the caller cancels, the lease expires, or an operator rejects"),
+        "a guard says no, the caller cancels, the lease expires, or an operator rejects",
+        any_of=(HAS_TOKEN, LEASE_OVER, OVERRULED)),
     Row("confirm", (S.SUBMITTED, S.UNKNOWN), S.CONFIRMED,
-        "the adapter returns, also late; or verify finds the effect"),
+        "the adapter returns, also late; or verify finds the effect",
+        guards=(ARRIVED,)),
     Row("fail", (S.SUBMITTED, S.UNKNOWN), S.FAILED,
-        "the adapter raises Refused"),
+        "the adapter raises Refused",
+        guards=(HAS_TOKEN, REFUSED)),
     Row("release", (S.SUBMITTED, S.UNKNOWN), S.RELEASED,
-        "the adapter raises NotSent, or was never entered"),
+        "the adapter raises NotSent, or was never entered",
+        guards=(HAS_TOKEN, NOT_SENT)),
     Row("doubt", (S.SUBMITTED,), S.UNKNOWN,
-        "any other exception, the deadline, a cancel, or the lease expires"),
+        "any other exception, the deadline, a cancel, or the lease expires",
+        any_of=(HAS_TOKEN, LEASE_OVER)),
     Row("resolve", (S.UNKNOWN,), S.CONFIRMED,
         "an operator says complete",
         word="complete", by="operator"),
@@ -123,7 +140,8 @@ TABLE = (
         "an operator allows another try, and no call is still running",
         guards=(QUIET,), by="operator"),
     Row("confirm", (S.RELEASED,), S.CONFIRMED,
-        "a late confirmation contradicts safe"),
+        "a late confirmation contradicts safe",
+        guards=(ARRIVED,)),
     Row("rerun", (S.RELEASED,), S.REQUESTED,
         "the caller runs the same request again; the engine never does",
         by="caller"),
@@ -131,3 +149,9 @@ TABLE = (
 # fmt: on
 
 EDGES = frozenset((source, row.trigger, row.dest) for row in TABLE for source in row.sources)
+
+
+def sources(trigger: str) -> tuple[State, ...]:
+    """The states from which `trigger` can move an action."""
+    found = (source for row in TABLE if row.trigger == trigger for source in row.sources)
+    return tuple(dict.fromkeys(found))

@@ -31,7 +31,7 @@ def to_dot(graph: Graph, dpi: int | None = None) -> str:
     """The same graph always gives the same text."""
     dot = graphviz.Digraph(graph.name, graph_attr={"dpi": str(dpi)} if dpi else None)
     # The picture brings its own background, so that it reads on a dark page too.
-    dot.attr(bgcolor="white", pad="0.25", nodesep="0.2", ranksep="0.45")
+    dot.attr(bgcolor="white", pad="0.25", nodesep="0.14", ranksep="0.45")
     dot.attr(fontname=_FONT, fontsize="14", fontcolor=INK)
     dot.attr("node", shape="box", fontname=_FONT, fontsize="16", fontcolor=INK, margin="0.14,0.08")
     dot.attr("edge", fontname=_FONT, fontsize="14", arrowsize="0.8")

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from itertools import pairwise
 
-from actlatch.lifecycle.table import ALL_BUT_APPROVAL, OPERATOR_GUARDS, TABLE, TARGET_GUARDS, Row
+from actlatch.lifecycle.table import ACTION_GUARDS, ALL_BUT_APPROVAL, TABLE, TARGET_GUARDS, Row
 from actlatch.model.states import Mode, State
 from actlatch.review.graph import Edge, EdgeKind, Graph, Legend, Node, NodeKind
 
@@ -49,7 +49,7 @@ _LEGEND = Legend(
     terms=(
         ("[ ... ]", "what must hold for the move"),
         *((name, ", ".join(guards)) for name, guards in GUARD_GROUPS.items()),
-        *OPERATOR_GUARDS.items(),
+        *ACTION_GUARDS.items(),
     ),
 )
 
@@ -88,11 +88,13 @@ def guard_terms(row: Row) -> list[str]:
         if set(members) <= set(terms):
             terms[terms.index(members[0])] = name
             terms = [term for term in terms if term not in members]
+    if row.any_of:
+        terms.append(" or ".join(row.any_of))
     return [*terms, *(f"not {guard}" for guard in row.unless)]
 
 
 def _edge(row: Row, source: State) -> Edge:
-    terms = guard_terms(row)
+    terms = [term.replace(" or ", "\nor ") for term in guard_terms(row)]
     if row.modes != tuple(Mode):
         terms.insert(0, " or ".join(row.modes))
     details = word_lines(row)

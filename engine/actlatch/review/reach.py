@@ -6,7 +6,7 @@ import attrs
 
 from actlatch.lifecycle import guards
 from actlatch.lifecycle.machine import fire
-from actlatch.lifecycle.table import GUARDS, HAS_APPROVAL, OPERATOR_GUARDS, TABLE, Row
+from actlatch.lifecycle.table import ACTION_GUARDS, GUARDS, HAS_APPROVAL, TABLE, Row
 from actlatch.model.states import Mode, State, Verdict
 from actlatch.policy.operation import Operation
 from actlatch.review.lifecycle_graph import Move
@@ -24,7 +24,7 @@ class Reach:
 def reach(rule: Operation | None, mode: Mode) -> Reach:
     """A guard counts as passed unless the policy alone makes it fail. None is an unlisted name."""
     failing = _always_failing(rule, mode)
-    names = (*GUARDS, *OPERATOR_GUARDS)
+    names = (*GUARDS, *ACTION_GUARDS)
     best = {g: Verdict.FAILED if g in failing else Verdict.PASSED for g in names}
     cases = [best]
     if rule is not None and rule.approval is not None:

@@ -94,7 +94,7 @@ def recheck_and_submit(run: Run, tx: Transaction) -> Progress:
 def _submit(run: Run, action: StoredAction, tx: Transaction) -> Progress:
     if not (_guarded(run, action, tx, "recheck") and _guarded(run, action, tx, "submit")):
         objection = _objection(run)
-        drop_claim(tx, action, objection.reason, objection.code)
+        drop_claim(tx, action, objection.reason, objection.code, token=run.id)
         actions.save(tx, action)
         return run.stop(tx, action.state, objection, action)
     action.submissions += 1
@@ -137,7 +137,9 @@ def _guarded(
     run: Run, action: StoredAction, tx: Transaction, trigger: str, reason: str | None = None
 ) -> bool:
     verdicts, mode = run.checks.verdicts, run.setting.mode
-    return try_move(tx, action, trigger, reason, verdicts=verdicts, mode=mode, run_id=run.id)
+    return try_move(
+        tx, action, trigger, reason, verdicts=verdicts, mode=mode, token=run.id, run_id=run.id
+    )
 
 
 def _lease(run: Run, action: StoredAction, tx: Transaction) -> None:

@@ -4,6 +4,7 @@ import json
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from actlatch.lifecycle import table
 from actlatch.lifecycle.guards import Objection
 from actlatch.model.errors import InDoubt, NotSent, Refused, StoreError
 from actlatch.model.outcome import Outcome
@@ -44,11 +45,12 @@ NEVER_STARTED = Ending(State.RELEASED, Reason.NOT_SENT, "never_started")
 
 CANCEL = Objection(Reason.CANCELLED, "the caller cancelled")
 
-_TRIGGERS = {
-    State.CONFIRMED: "confirm",
-    State.FAILED: "fail",
-    State.RELEASED: "release",
-    State.UNKNOWN: "doubt",
+# The move that each ending asks for, and the guard that the ending is proof for.
+_MOVES = {
+    State.CONFIRMED: ("confirm", table.ARRIVED),
+    State.FAILED: ("fail", table.REFUSED),
+    State.RELEASED: ("release", table.NOT_SENT),
+    State.UNKNOWN: ("doubt", None),
 }
 _IN_WORDS = {
     State.CONFIRMED: "was confirmed",
@@ -181,7 +183,10 @@ def _settle(run: Run, action: StoredAction, ending: Ending, tx: Transaction) -> 
     late = action.state is State.UNKNOWN
     if not (late and ending.state is State.UNKNOWN):
         reason = ending.reason or (Reason.CONFIRMED_LATE if late else None)
-        move(tx, action, _TRIGGERS[ending.state], reason, run_id=run.id, code=ending.code)
+        trigger, proof = _MOVES[ending.state]
+        move(
+            tx, action, trigger, reason, token=run.id, proof=proof, run_id=run.id, code=ending.code
+        )
     elif not ending.still_running:
         remark(tx, action, NOTE, f"the call ended, still in doubt ({ending.code})", run.id)
 
@@ -246,7 +251,7 @@ def withdraw(run: Run, tx: Transaction) -> Outcome[Any]:
         return run.stop(tx, State.DENIED, CANCEL, action)
     if action.state is not State.CLAIMED:
         return conclude(run, CANCELLED, tx)
-    drop_claim(tx, action, Reason.CANCELLED)
+    drop_claim(tx, action, Reason.CANCELLED, token=run.id)
     actions.save(tx, action)
     return run.stop(tx, action.state, CANCEL, action)
 
@@ -269,7 +274,15 @@ def verified(
     if action.state is not State.CONFIRMED:
         action.result = found.kept
         if action.state is State.UNKNOWN:
-            move(tx, action, "confirm", Reason.VERIFIED, run_id=run_id, code=found.code)
+            move(
+                tx,
+                action,
+                "confirm",
+                Reason.VERIFIED,
+                proof=table.ARRIVED,
+                run_id=run_id,
+                code=found.code,
+            )
         else:
             contradict(tx, action, "verify found the effect", run_id)
         actions.save(tx, action)

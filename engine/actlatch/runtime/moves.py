@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from actlatch.lifecycle import table
 from actlatch.lifecycle.machine import fire_again
 from actlatch.model.records import CONFLICT, NOTE
 from actlatch.model.states import IN_FLIGHT, Mode, Reason, State, Verdict
@@ -10,6 +11,22 @@ from actlatch.store.base import Transaction
 from actlatch.store.rows import Entry, StoredAction
 
 _NO_VERDICTS: Mapping[str, Verdict] = {}
+
+
+def _judge_action(
+    action: StoredAction, now: float, token: str | None, proof: str | None
+) -> dict[str, Verdict]:
+    """The guards of `table.ACTION_GUARDS` that pass. One with no verdict closes its rows."""
+    passed = [] if proof is None else [proof]
+    if token is not None and action.token == token:
+        passed.append(table.HAS_TOKEN)
+    if not action.is_leased(now):
+        passed += (table.LEASE_OVER, table.QUIET)
+    if action.approved:
+        passed.append(table.HAS_APPROVAL)
+    if action.expires_at is not None and action.expires_at <= now:
+        passed.append(table.HOLD_OVER)
+    return dict.fromkeys(passed, Verdict.PASSED)
 
 
 def try_move(
@@ -21,13 +38,19 @@ def try_move(
     verdicts: Mapping[str, Verdict] = _NO_VERDICTS,
     mode: Mode | None = None,
     word: str | None = None,
+    token: str | None = None,
+    proof: str | None = None,
     run_id: str | None = None,
     by: str | None = None,
     code: str | None = None,
     note: str | None = None,
 ) -> bool:
-    """Make the move if the table and its guards allow it. The caller then saves the action."""
-    source = action.state
+    """Make the move if the table and its guards allow it. The caller then saves the action.
+
+    `token` is that of the run that asks for the move, and `proof` names the guard that the caller's
+    evidence meets. `run_id` only goes into the history.
+    """
+    source, verdicts = action.state, {**verdicts, **_judge_action(action, tx.now, token, proof)}
     dest = fire_again(source, trigger, verdicts, mode, word)
     if dest is None:
         return False
@@ -40,7 +63,7 @@ def try_move(
             usage.recount(tx, action, False)
         if action.contradicted:
             # The destination is known to have it, so the way to another submission stays shut.
-            move(tx, action, "confirm", Reason.CONFIRMED_LATE)
+            move(tx, action, "confirm", Reason.CONFIRMED_LATE, proof=table.ARRIVED)
     elif source is State.RELEASED and dest is State.CONFIRMED:
         usage.recount(tx, action, True)
     return True
@@ -52,12 +75,16 @@ def move(
     trigger: str,
     reason: str | None = None,
     *,
+    token: str | None = None,
+    proof: str | None = None,
     run_id: str | None = None,
     code: str | None = None,
 ) -> None:
-    """Make a move that has no guard."""
-    if not try_move(tx, action, trigger, reason, run_id=run_id, code=code):
-        raise RuntimeError(f"The lifecycle has no {trigger} from {action.state}.")
+    """Make a move that the caller knows to be allowed."""
+    if not try_move(
+        tx, action, trigger, reason, token=token, proof=proof, run_id=run_id, code=code
+    ):
+        raise RuntimeError(f"The lifecycle does not allow this {trigger} from {action.state}.")
 
 
 def remark(
@@ -72,16 +99,24 @@ def contradict(tx: Transaction, action: StoredAction, text: str, run_id: str | N
     remark(tx, action, CONFLICT, text, run_id)
     action.contradicted = 1
     if action.state is State.RELEASED:
-        move(tx, action, "confirm", Reason.CONFIRMED_LATE, run_id=run_id)
+        move(tx, action, "confirm", Reason.CONFIRMED_LATE, proof=table.ARRIVED, run_id=run_id)
     elif action.state in (State.CLAIMED, State.RECHECKED):
-        drop_claim(tx, action, Reason.CONFLICT)
+        drop_claim(tx, action, Reason.CONFLICT, proof=table.OVERRULED)
 
 
-def drop_claim(tx: Transaction, action: StoredAction, reason: str, code: str | None = None) -> None:
+def drop_claim(
+    tx: Transaction,
+    action: StoredAction,
+    reason: str,
+    code: str | None = None,
+    *,
+    token: str | None = None,
+    proof: str | None = None,
+) -> None:
     """Release an action that is not yet submitted."""
-    run_id, action.token = action.token, None
+    move(tx, action, "release", reason, token=token, proof=proof, run_id=action.token, code=code)
+    action.token = None
     action.end_lease()
-    move(tx, action, "release", reason, run_id=run_id, code=code)
 
 
 def is_due(action: StoredAction, now: float) -> bool:
@@ -105,8 +140,8 @@ def expire(tx: Transaction, action: StoredAction) -> None:
             drop_claim(tx, action, Reason.LEASE_EXPIRED)
             ledger.note_silence(tx, action.ledger_seq, State.RELEASED, Reason.LEASE_EXPIRED)
         elif action.state is State.HELD:
-            actions.erase_payload(tx, action)
             move(tx, action, "expire", Reason.APPROVAL_EXPIRED)
+            actions.erase_payload(tx, action)
         elif action.state is State.UNKNOWN:
             actions.erase_payload(tx, action)
         else:

@@ -1,8 +1,8 @@
 """The transactions behind an operator's orders. One that is refused changes nothing."""
 
-from actlatch.lifecycle.table import HAS_APPROVAL, QUIET
+from actlatch.lifecycle import table
 from actlatch.model.errors import OperatorError
-from actlatch.model.states import Reason, State, Verdict
+from actlatch.model.states import Reason, State
 from actlatch.model.text import printable
 from actlatch.runtime import wording
 from actlatch.runtime.moves import drop_claim, expire, is_due, load_settled, try_move
@@ -16,12 +16,7 @@ RESOLUTIONS = {
     "complete": Reason.RESOLVED_COMPLETE,
     "failed": Reason.RESOLVED_FAILED,
 }
-_NEEDS = {
-    "resolve": State.UNKNOWN,
-    "reopen": State.FAILED,
-    "approve": State.HELD,
-    "reject": State.HELD,
-}
+_REASONS = {"reopen": Reason.REOPENED, "approve": Reason.APPROVED, "reject": Reason.REJECTED}
 
 
 class NotQuiet(OperatorError):
@@ -49,30 +44,33 @@ def give(
     action = load_settled(tx, setting.space, id)
     if action is None:
         raise no_such_action(setting, id)
-    takes_back = trigger == "reject" and action.approved
-    if action.state is not _NEEDS[trigger] and not takes_back:
-        needed = "held or approved" if trigger == "reject" else _NEEDS[trigger]
-        raise OperatorError(
-            f"Cannot {trigger} {id}, since it is not {needed}. " + wording.stored(setting, action)
-        )
+    if trigger == "reject" and action.state is State.CLAIMED and action.approved:
+        drop_claim(tx, action, Reason.REJECTED, proof=table.OVERRULED)
+        ledger.note_silence(tx, action.ledger_seq, State.FAILED, Reason.REJECTED)
+    hold_s = (action.expires_at or 0) - action.updated_at
+    reason = _REASONS[trigger] if word is None else RESOLUTIONS[word]
+    if not try_move(tx, action, trigger, reason, word=word, by=by, note=note):
+        raise _refusal(setting, action, trigger, tx.now)
     if trigger == "approve":
         # The approval lasts as long as the hold did, counted from now.
-        action.expires_at = tx.now + (action.expires_at or 0) - action.updated_at
-    elif action.state is State.CLAIMED:
-        drop_claim(tx, action, Reason.REJECTED)
-        ledger.note_silence(tx, action.ledger_seq, State.FAILED, Reason.REJECTED)
-    reasons = {"reopen": Reason.REOPENED, "approve": Reason.APPROVED, "reject": Reason.REJECTED}
-    reason = reasons[trigger] if word is None else RESOLUTIONS[word]
-    facts = {QUIET: not action.is_leased(tx.now), HAS_APPROVAL: action.approved}
-    verdicts = {name: Verdict.PASSED if holds else Verdict.FAILED for name, holds in facts.items()}
-    if not try_move(tx, action, trigger, reason, verdicts=verdicts, word=word, by=by, note=note):
-        raise NotQuiet(
-            f"Cannot let {id} run again: its call is still running, and may yet send. "
+        action.expires_at = tx.now + hold_s
+    actions.save(tx, action)
+    return action
+
+
+def _refusal(setting: Setting, action: StoredAction, trigger: str, now: float) -> OperatorError:
+    sources = table.sources(trigger)
+    if action.state in sources and action.state is not State.RELEASED and action.is_leased(now):
+        return NotQuiet(
+            f"Cannot let {action.id} run again: its call is still running, and may yet send. "
             "Wait for it to end or stop its process, then check the destination again.",
             action.lease_until,
         )
-    actions.save(tx, action)
-    return action
+    # A command leads out of `released` only while the action has an approval.
+    needed = " or ".join("approved" if each is State.RELEASED else each for each in sources)
+    return OperatorError(
+        f"Cannot {trigger} {action.id}, since it is not {needed}. {wording.stored(setting, action)}"
+    )
 
 
 def resume(operation: str | None, by: str, tx: Transaction) -> None:
