@@ -69,6 +69,7 @@ def test_each_edge_names_exactly_its_conditions_once_the_legends_groups_are_spel
     for row in TABLE:
         wanted = [*row.guards, *(f"not {guard}" for guard in row.unless)]
         wanted += [] if row.modes == tuple(Mode) else [" or ".join(row.modes)]
+        wanted += [" or ".join(row.any_of)] if row.any_of else []
         wanted += [f"as {row.word}"] if row.word else []
         if (row.trigger, row.sources) == ("confirm", ("released",)):
             wanted.append("if a confirmation comes late")

@@ -166,6 +166,18 @@ def test_nothing_from_options_is_drawn():
         assert b"hush" not in drawing.render("dot") + drawing.render("mermaid")
 
 
+def test_the_options_that_judge_a_reply_are_drawn_on_the_moves_that_they_cause(seen):
+    rules = ANY_TARGET + '\nadapter = "http"\noptions.url = "https://example.com"\n'
+    old = policy(rules)
+    new = policy(rules + 'options.not_sent_status = [403]\noptions.unknown_if = { e = "hush" }')
+    drawn, change = seen(diagram(new)), diagram(new, against=old)
+    assert "status 403" in drawn["submitted", "release", "released"]
+    assert "unknown_if" in drawn["doubt"]
+    assert "release" in triggers(change, Stress.WIDER)
+    assert "doubt" in triggers(change, Stress.NARROWER)
+    assert "hush" not in drawn["all"] + seen(change)["all"]
+
+
 def test_a_change_shows_old_and_new_values_and_their_direction(seen):
     rules = 'targets = {}\nlimits = [{{ count = {}, per = "1h" }}]'.format
     drawing = diagram(policy(rules('["a", "b"]', 2)), against=policy(rules('["a"]', 9)))

@@ -128,7 +128,7 @@ def test_a_guard_that_hangs_has_the_code_timeout(world):
 def test_a_schema_check_that_raises_denies(world, monkeypatch):
     engine = world.engine(f'{ANY_TARGET}\nschema = {{ required = ["text"] }}')
     with monkeypatch.context() as patch:
-        patch.setattr("jsonschema.Draft202012Validator.iter_errors", raising(KeyError()))
+        patch.setattr("jsonschema.TypeChecker.is_type", raising(KeyError()))
         says(engine.run(request()), "guard_error", "the schema's check raised KeyError")
     engine.run(request("control"))
     assert world.arrived == {"control": 1}

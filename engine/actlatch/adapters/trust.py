@@ -13,7 +13,9 @@ Default = Callable[[], ssl.SSLContext]
 
 def trust(ca_file: str | None, default: Default = ssl.create_default_context) -> ssl.SSLContext:
     with suppress(OSError, ValueError):
-        return _context(ca_file, ca_file and Path(ca_file).stat().st_mtime_ns, default)
+        # gevent's patch replaces the class, and a context of the old one is then of no use.
+        version = ssl.SSLContext, ca_file and Path(ca_file).stat().st_mtime_ns
+        return _context(ca_file, version, default)
     raise NotSent("bad_ca_file")
 
 

@@ -18,9 +18,14 @@ _ORDER = sorted(State, key=lambda state: (state not in _GOOD, state is State.UNK
 
 _REMEDIES = {
     "http_401": "The destination did not accept the credentials (401). Check the token or login.",
-    "http_403": "The destination denied access (403). Check the token and what it may do.",
+    "http_403": "The destination turned it away (403). Check the token, and its rate limit.",
     "http_407": "The proxy did not accept the credentials (407). Check the login in proxy.",
     "http_429": "The destination asked for fewer requests (429). Try later.",
+    **dict.fromkeys(
+        ("account_454", "account_550", "account_554"),
+        "The mail server refused the whole account, as for a daily quota. Try later, or ask its "
+        "administrator.",
+    ),
     "auth_535": "The mail server did not accept the login (535). Check username and password.",
     "program_not_found": "The program was not found. Check argv in the policy.",
     "program_not_executable": "The program is not executable. Check its permissions.",

@@ -27,6 +27,8 @@ _UNSET = {
     "stop_on_unknown": "goes on despite an unknown",
     "approval": "no approval",
     "expires": "no approval",
+    "not_sent_status": "no further status",
+    "unknown_if": "no unknown_if",
 }
 _KEY = (
     (Stress.WIDER, "+ wider"),
@@ -179,7 +181,9 @@ def _differences(
         found = {
             _STRESS[change.direction]
             for change in changes
-            if change.operation == name and change.key.partition(".")[0] == own
+            if change.operation == name
+            # A change of one option is filed under "options", and its text starts with its name.
+            and own in (change.key.partition(".")[0], change.text.partition(" ")[0])
         }
         if not was:
             said += present
@@ -190,7 +194,7 @@ def _differences(
         elif then != present:
             said += _was_and_now(then or [_UNSET[key]], present or [_UNSET[key]], found)
             stresses |= found
-        elif found and key in ("schema", "targets", "deny_targets", *_DESTINATION):
+        elif found and key in ("schema", "targets", "deny_targets", "unknown_if", *_DESTINATION):
             said.append(Judged(f"{key} changed", _strongest(found)))
             stresses |= found
     return said, stresses

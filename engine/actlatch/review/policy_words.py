@@ -1,4 +1,4 @@
-"""A policy's values in words, and the edges that they go on. Nothing here reads `options`."""
+"""A policy's values in words, and the edges that they go on. No text of `options` is shown."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -46,7 +46,9 @@ def chosen(operation: str | None, *policies: Policy) -> list[str]:
 def keys_on(row: Row, mode: Mode) -> list[str]:
     """The policy keys to show on an edge. A guard that several edges share is spelt out once."""
     if row.dest is State.UNKNOWN:
-        return ["timeout"]
+        return ["timeout", "unknown_if"]
+    if row.trigger == "release" and State.SUBMITTED in row.sources:
+        return ["not_sent_status"]
     if row.trigger == "expire":
         return ["expires"]
     if row.dest is State.SUBMITTED:
@@ -88,6 +90,10 @@ def values(rule: Operation, key: str) -> list[str]:
             return [f"after {duration(approval.expires)}"]
         case "timeout":
             return [f"timeout {duration(rule.timeout)}"]
+        case "unknown_if" if rule.adapter == "http" and key in rule.options:
+            return ["a reply that unknown_if matches"]
+        case "not_sent_status" if rule.adapter in ("http", "browser") and rule.options.get(key):
+            return [f"also on status {', '.join(map(str, sorted(set(rule.options[key]))))}"]
     return []
 
 

@@ -100,7 +100,7 @@ class Batch:
         self._active: dict[int, _Slot] = {}
         self._reading: list[tuple[_Slot, Read | Write]] = []
         self._writing: list[tuple[_Slot, Read | Write]] = []
-        self._ended_calls: SimpleQueue[tuple[_Slot, Call] | None] = SimpleQueue()
+        self._ended_calls: SimpleQueue[tuple[_Slot, Call] | None] = driver.threads.new_queue()
         self._stopping = self._interrupted = False
         self._failure: Exception | None = None
 

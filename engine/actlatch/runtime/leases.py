@@ -12,8 +12,10 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from actlatch.model.process_local import ProcessLocal
 from actlatch.model.text import printable
 from actlatch.runtime.needs import MOST_IN_ONE_COMMIT, Answer, Lease, NoThread, Write
+from actlatch.runtime.threads import run_logged
 from actlatch.store import actions
 from actlatch.store.base import Transaction
 
@@ -24,6 +26,8 @@ _RENEW_EVERY_S = 0.4
 _TICK_S = 0.05
 # An open engine never stops offering an answer to a failing store.
 _TRIES_AFTER_CLOSE = 20
+
+Commit = Callable[[Sequence[Write]], list[Answer]]
 
 _LOG = logging.getLogger("actlatch")
 
@@ -50,23 +54,29 @@ def renew(leases: Sequence[Lease], tx: Transaction) -> None:
 class LeaseKeeper:
     """`commit` makes several writes in one transaction, and gives an answer for each."""
 
-    def __init__(self, commit: Callable[[Sequence[Write]], list[Answer]]) -> None:
-        self._commit = commit
-        self._closed = False
-        self._reset()
-
-    def _reset(self) -> None:
-        self._pid = os.getpid()
-        # Never held across a wait, so it also serves greenlets that it was not made for.
-        self._lock = threading.Lock()
-        self._failures: dict[Lease, int] = {}
-        self._leases: dict[Lease, None] = {}
-        self._running = False
+    def __init__(self, commit: Commit) -> None:
+        self._closed = threading.Event()
+        self._keeper = ProcessLocal(lambda: _Keeper(commit, self._closed.is_set))
 
     def keep(self, lease: Lease) -> None:
         """Call this before the commit that begins the lease. One that nobody keeps is not used."""
-        if self._pid != os.getpid():
-            self._reset()
+        self._keeper.get().keep(lease)
+
+    def close(self) -> None:
+        self._closed.set()
+
+
+class _Keeper:
+    """The leases and the thread of one process. The thread ends when there are none."""
+
+    def __init__(self, commit: Commit, is_closed: Callable[[], bool]) -> None:
+        self._commit, self._is_closed = commit, is_closed
+        self._pid, self._lock = os.getpid(), threading.Lock()
+        self._leases: dict[Lease, None] = {}
+        self._failures: dict[Lease, int] = {}
+        self._running = False
+
+    def keep(self, lease: Lease) -> None:
         lease.on_over = partial(self._leases.pop, lease, None)
         with self._lock:
             self._leases[lease] = None
@@ -82,9 +92,6 @@ class LeaseKeeper:
             for unkept in list(self._leases):
                 unkept.call.refuse(NoThread())
 
-    def close(self) -> None:
-        self._closed = True
-
     def _work(self) -> None:
         renew_at = 0.0
         while True:
@@ -92,12 +99,13 @@ class LeaseKeeper:
             with self._lock:
                 leases = list(self._leases)
                 self._running = bool(leases)
-            if not leases:
+            # A greenlet lives on in a forked child, where these leases are not its own.
+            if not leases or self._pid != os.getpid():
                 return
             renewing = time.monotonic() >= renew_at
             if renewing:
                 renew_at = time.monotonic() + _RENEW_EVERY_S
-            self._round(leases, renewing)
+            run_logged(partial(self._round, leases, renewing))
 
     def _round(self, leases: list[Lease], renewing: bool) -> None:
         """Between renewals, news is stored at once, unless the store has refused it before."""
@@ -119,6 +127,6 @@ class LeaseKeeper:
         id, state = printable(lease.id, 200), lease.describe()
         if count == 1:
             _LOG.warning("The call for %s %s. That is not stored yet: %s", id, state, error)
-        elif self._closed and count >= _TRIES_AFTER_CLOSE and not lease.call.is_running:
+        elif self._is_closed() and count >= _TRIES_AFTER_CLOSE and not lease.call.is_running:
             _LOG.error("The call for %s %s. That could not be stored: %s", id, state, error)
             lease.end()

@@ -4,7 +4,6 @@ import logging
 import os
 import queue
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -17,7 +16,6 @@ T = TypeVar("T")
 Job = Callable[[], object]
 
 _IDLE_S = 5.0
-_TICK_S = 0.1
 
 
 def run_logged(job: Job) -> None:
@@ -33,18 +31,6 @@ class Threads:
 
     def __init__(self) -> None:
         self._pool = ProcessLocal(_Pool)
-        self._reset()
-
-    def _reset(self) -> None:
-        self._pid = os.getpid()
-        self._lock = threading.Lock()
-        self._alarms: dict[object, tuple[float, Job]] = {}
-        self._watcher: threading.Thread | None = None
-
-    def _survive_fork(self) -> None:
-        """A child has its parent's lists, and none of the threads."""
-        if self._pid != os.getpid():
-            self._reset()
 
     def start(self, job: Job) -> None:
         """Raises `RuntimeError` if no thread can start. The job then never runs."""
@@ -58,33 +44,9 @@ class Threads:
         """
         return queue.SimpleQueue()
 
-    def set_alarm(self, name: object, at: float, job: Job) -> None:
-        """Start `job` a little after the monotonic time `at`, unless `clear_alarm` comes first."""
-        self._survive_fork()
-        with self._lock:
-            self._alarms[name] = (at, job)
-            if self._watcher is None or not self._watcher.is_alive():
-                self._watcher = threading.Thread(target=self._watch, name="actlatch", daemon=True)
-                self._watcher.start()
-
-    def clear_alarm(self, name: object) -> None:
-        self._alarms.pop(name, None)
-
     def close(self) -> None:
         """End the idle threads. A busy one ends by itself."""
         self._pool.get().close()
-
-    def _watch(self) -> None:
-        while True:
-            time.sleep(_TICK_S)
-            with self._lock:
-                alarms = self._alarms.copy()
-                if not alarms:
-                    self._watcher = None
-                    return
-            for name, (at, job) in alarms.items():
-                if at <= time.monotonic() and self._alarms.pop(name, None) is not None:
-                    self.start(job)
 
 
 class _Pool:
