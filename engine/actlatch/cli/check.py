@@ -2,7 +2,10 @@
 
 import os
 import re
+import sqlite3
 from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
 
 import attrs
 import click
@@ -11,7 +14,7 @@ from actlatch.cli import exits, options, output
 from actlatch.cli.init import PLACEHOLDER_URL
 from actlatch.cli.options import Shared
 from actlatch.cli.output import Styled, say
-from actlatch.model.errors import PolicyError
+from actlatch.model.errors import PolicyError, StoreError
 from actlatch.model.payload import strings
 from actlatch.model.states import Mode
 from actlatch.model.text import duration
@@ -21,7 +24,9 @@ from actlatch.policy.options import read_options
 from actlatch.policy.policy import Policy, choose_mode, is_url, store_path
 from actlatch.policy.variables import VARIABLE
 from actlatch.review.changes import compare
-from actlatch.store.opening import store_name
+from actlatch.store import usage
+from actlatch.store.base import Transaction
+from actlatch.store.opening import open_store, store_name
 
 _MEANINGS = {
     Mode.READ_ONLY: "every action is denied",
@@ -32,6 +37,9 @@ _MEANINGS = {
 _DIRECTIONS = {"wider": "bold red", "narrower": "green", "neutral": "dim"}
 # In lower case only as a whole word, and not as a query's key such as ?$filter=.
 _BARE_VARIABLE = re.compile(r"\$[A-Z_][A-Z0-9_]+\b|(?<![\w$?&])\$[A-Za-z_]")
+# From https://sqlite.org/wal.html#walresetbug: the first release with the fix, and its backports.
+_WAL_RESET_FIXED = (3, 51, 3)
+_WAL_RESET_BACKPORTS = ((3, 44, 6), (3, 50, 7))
 
 
 @options.command("check", mode="Check for this mode. Default: the policy's.")
@@ -72,21 +80,25 @@ def _describe(shared: Shared) -> None:
     policy = shared.load_policy()
     mode = choose_mode(policy, shared.mode)
     hook = {key: value for key, value in attrs.asdict(policy._hook, recurse=False).items() if value}
-    warnings = []
+    warnings, notes = [], []
     if not policy.operations and not policy._hook.allow:
         warnings.append("No operation is listed, so everything is denied.")
     try:
-        store = store_name(store_path(policy) if shared.store is None else shared.store)
+        place = store_path(policy) if shared.store is None else shared.store
+        store = store_name(place)
     except PolicyError as error:
         store = None
         warnings.append(str(error))
     for name, rule in policy.operations.items():
         warnings += (f"{name} {trap}." for trap in _traps(rule, mode))
+    if store is not None:
+        warnings += _budget_warnings(policy, mode, place)
+        notes += [] if is_url(place) else _sqlite_notes()
     operations = {name: _summary(rule) for name, rule in policy.operations.items()}
     if shared.json:
         facts = {"path": str(policy.path), "mode": mode, "owner": policy.owner, "store": store}
         rules = {"digest": policy.digest, "operations": operations, "hook": hook}
-        output.emit(facts | rules | {"warnings": warnings})
+        output.emit(facts | rules | {"warnings": warnings, "notes": notes})
         return
     say(f"{shared.policy_file} is a valid policy, with the digest {policy.digest}.")
     say("Mode: ", Styled(mode, "bold"), f" ({_MEANINGS[mode]})")
@@ -103,10 +115,55 @@ def _describe(shared: Shared) -> None:
         say(Styled(name, "bold"))
         shown = {k: v for k, v in summary.items() if v is not None and v is not False and v != ()}
         output.table(None, ([key, _words(value)] for key, value in shown.items()), "  ")
-    if warnings:
+    if warnings or notes:
         say()
     for warning in warnings:
         say(Styled("Warning: ", "yellow"), warning)
+    for note in notes:
+        say(Styled("Note: ", "dim"), note)
+
+
+def _budget_warnings(policy: Policy, mode: Mode, place: str | os.PathLike[str]) -> list[str]:
+    """The store is opened only for a budget, and is neither created nor upgraded."""
+    has_budget = any(limit.sum for rule in policy.operations.values() for limit in rule.limits)
+    if not has_budget or not (is_url(place) or os.path.lexists(place)):
+        return []
+    try:
+        with closing(open_store(place, create=False, upgrade=False)) as store:
+            return store.read(partial(_unknown_spending, policy, mode))
+    except StoreError as error:
+        if str(error).startswith("There is no store at "):
+            return []
+        return [f"The budgets were not compared with what was spent. {error}"]
+
+
+def _unknown_spending(policy: Policy, mode: Mode, tx: Transaction) -> list[str]:
+    space = "mock" if mode is Mode.MOCK else "live"
+    warnings = []
+    for name, rule in policy.operations.items():
+        for limit in rule.limits:
+            if limit.sum is None:
+                continue
+            window = usage.Window(space, name, usage.WHOLE_OPERATION, limit.per, limit.sum)
+            if count := usage.without_amount(tx, window):
+                warnings.append(
+                    f"{name} has {output.counted(count, 'submission')} in the last "
+                    f"{duration(limit.per)} whose {limit.sum} is not known. The budget of {limit} "
+                    "leaves that spending out."
+                )
+    return warnings
+
+
+def _sqlite_notes() -> list[str]:
+    version = sqlite3.sqlite_version_info
+    backported = any(version[:2] == fix[:2] and version >= fix for fix in _WAL_RESET_BACKPORTS)
+    if version >= _WAL_RESET_FIXED or backported:
+        return []
+    return [
+        f"This Python uses SQLite {'.'.join(map(str, version))}. Unless its vendor has patched it, "
+        "it has the WAL-reset bug, which in rare cases damages a store that several processes "
+        "write at once. SQLite 3.51.3 and later have the fix, as do 3.50.7 and 3.44.6."
+    ]
 
 
 def _summary(rule: Operation) -> dict[str, object]:

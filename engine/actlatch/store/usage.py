@@ -1,13 +1,19 @@
-"""SQL for what limits count. Every submission is recorded, so a new limit sees the past."""
+"""SQL for what limits count. Every submission is recorded, so a new limit sees the past.
+
+A submission stores the amounts that its own policy reads. A budget on another field copies that
+amount from the ledger's shown values, when the submission first comes into its window. A kept total
+is always the sum of the stored amounts, so it is dropped if one of them is filled in.
+"""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from actlatch.policy.amounts import EXACT
+from actlatch.model.payload import readings
+from actlatch.policy.amounts import EXACT, amount
 from actlatch.store.base import Transaction
 from actlatch.store.cells import checked, damaged, json_object, kinds
 from actlatch.store.rows import StoredAction
@@ -20,6 +26,13 @@ _PAGE = 64
 
 _KEY = "space = ? AND operation = ? AND scope = ?"
 _COUNTED = f"FROM usage WHERE {_KEY} AND counted = 1 AND at > ?"
+# Pruning frees a ledger row's number for any later run, even one of this id with another payload.
+# Only a run that submitted the id is sure to have had the action's payload.
+_OWN_LEDGER_ROW = (
+    "ledger.seq = actions.ledger_seq AND ledger.id = actions.id AND ledger.mode = actions.space "
+    "AND ledger.operation = actions.operation AND ledger.target = actions.target "
+    "AND ledger.invocations > 0"
+)
 _ONE = Decimal(1)
 _FOR_EVER = 1e300
 
@@ -39,8 +52,30 @@ class Window(NamedTuple):
     field: str
 
 
+class _Submission(NamedTuple):
+    """A counted row of `usage`. `recipients` is set if it is its action's newest."""
+
+    at: float
+    action: int
+    number: int
+    amounts: str | None
+    recipients: str | None
+    shown: str | None
+
+
+_SUBMISSION = kinds(*_Submission.__annotations__.values())
+
+
 def charge(tx: Transaction, action: StoredAction, amounts: Mapping[str, Decimal]) -> None:
-    """Count the action's newest submission."""
+    """Count the action's newest submission. The action and its ledger row are saved already."""
+    totals = _kept_totals(tx, action)
+    budgets = {window.field for window, _ in totals if window.field}
+    if wanted := budgets - amounts.keys():
+        # Another policy's budget, which will not read this submission again.
+        sql = f"SELECT shown FROM actions LEFT JOIN ledger ON {_OWN_LEDGER_ROW} "
+        (shown,) = tx.execute(f"{sql} WHERE actions.seq = ?", (action.seq,)).fetchone()
+        found = {field: _shown_amount(shown, field) for field in sorted(wanted)}
+        amounts = {**amounts, **{field: n for field, n in found.items() if n is not None}}
     sums = json.dumps(amounts, default=str) if amounts else None
     rest = (action.submitted_at, action.seq, action.submissions, sums)
     row, key = "(?, ?, ?, ?, ?, ?, 1, ?)", (action.space, action.operation)
@@ -50,7 +85,10 @@ def charge(tx: Transaction, action: StoredAction, amounts: Mapping[str, Decimal]
     )
     for scope in others:
         tx.queue(f"INSERT INTO usage VALUES {row}", (*key, scope, *rest))
-    _adjust_totals(tx, action, sums, True)
+    _adjust_totals(tx, totals, sums, True)
+    if budgets and action.submissions > 1 and _was_reopened(tx, action):
+        # Its failed submission still counts, and this run may be the first to show the amount.
+        _drop_totals(tx, (window for window, _ in totals if window.field))
 
 
 def recount(tx: Transaction, action: StoredAction, counted: bool) -> None:
@@ -64,7 +102,11 @@ def recount(tx: Transaction, action: StoredAction, counted: bool) -> None:
             tx.queue(
                 f"UPDATE usage SET counted = ? WHERE {where}", (int(counted), *key, scope, *rest)
             )
-        _adjust_totals(tx, action, found[0], counted)
+        totals = _kept_totals(tx, action)
+        _adjust_totals(tx, totals, found[0], counted)
+        if counted:
+            # No budget looked for its amount while it did not count.
+            _drop_totals(tx, (window for window, _ in totals if _lacks(found[0], window.field)))
 
 
 def used(tx: Transaction, window: Window) -> Decimal:
@@ -73,13 +115,17 @@ def used(tx: Transaction, window: Window) -> Decimal:
     sql = f"SELECT since, total FROM windows WHERE {_KEY} AND per = ? AND field = ?"
     kept = tx.execute(sql, window).fetchone()
     if kept is None:
-        rows, total = _sum(tx, window, start)
+        rows, total = _sum_entering(tx, window, start)
         worth_keeping = rows > _BUSY
     else:
         since, before = checked(_WHAT, kept, _TOTAL)
-        # A clock that was set back brings submissions into the window again.
-        rows, moved = _sum(tx, window, min(since, start), max(since, start))
-        total = (EXACT.subtract if since <= start else EXACT.add)(_decimal(before), moved)
+        if since <= start:
+            rows, left = _sum(_groups(tx, window, since, start), window.field)
+            total = EXACT.subtract(_decimal(before), left)
+        else:
+            # A clock that was set back brings submissions into the window again.
+            rows, entered = _sum_entering(tx, window, start, since)
+            total = EXACT.add(_decimal(before), entered)
         worth_keeping = rows > 0
     if worth_keeping and tx.writes:
         tx.has_totals = True
@@ -102,49 +148,157 @@ def oldest_first(tx: Transaction, window: Window) -> Iterator[tuple[float, Decim
         if type(until) is not float or until <= after:
             raise damaged(_WHAT)
         sql = f"SELECT at, amounts {_COUNTED} AND at <= ? ORDER BY at"
-        for at, amounts in tx.execute(sql, (*window[:3], after, until)).fetchall():
-            checked(_WHAT, (at,), _TIME)
-            yield at, _weight(amounts, window.field)
+        rows = tx.execute(sql, (*window[:3], after, until)).fetchall()
+        page = [
+            (checked(_WHAT, (at,), _TIME)[0], _weight(amounts, window.field))
+            for at, amounts in rows
+        ]
+        if not tx.writes and any(_lacks(amounts, window.field) for _, amounts in rows):
+            page += ((row.at, n) for row, n in _in_ledger(tx, window, after, until))
+        yield from sorted(page)
         if until == _FOR_EVER:
             return
         after = until
+
+
+def without_amount(tx: Transaction, window: Window) -> int:
+    """How many submissions in a budget's window add nothing, since their amount is not known."""
+    lacking = _lacking(tx, window, tx.now - window.per)
+    return sum(_shown_amount(row.shown, window.field) is None for row in lacking)
 
 
 def _scopes(action: StoredAction) -> list[str]:
     return [WHOLE_OPERATION, *action.recipients.split()]
 
 
-def _sum(tx: Transaction, window: Window, after: float, *until: float) -> tuple[int, Decimal]:
-    """How many submissions came `after`, or between two times, and their weight."""
+def _groups(tx: Transaction, window: Window, after: float, *until: float) -> list[Sequence[Any]]:
+    """The stored amounts that came `after`, or between two times, and how often each did."""
     # Text sorts after every time, so the newest row answers for the times of all.
     sql = f"SELECT amounts, COUNT(*), MAX(at) {_COUNTED}{' AND at <= ?' * len(until)}"
     rows = tx.execute(f"{sql} GROUP BY amounts", (*window[:3], after, *until)).fetchall()
-    groups = [checked(_WHAT, row, _GROUP) for row in rows]
-    weights = (EXACT.multiply(_weight(amounts, window.field), n) for amounts, n, _ in groups)
-    return sum(n for _, n, _ in groups), reduce(EXACT.add, weights, Decimal(0))
+    return [checked(_WHAT, row, _GROUP)[:2] for row in rows]
 
 
-def _adjust_totals(tx: Transaction, action: StoredAction, amounts: str | None, add: bool) -> None:
-    """Keep every total true, also those of limits that only another process's policy has."""
+def _sum(groups: list[Sequence[Any]], field: str) -> tuple[int, Decimal]:
+    """How many submissions these are, and their weight."""
+    weights = (EXACT.multiply(_weight(amounts, field), n) for amounts, n in groups)
+    return sum(n for _, n in groups), reduce(EXACT.add, weights, Decimal(0))
+
+
+def _sum_entering(tx: Transaction, window: Window, *span: float) -> tuple[int, Decimal]:
+    """The sum of submissions that no kept total of this window has, with amounts filled in."""
+    groups = _groups(tx, window, *span)
+    rows, total = _sum(groups, window.field)
+    incomplete = any(_lacks(amounts, window.field) for amounts, _ in groups)
+    found = _in_ledger(tx, window, *span) if incomplete else []
+    if found and tx.writes:
+        _fill_in(tx, window, found)
+    return rows, reduce(EXACT.add, (n for _, n in found), total)
+
+
+def _lacking(tx: Transaction, window: Window, after: float, *until: float) -> list[_Submission]:
+    """The submissions that store no amount for the window's field."""
+    rows = tx.execute(
+        "SELECT at, action, submission, amounts, "
+        "CASE WHEN submission = submissions THEN recipients END, shown "
+        f"FROM (SELECT * {_COUNTED}{' AND at <= ?' * len(until)}) AS spent "
+        f"LEFT JOIN actions ON actions.seq = spent.action LEFT JOIN ledger ON {_OWN_LEDGER_ROW}",
+        (*window[:3], after, *until),
+    ).fetchall()
+    found = (_Submission(*checked(_WHAT, row, _SUBMISSION)) for row in rows)
+    return [row for row in found if _lacks(row.amounts, window.field)]
+
+
+def _in_ledger(tx: Transaction, window: Window, *span: float) -> list[tuple[_Submission, Decimal]]:
+    """The amounts that only the ledger has."""
+    found = ((row, _shown_amount(row.shown, window.field)) for row in _lacking(tx, window, *span))
+    return [(row, n) for row, n in found if n is not None]
+
+
+def _fill_in(tx: Transaction, window: Window, found: list[tuple[_Submission, Decimal]]) -> None:
+    """Store amounts from the ledger, so that they outlast its pruning."""
+    space, operation, _, _, field = window
+    rows = []
+    newest: dict[str, float] = {}
+    for row, n in found:
+        sums = json.dumps(_stored_amounts(row.amounts) | {field: str(n)})
+        # `recount` relies on the newest submission having the same amounts in every scope.
+        scopes = [WHOLE_OPERATION, *row.recipients.split()] if row.recipients else [window.scope]
+        for scope in scopes:
+            rows.append((space, operation, scope, row.at, row.action, row.number, sums))
+            newest[scope] = max(row.at, newest.get(scope, row.at))
+    for first in range(0, len(rows), _PAGE):
+        page = rows[first : first + _PAGE]
+        # Every row exists. This form changes a whole page of them in one round trip.
+        tx.queue(
+            f"INSERT INTO usage VALUES {', '.join(['(?, ?, ?, ?, ?, ?, 1, ?)'] * len(page))} "
+            "ON CONFLICT (space, operation, scope, at, action, submission) "
+            "DO UPDATE SET amounts = excluded.amounts",
+            [value for values in page for value in values],
+        )
+    sql = "SELECT scope, per, since FROM windows WHERE space = ? AND operation = ? AND field = ?"
+    for scope, per, since in tx.execute(sql, (space, operation, field)).fetchall():
+        checked(_WHAT, (since,), _TIME)
+        if since < newest.get(scope, since):
+            _drop_totals(tx, [Window(space, operation, scope, per, field)])
+
+
+def _shown_amount(shown: str | None, field: str) -> Decimal | None:
+    """The one amount that a ledger row's shown values give for `field`, if there is one."""
+    values = readings(json_object("a ledger row", shown or "{}"), field)
+    try:
+        (found,) = set(map(amount, values))
+    except ValueError:
+        return None
+    return found
+
+
+def _was_reopened(tx: Transaction, action: StoredAction) -> bool:
+    sql = "SELECT 1 FROM history WHERE action = ? AND move = 'reopen' LIMIT 1"
+    return tx.execute(sql, (action.seq,)).fetchone() is not None
+
+
+def _kept_totals(tx: Transaction, action: StoredAction) -> list[tuple[Window, str]]:
+    """Each total that covers the newest submission, also of limits that another policy has."""
     tx.survey()
     if not tx.has_totals:
-        return
-    scopes = _scopes(action)
+        return []
+    key, scopes = (action.space, action.operation), _scopes(action)
     kept = tx.execute(
         "SELECT scope, per, field, total FROM windows WHERE space = ? AND operation = ? "
         f"AND scope IN ({', '.join('?' * len(scopes))}) AND since < ?",
-        (action.space, action.operation, *scopes, action.submitted_at),
+        (*key, *scopes, action.submitted_at),
     ).fetchall()
-    for scope, per, field, total in kept:
-        total = (EXACT.add if add else EXACT.subtract)(_decimal(total), _weight(amounts, field))
+    return [(Window(*key, scope, per, field), total) for scope, per, field, total in kept]
+
+
+def _adjust_totals(
+    tx: Transaction, totals: list[tuple[Window, str]], amounts: str | None, add: bool
+) -> None:
+    change = EXACT.add if add else EXACT.subtract
+    for window, before in totals:
+        total = change(_decimal(before), _weight(amounts, window.field))
         tx.queue(
             f"UPDATE windows SET total = ? WHERE {_KEY} AND per = ? AND field = ?",
-            (str(total), action.space, action.operation, scope, per, field),
+            (str(total), *window),
         )
 
 
+def _drop_totals(tx: Transaction, windows: Iterable[Window]) -> None:
+    for window in windows:
+        tx.queue(f"DELETE FROM windows WHERE {_KEY} AND per = ? AND field = ?", window)
+
+
+def _stored_amounts(amounts: str | None) -> dict[str, Any]:
+    return json_object(_WHAT, amounts or "{}")
+
+
+def _lacks(amounts: str | None, field: str) -> bool:
+    return bool(field) and field not in _stored_amounts(amounts)
+
+
 def _weight(amounts: str | None, field: str) -> Decimal:
-    return _decimal(json_object(_WHAT, amounts or "{}").get(field, 0)) if field else _ONE
+    return _decimal(_stored_amounts(amounts).get(field, 0)) if field else _ONE
 
 
 def _decimal(stored: object) -> Decimal:
