@@ -17,7 +17,7 @@ from actlatch.store import actions
 from actlatch.store.postgres import PostgresStore
 from cli_support import invoke
 from postgres_server import PASSWORD, PostgresWorld, Server, open_engine, work_through
-from support import crash_at, request
+from support import crash_at, eventually, request
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -162,7 +162,7 @@ class Relay:
 @pytest.mark.parametrize(
     ("commit", "fate", "state", "arrived"),
     [
-        (1, "This run sent nothing", State.UNKNOWN, {}),
+        (1, "This run sent nothing", State.RELEASED, {}),
         (2, "a-1 may have been sent", State.CONFIRMED, {"a-1": 1}),
     ],
 )
@@ -174,8 +174,10 @@ def test_nothing_is_sent_or_reported_on_a_commit_whose_reply_is_lost(
         relay.commits_until_drop = commit
         with pytest.raises(StoreError, match=f"lost during a commit.*{fate}"):
             engine.run(request())
-        world.clock.advance(32)
-        assert (world.engine().run(request()).state, world.arrived) == (state, arrived)
+        other = world.engine()
+        eventually(lambda: other.show("a-1").state is not State.SUBMITTED)
+        assert (other.show("a-1").state, world.arrived) == (state, arrived)
+        assert (other.run(request()).state, world.arrived) == (State.CONFIRMED, {"a-1": 1})
         assert engine.run(request("control")).state is State.CONFIRMED
     relay.close()
     assert world.arrived == {**arrived, "control": 1}

@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import signal
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +11,7 @@ import attrs
 import click
 
 from actlatch.cli import options, output
+from actlatch.cli.interrupts import Interrupts
 from actlatch.cli.options import Shared
 from actlatch.cli.output import Styled, say
 from actlatch.model.errors import ActlatchError, NotSent, PolicyError
@@ -48,9 +48,9 @@ def rehearse_command(shared: Shared, operation: str | None, port: int, folder: s
         )
     setup = Setup(policy, names[0] if operation is None else operation)
     place = policy._folder / _FOLDER if folder is None else Path(folder).absolute()
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with (
+            Interrupts(),
             Desk(policy, store=shared.store, create=True) as desk,
             Rehearsal(setup, desk._store, port=port) as rehearsal,
             suppress(KeyboardInterrupt),
@@ -63,8 +63,6 @@ def rehearse_command(shared: Shared, operation: str | None, port: int, folder: s
             _follow(rehearsal, shared.json)
     except NotSent as fault:
         raise PolicyError(f"{setup.where} cannot be used: {fault.code}.") from None
-    finally:
-        signal.signal(signal.SIGTERM, before)
     if not shared.json:
         held = output.counted(len(rehearsal.guard.held), "request")
         say(f"The guard has stopped. It held {held}.")
