@@ -180,7 +180,7 @@ def test_nothing_is_sent_or_reported_on_a_commit_whose_reply_is_lost(
         assert (other.run(request()).state, world.arrived) == (State.CONFIRMED, {"a-1": 1})
         assert engine.run(request("control")).state is State.CONFIRMED
     relay.close()
-    assert world.arrived == {**arrived, "control": 1}
+    assert world.arrived == {"a-1": 1, "control": 1}
 
 
 def test_a_server_that_falls_silent_is_given_up_on(world):
