@@ -20,7 +20,7 @@ prove: $(READY)
 	$(BIN)/python -m pytest -m long
 
 mutate: $(READY)
-	nice $(BIN)/python -u -m tests.mutation $(ONLY)
+	nice $(BIN)/python -u -m tests.proofs.mutation $(ONLY)
 
 bench: $(READY)
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev,bench]"

@@ -10,12 +10,12 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from actlatch import Attempt, Engine, Policy, Request, diagram
+from actlatch.diagrams.diagram import Diagram
+from actlatch.diagrams.views.lifecycle import GUARD_GROUPS, guard_terms
 from actlatch.lifecycle.table import ACTION_GUARDS, GUARDS, TABLE
 from actlatch.model.errors import ActlatchError, InDoubt
 from actlatch.model.states import Mode
-from actlatch.review.diagram import Diagram
-from actlatch.review.lifecycle_graph import GUARD_GROUPS, guard_terms
-from actlatch.store.sqlite import SqliteStore
+from actlatch.store.sqlite.store import SqliteStore
 
 HERE = Path(__file__).parent
 SVG = "{http://www.w3.org/2000/svg}"

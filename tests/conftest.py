@@ -52,7 +52,7 @@ def run(request):
 
 @pytest.fixture(scope="session")
 def postgres(program):
-    from postgres_server import Server, add_to_path
+    from support.postgres import Server, add_to_path
 
     add_to_path()
     program("pgrep")
@@ -62,7 +62,7 @@ def postgres(program):
 
 @pytest.fixture
 def postgres_world(tmp_path, actlatch_receiver, postgres):
-    from postgres_server import PostgresWorld
+    from support.postgres import PostgresWorld
 
     world = PostgresWorld(tmp_path, actlatch_receiver, postgres)
     yield world

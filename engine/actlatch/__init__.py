@@ -9,6 +9,9 @@ import typing as _typing
 
 if _typing.TYPE_CHECKING:
     from actlatch.adapters.mock import MockAdapter
+    from actlatch.diagrams.diagram import diagram
+    from actlatch.engine import Engine
+    from actlatch.forms.browser_form import BrowserForm
     from actlatch.model.adapter import Attempt, Event, Observation, current_attempt
     from actlatch.model.errors import (
         ActlatchError,
@@ -24,10 +27,7 @@ if _typing.TYPE_CHECKING:
     from actlatch.model.request import Request
     from actlatch.model.states import State
     from actlatch.policy.policy import Policy
-    from actlatch.review.diagram import diagram
-    from actlatch.runtime.browser_form import BrowserForm
-    from actlatch.runtime.engine import Engine
-    from actlatch.runtime.request_files import read_requests
+    from actlatch.request_files import read_requests
 
 __all__ = [
     "Action",
@@ -72,10 +72,10 @@ _HOMES = {
     "model.request": ("Request",),
     "model.states": ("State",),
     "policy.policy": ("Policy",),
-    "review.diagram": ("diagram",),
-    "runtime.browser_form": ("BrowserForm",),
-    "runtime.engine": ("Engine",),
-    "runtime.request_files": ("read_requests",),
+    "diagrams.diagram": ("diagram",),
+    "forms.browser_form": ("BrowserForm",),
+    "engine": ("Engine",),
+    "request_files": ("read_requests",),
 }
 
 # Hidden from type checkers, which would otherwise accept any misspelt name.

@@ -139,7 +139,7 @@ def serve(url, pipe):
 
 
 def postgresql(stack, _folder):
-    from postgres_server import Server, add_to_path
+    from support.postgres import Server, add_to_path
 
     add_to_path()
     url = stack.enter_context(Server(shutil.which("initdb"), durable=True)).url()

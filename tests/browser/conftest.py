@@ -1,8 +1,7 @@
+import chromium
 import pytest
 
-import chromium
 from browser.site import Site
-from chromium import browser  # noqa: F401
 
 
 @pytest.fixture(scope="module", autouse=True)

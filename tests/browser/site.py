@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from actlatch.browser import Guard
 from actlatch.testing import Receiver, Reply
-from chromium import TIMEOUT_MS
+from support.chromium import TIMEOUT_MS
 
 WAIT_S = TIMEOUT_MS / 1000
 # Typed into the forms. It must reach the site in a control, and never a record or a banner.

@@ -6,7 +6,7 @@ import pytest
 
 from browser.forms import FORMS
 from browser.site import Site
-from chromium import ARGUMENTS, TIMEOUT_MS
+from support.chromium import ARGUMENTS, TIMEOUT_MS
 
 
 @pytest.mark.long

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from actlatch import Engine, Event, MockAdapter, Policy, Request, State
-from cli_support import invoke
+from support.cli import invoke
 
 RELEASE = Path(__file__).parent / "d014b4e"
 POLICY = (RELEASE / "actlatch.toml").read_text()

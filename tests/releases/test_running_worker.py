@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from actlatch import NotSent, Request, State
-from cli_support import invoke
 from support import policy_text, raising
+from support.cli import invoke
 
 HERE = Path(__file__).parent
 WAYS = ("sync", "async", "batch")

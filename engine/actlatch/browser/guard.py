@@ -9,7 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, overload
 
-from actlatch.browser.authority import Authority, site_trust
+from actlatch.browser.certificates import Authority, site_trust
 from actlatch.browser.gate import Gate
 from actlatch.browser.held import Held
 from actlatch.browser.judge import Judge

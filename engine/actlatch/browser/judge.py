@@ -10,9 +10,9 @@ import attrs
 from actlatch.browser.gate import Gate
 from actlatch.browser.held import Held, Why
 from actlatch.browser.message import Message, bare_path
+from actlatch.browser.rule_syntax import WEBSOCKET
 from actlatch.browser.rules import Rule
 from actlatch.model.errors import ActlatchError
-from actlatch.policy.browser_rules import WEBSOCKET
 
 _log = logging.getLogger("actlatch")
 

@@ -11,7 +11,7 @@ from urllib.parse import unquote_plus
 
 import attrs
 
-from actlatch.policy.browser_rules import READS, WEBSOCKET
+from actlatch.browser.rule_syntax import READS, WEBSOCKET
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
 

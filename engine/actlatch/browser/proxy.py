@@ -16,13 +16,13 @@ import attrs
 import h11
 
 from actlatch.browser import script
-from actlatch.browser.authority import Authority
+from actlatch.browser.certificates import Authority
+from actlatch.browser.connection import Sockets, Wire
 from actlatch.browser.gate import Gate
 from actlatch.browser.held import Held
 from actlatch.browser.judge import Judge
 from actlatch.browser.message import Message
 from actlatch.browser.upstream import HTML, forward
-from actlatch.browser.wire import Sockets, Wire
 from actlatch.model.errors import ActlatchError
 
 MAX_BODY_BYTES = 128 * 2**20

@@ -13,8 +13,8 @@ from typing import Self
 from urllib.parse import quote, unquote
 
 from actlatch.browser.message import DEFAULT_PORTS, Message, bare_path, split_pairs
+from actlatch.browser.rule_syntax import READS, RuleParts
 from actlatch.model.errors import PolicyError
-from actlatch.policy.browser_rules import READS, RuleParts
 
 # What a server may resolve to a path outside the one that a `*` seems to cover.
 _SLIPPERY = re.compile(r"//|[\\;]|%(2f|5c|3b|25|00)|/(\.|%2e){1,2}(/|$)", re.IGNORECASE)

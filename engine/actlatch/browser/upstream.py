@@ -8,10 +8,10 @@ from contextlib import ExitStack
 import h11
 
 from actlatch.browser import script
+from actlatch.browser.connection import Sockets, Wire, splice
 from actlatch.browser.gate import Gate
 from actlatch.browser.message import Message
-from actlatch.browser.wire import Sockets, Wire, splice
-from actlatch.policy.browser_rules import WEBSOCKET
+from actlatch.browser.rule_syntax import WEBSOCKET
 
 HTML = {"Content-Type": "text/html; charset=utf-8"}
 

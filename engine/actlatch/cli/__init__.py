@@ -10,21 +10,21 @@ from collections.abc import Sequence
 COMMANDS = {
     "init": "init",
     "check": "check",
-    "run": "run",
-    "status": "looking",
-    "list": "looking",
-    "show": "looking",
-    "ledger": "looking",
-    "resolve": "orders",
-    "reopen": "orders",
-    "approve": "orders",
-    "reject": "orders",
-    "pause": "orders",
-    "resume": "orders",
-    "recover": "upkeep",
-    "audit": "upkeep",
-    "prune": "upkeep",
-    "migrate": "upkeep",
+    "run": "run.command",
+    "status": "queries",
+    "list": "queries",
+    "show": "queries",
+    "ledger": "queries",
+    "resolve": "operator",
+    "reopen": "operator",
+    "approve": "operator",
+    "reject": "operator",
+    "pause": "operator",
+    "resume": "operator",
+    "recover": "maintenance",
+    "audit": "maintenance",
+    "prune": "maintenance",
+    "migrate": "maintenance",
     "diagram": "diagram",
     "report": "report",
     "drill": "drill",
@@ -45,6 +45,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     if words[:1] != ["hook"]:
         return run()
-    from actlatch.cli import hook_net
+    from actlatch.cli import hook_exit
 
-    return hook_net.end_process(run) if arguments is None else hook_net.pass_or_refuse(run)
+    return hook_exit.end_process(run) if arguments is None else hook_exit.pass_or_refuse(run)

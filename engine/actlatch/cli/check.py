@@ -10,20 +10,20 @@ from functools import partial
 import attrs
 import click
 
+from actlatch.browser.rule_syntax import RuleParts
 from actlatch.cli import exits, options, output
 from actlatch.cli.init import PLACEHOLDER_URL
 from actlatch.cli.options import Shared
 from actlatch.cli.output import Styled, say
+from actlatch.explore.comparison.changes import compare
 from actlatch.model.errors import PolicyError, StoreError
 from actlatch.model.payload import strings
 from actlatch.model.states import Mode
 from actlatch.model.text import duration
-from actlatch.policy.browser_rules import RuleParts
 from actlatch.policy.operation import Operation
 from actlatch.policy.options import read_options
 from actlatch.policy.policy import Policy, choose_mode, is_url, store_path
 from actlatch.policy.variables import VARIABLE
-from actlatch.review.changes import compare
 from actlatch.store import usage
 from actlatch.store.base import Transaction
 from actlatch.store.opening import open_store, store_name

@@ -7,10 +7,10 @@ import click
 
 from actlatch.cli import options, output
 from actlatch.cli.options import Shared
+from actlatch.diagrams.diagram import FORMATS, Diagram, diagram
 from actlatch.model.errors import ActlatchError
 from actlatch.model.text import printable
 from actlatch.policy.policy import Policy, choose_mode
-from actlatch.review.diagram import FORMATS, Diagram, diagram
 
 _EXTENSIONS = {".mmd": "mermaid", ".gv": "dot"} | {f".{format}": format for format in FORMATS}
 
@@ -55,7 +55,7 @@ def diagram_command(
 def _choose(
     shared: Shared, against: str | None, action: str | None, traffic: bool, operation: str | None
 ) -> Diagram:
-    from actlatch.review.policy_graph import policy_graph
+    from actlatch.diagrams.views.policy import policy_graph
 
     if (against is not None) + (action is not None) + traffic > 1:
         raise click.UsageError("Give only one of --against, --action and --traffic.")

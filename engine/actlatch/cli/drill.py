@@ -8,12 +8,12 @@ import click
 from actlatch.cli import exits, options, output
 from actlatch.cli.options import Shared
 from actlatch.cli.output import Styled, say
+from actlatch.explore.drill.evidence import markdown
+from actlatch.explore.drill.report import Report, drill
 from actlatch.model.errors import ActlatchError, PolicyError, RequestError
 from actlatch.model.text import printable
 from actlatch.policy.policy import Policy, store_path
-from actlatch.review.drill.evidence import markdown
-from actlatch.review.drill.report import Report, drill
-from actlatch.runtime.request_files import read_requests
+from actlatch.request_files import read_requests
 
 
 @options.command("drill", mode=None)

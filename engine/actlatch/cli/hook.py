@@ -17,8 +17,8 @@ def hook_command(policy: str, store: str | None) -> int:
 
     The call is JSON on standard input. Exit 0 lets it run, and exit 2 refuses it.
     """
-    from actlatch.agents.hook import decide
-    from actlatch.agents.hook_call import MAX_INPUT_BYTES
+    from actlatch.hook.call import MAX_INPUT_BYTES
+    from actlatch.hook.decision import decide
     from actlatch.policy.policy import load_policy, store_path
     from actlatch.store.opening import open_store
 

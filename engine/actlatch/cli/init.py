@@ -5,12 +5,12 @@ import os
 import shlex
 from pathlib import Path
 
+from actlatch.admin.admin import Desk
 from actlatch.cli import options, output
 from actlatch.cli.options import Shared
 from actlatch.model.errors import ActlatchError, StoreError
 from actlatch.model.text import printable
 from actlatch.policy.policy import Policy, is_url, store_path
-from actlatch.runtime.desk import Desk
 from actlatch.store.opening import store_name
 
 PLACEHOLDER_URL = "http://127.0.0.1:9/rooms/{target}/messages"

@@ -29,7 +29,7 @@ def mcp_command(shared: Shared, draft_policy: bool, command: tuple[str, ...]) ->
             'This needs version 2 of the MCP SDK. In a clone of actlatch, run: pip install ".[mcp]"'
         )
     if draft_policy:
-        from actlatch.agents.gateway import draft
+        from actlatch.gateway import draft
 
         for line in asyncio.run(draft.from_server(command)).splitlines():
             say(line)
@@ -48,7 +48,7 @@ def _serve(shared: Shared, command: tuple[str, ...]) -> None:
             f'{shared.policy_file} has no operation with adapter = "mcp". '
             "`actlatch mcp --draft-policy -- COMMAND...` prints a policy that does."
         )
-    from actlatch.agents.gateway import calls, server
+    from actlatch.gateway import calls, server
 
     with calls.ToolEngine(policy, store=shared.store, mode=shared.mode) as engine:
         say(f"actlatch guards this server in {engine.mode} mode.", err=True)

@@ -10,13 +10,13 @@ from typing import Any
 import attrs
 import click
 
+from actlatch.admin.admin import Desk
 from actlatch.cli import output
 from actlatch.model.errors import PolicyError
 from actlatch.model.states import Mode
 from actlatch.policy.policy import Policy
 from actlatch.policy.reading import seconds
-from actlatch.runtime import wording
-from actlatch.runtime.desk import Desk
+from actlatch.run import messages
 
 DEFAULT_POLICY = "actlatch.toml"
 
@@ -75,7 +75,7 @@ def _stand_in(operation: str | None) -> Policy:
 
 def offer(desk: Desk, verb: str, options: str = "") -> str:
     """A command to copy, with the options that lead to this desk's store."""
-    return wording.command(desk._setting, verb, None, options)
+    return messages.command(desk._setting, verb, None, options)
 
 
 def command(

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import click
 
+from actlatch.admin.admin import Desk
 from actlatch.cli import options, output
 from actlatch.cli.interrupts import Interrupts
 from actlatch.cli.options import Shared
 from actlatch.cli.output import Styled, say
 from actlatch.model.errors import ActlatchError, NotSent, PolicyError
-from actlatch.runtime.desk import Desk
 
 if TYPE_CHECKING:
-    from actlatch.adapters.browser_setup import Setup
-    from actlatch.runtime.rehearsal import Rehearsal
+    from actlatch.adapters.browser.setup import Setup
+    from actlatch.forms.rehearsal import Rehearsal
 
 _FOLDER = ".actlatch-rehearsal"
 # Without it, Chromium goes straight to a site on this machine.
@@ -35,8 +35,8 @@ def rehearse_command(shared: Shared, operation: str | None, port: int, folder: s
 
     Prints the settings for that browser, then each request that is held. Ctrl-C ends it.
     """
-    from actlatch.adapters.browser_setup import Setup, browser_operations
-    from actlatch.runtime.rehearsal import Rehearsal
+    from actlatch.adapters.browser.setup import Setup, browser_operations
+    from actlatch.forms.rehearsal import Rehearsal
 
     policy = shared.load_policy()
     names = browser_operations(policy)

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import click
 
+from actlatch.admin.admin import Desk
 from actlatch.cli import options, output
 from actlatch.cli.options import Shared
 from actlatch.model.errors import ActlatchError, PolicyError
 from actlatch.model.text import printable
 from actlatch.policy.policy import store_path
-from actlatch.runtime.desk import Desk
 
 
 @options.command("report")
@@ -19,7 +19,7 @@ from actlatch.runtime.desk import Desk
 )
 def report_command(shared: Shared, file: str) -> None:
     """Write an HTML page on what needs a person, and what happened."""
-    from actlatch.review.report.page import report
+    from actlatch.report.page import report
 
     if file == "-" and shared.json:
         raise click.UsageError("With --json, -o must name a file.")

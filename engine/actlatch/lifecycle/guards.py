@@ -17,7 +17,7 @@ from actlatch.model.states import Mode, Reason, Verdict
 from actlatch.model.text import describe_error, moment, printable, suggestion
 from actlatch.policy.amounts import EXACT, amount
 from actlatch.policy.operation import Limit, Operation
-from actlatch.policy.schema import SchemaCheck
+from actlatch.policy.schema.check import SchemaCheck
 
 PASSED, FAILED, SKIPPED = Verdict.PASSED, Verdict.FAILED, Verdict.SKIPPED
 

@@ -19,7 +19,7 @@ def _options_class(adapter: str | None) -> type:
     """Loaded only for a policy that names the adapter, which keeps the start quick."""
     if adapter is None:
         return NoOptions
-    module = importlib.import_module(f"actlatch.policy.{adapter}_options")
+    module = importlib.import_module(f"actlatch.adapters.{adapter}.options")
     cls: type = getattr(module, f"{adapter.title()}Options")
     return cls
 

@@ -20,7 +20,7 @@ from actlatch.policy.hook_rules import HookRules
 from actlatch.policy.operation import Operation
 from actlatch.policy.options import read_options
 from actlatch.policy.reading import join, read_table
-from actlatch.policy.schema import compile_schema
+from actlatch.policy.schema.check import compile_schema
 from actlatch.policy.variables import UnsetVariable, expand
 
 MAX_POLICY_CHARS = 1024 * 1024

@@ -11,7 +11,7 @@ from actlatch.model.errors import StoreError
 from actlatch.model.states import STATES, Reason, State
 from actlatch.policy.operation import LONGEST_TIMEOUT_S
 from actlatch.store.base import Transaction
-from actlatch.store.cells import ascending, checked, damaged, json_object, kinds
+from actlatch.store.row_checks import ascending, checked, damaged, json_object, kinds
 from actlatch.store.rows import Entry, StoredAction
 
 _COLUMNS = [field.name for field in attrs.fields(StoredAction) if field.init]

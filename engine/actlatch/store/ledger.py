@@ -10,8 +10,8 @@ from actlatch.model.records import LedgerRow
 from actlatch.model.states import State, Verdict
 from actlatch.model.text import utc
 from actlatch.store.base import Transaction
-from actlatch.store.cells import ascending, checked, damaged, json_object, kinds
 from actlatch.store.migrations import migrations
+from actlatch.store.row_checks import ascending, checked, damaged, json_object, kinds
 
 # Verdicts are stored as one letter for each of these, and then the program's own guards as JSON.
 # The order is part of the store format: add a new guard at the end.

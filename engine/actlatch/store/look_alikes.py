@@ -8,8 +8,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from actlatch.store.base import Store, Transaction
-from actlatch.store.cells import ascending, checked, kinds
-from actlatch.store.sqlite import SqliteStore
+from actlatch.store.row_checks import ascending, checked, kinds
+from actlatch.store.sqlite.store import SqliteStore
 
 # Well within the number of values that either database takes in one statement.
 MOST_ROUGH_FORMS = 20_000

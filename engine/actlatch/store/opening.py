@@ -7,13 +7,13 @@ from actlatch.model.errors import StoreError
 from actlatch.model.text import printable
 from actlatch.policy.policy import is_url
 from actlatch.store.base import Store
-from actlatch.store.sqlite import SqliteStore
+from actlatch.store.sqlite.store import SqliteStore
 
 
 def store_name(place: str | os.PathLike[str]) -> str:
     """What messages call the store."""
     if is_url(place):
-        from actlatch.store.postgres_address import safe_name
+        from actlatch.store.postgres.address import safe_name
 
         return safe_name(os.fspath(place))
     return printable(str(Path(place).absolute()))
@@ -26,7 +26,7 @@ def open_store(place: str | os.PathLike[str], create: bool, upgrade: bool = True
     if not is_url(place):
         return SqliteStore(Path(place), create=create, upgrade=upgrade)
     require_psycopg(place)
-    from actlatch.store.postgres import PostgresStore
+    from actlatch.store.postgres.store import PostgresStore
 
     return PostgresStore(os.fspath(place), create=create, upgrade=upgrade)
 

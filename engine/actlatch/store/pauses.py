@@ -3,7 +3,7 @@
 from actlatch.model.records import Pause
 from actlatch.model.text import utc
 from actlatch.store.base import Transaction
-from actlatch.store.cells import checked, kinds
+from actlatch.store.row_checks import checked, kinds
 
 _IN_FORCE = "SELECT operation, reason, actor, at FROM pauses WHERE lifted_at IS NULL"
 _PAUSE = kinds(str, str | None, str, float)

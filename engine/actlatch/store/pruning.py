@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from actlatch.store.base import Store, Transaction
-from actlatch.store.cells import ascending, damaged
+from actlatch.store.row_checks import ascending, damaged
 
 STRIDE = 2000
 

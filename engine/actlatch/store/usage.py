@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from actlatch.model.payload import readings
 from actlatch.policy.amounts import EXACT, amount
 from actlatch.store.base import Transaction
-from actlatch.store.cells import checked, damaged, json_object, kinds
+from actlatch.store.row_checks import checked, damaged, json_object, kinds
 from actlatch.store.rows import StoredAction
 
 WHOLE_OPERATION = ""

@@ -10,12 +10,12 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+from actlatch.engine import Engine
+from actlatch.forms.browser_form import BrowserForm
 from actlatch.model.request import Request
 from actlatch.model.states import Mode, Reason, State
 from actlatch.policy.policy import Policy
-from actlatch.runtime import bindings, supplies
-from actlatch.runtime.browser_form import BrowserForm
-from actlatch.runtime.engine import Engine
+from actlatch.run import bindings, validation
 from actlatch.store import actions
 from actlatch.testing.effects import watch
 
@@ -96,7 +96,7 @@ def _subject(given: Any, request: Request, timeout: float) -> Iterator[tuple[Pol
         yield given._setup.policy, given
         return
     if not isinstance(given, Policy):
-        supplies.check_adapter(request.operation, given)
+        validation.check_adapter(request.operation, given)
         rules = f'targets = ["*"]\ntimeout = "{timeout:g}s"'
         text = f'mode = "live"\n[operations.{json.dumps(request.operation)}]\n{rules}'
         yield Policy.parse(text), given

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from actlatch.runtime.sync_driver import run_in_new_loop
+from actlatch.drivers.sync import run_in_new_loop
 from actlatch.testing.effects import Effects, watch
 
 

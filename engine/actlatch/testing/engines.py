@@ -8,10 +8,10 @@ from typing import Any
 import attrs
 
 from actlatch.adapters.mock import MockAdapter
+from actlatch.engine import Engine
 from actlatch.model.states import Mode
 from actlatch.policy.policy import Policy
-from actlatch.runtime import bindings
-from actlatch.runtime.engine import Engine
+from actlatch.run import bindings
 
 
 def make_engine(

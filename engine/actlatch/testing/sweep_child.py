@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from actlatch.drivers.sync import run_in_new_loop
 from actlatch.model.outcome import OutcomeError
-from actlatch.runtime.needs import Answer, Call
-from actlatch.runtime.sync_driver import run_in_new_loop
+from actlatch.run.instructions import Answer, Call
 from actlatch.store import opening
 from actlatch.store.base import Transaction
-from actlatch.store.sqlite import SqliteStore
+from actlatch.store.sqlite.store import SqliteStore
 
 
 class Child:

@@ -1,0 +1,79 @@
+"""From the policy's options to a guard, a start page and the settings of a browser."""
+
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from actlatch.adapters.browser.options import BrowserOptions
+from actlatch.adapters.http.options import TARGET
+from actlatch.adapters.http.request import _could_leave_its_segment, filled_url
+from actlatch.browser import Guard, Held
+from actlatch.model.errors import NotSent, PolicyError, RequestError
+from actlatch.model.text import printable, suggestion
+from actlatch.policy.options import read_options
+from actlatch.policy.policy import Policy
+from actlatch.policy.reading import join
+from actlatch.policy.variables import expand
+
+
+class Setup:
+    """One browser operation. Making it raises `PolicyError`, and reads no variable and no file."""
+
+    def __init__(self, policy: Policy, operation: str) -> None:
+        names = browser_operations(policy)
+        if operation not in names:
+            advice = suggestion(operation, names) if names else "Add one."
+            raise PolicyError(
+                f'The policy has no operation {printable(operation)} with adapter = "browser". '
+                f"{advice}"
+            )
+        self.policy, self.operation, self.rule = policy, operation, policy.operations[operation]
+        self.options: BrowserOptions = read_options(self.rule)
+        self.where = f"{join('operations', operation)}.options"
+
+    def guard(self, on_held: Callable[[Held], object], port: int = 0) -> Guard:
+        options = self.options
+        return Guard(
+            allow=options.allow,
+            final=options.final,
+            final_buttons=options.final_buttons,
+            ca_file=options.ca_file and self._path(options.ca_file),
+            on_held=on_held,
+            _port=port,
+        )
+
+    def check_target(self, target: str) -> None:
+        if TARGET in (self.options.url or "") and _could_leave_its_segment(target):
+            raise RequestError(
+                "the target could leave its segment of the URL's path: "
+                "it holds a slash or a backslash, or is only dots"
+            )
+
+    def start_url(self, target: str) -> str | None:
+        if self.options.url is None:
+            return None
+        return filled_url(self.options.url, "bad_url").replace(TARGET, quote(target, safe=""))
+
+    def executable(self) -> str | None:
+        """None leaves the choice to Playwright."""
+        if self.options.executable is None:
+            return shutil.which("chromium") or shutil.which("chromium-browser")
+        name = expand(self.options.executable)
+        found = shutil.which(str(self._path(self.options.executable)) if os.sep in name else name)
+        if found is None:
+            raise NotSent("executable_not_found")
+        return found
+
+    def context_options(self) -> dict[str, Any]:
+        state = self.options.storage_state
+        return {"storage_state": str(self._path(state))} if state else {}
+
+    def _path(self, text: str) -> Path:
+        return self.rule.folder / Path(expand(text)).expanduser()
+
+
+def browser_operations(policy: Policy) -> list[str]:
+    return [name for name, rule in policy.operations.items() if rule.adapter == "browser"]

@@ -1,0 +1,85 @@
+"""The HTTP adapter: one request for one attempt, never repeated and never redirected.
+
+`http_request` makes the request, `http_wire` carries it, and `http_reply` judges the answer
+by the rule in `http_status`.
+"""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from actlatch.adapters.http import reply as http_reply
+from actlatch.adapters.http import request as http_request
+from actlatch.adapters.http.options import HttpOptions
+from actlatch.model.adapter import Attempt
+from actlatch.model.request import Request
+from actlatch.policy.operation import Operation
+from actlatch.policy.options import read_options
+
+if TYPE_CHECKING:
+    from actlatch.adapters.http.connection import Line
+
+
+class HttpAdapter:
+    """Safe to share between threads and across a fork. Making one touches nothing outside."""
+
+    def __init__(self, operation: Operation) -> None:
+        self._options: HttpOptions = read_options(operation)
+        self._timeout = operation.timeout
+        self._method = self._options.method or ("GET" if operation.kind == "read" else "POST")
+        self._folder = operation.folder
+        # A deque needs no lock, and so has none for a fork to inherit while it is held.
+        self._idle: deque[Line] = deque()
+        self._closed = False
+
+    def targets(self, request: Request) -> list[str]:
+        """The one target. Raises `RequestError` for a request that could not be sent as it is."""
+        http_request.check(self._options, self._method, request)
+        return [request.target]
+
+    def submit(self, request: Request, attempt: Attempt) -> dict[str, Any]:
+        """Return a receipt, or raise `NotSent`, `Refused` or `InDoubt`."""
+        reply = self._exchange(
+            request, attempt.key, attempt.seconds_left, lambda: attempt.cancelled
+        )
+        return http_reply.receipt(self._options, reply)
+
+    def read(self, request: Request) -> Any:
+        """Return the reply's JSON or text, or raise as `submit` does."""
+        return http_reply.content(self._options, self._exchange(request, None, self._timeout))
+
+    def close(self) -> None:
+        """Close the idle connections. One that is in use closes when its call ends."""
+        self._closed = True
+        while line := self._take_idle():
+            line.close()
+
+    def _exchange(
+        self,
+        request: Request,
+        key: str | None,
+        seconds: float,
+        is_cancelled: Callable[[], bool] = bool,
+    ) -> http_reply.Reply:
+        deadline = time.monotonic() + seconds
+        from actlatch.adapters.http.connection import Line
+
+        outgoing, route = http_request.build(
+            self._options, self._method, request, key, self._folder
+        )
+        while (line := self._take_idle()) and not line.serves(route):
+            line.close()
+        line = line or Line(route)
+        try:
+            return line.exchange(outgoing, deadline, is_cancelled)
+        finally:
+            self._idle.append(line)
+            if self._closed:
+                self.close()
+
+    def _take_idle(self) -> "Line | None":
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return None

@@ -1,0 +1,135 @@
+"""What an HTTP reply proves. Where it proves nothing, or two things at odds, that is doubt."""
+
+import json
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import attrs
+
+from actlatch.adapters.http import status as http_status
+from actlatch.adapters.http.options import MATCHERS, STATUS_FIELD, HttpOptions
+from actlatch.model.errors import AdapterSignal, InDoubt, NotSent, Refused
+from actlatch.model.payload import MISSING, pick
+
+MAX_REPLY_BYTES = 8 * 1024 * 1024
+
+# Why a body is not there.
+LATE, LOST, TOO_LARGE = "reply_late", "reply_lost", "reply_too_large"
+UNDECODABLE = "reply_undecodable"
+
+# It reports on several parts, of which any may have failed.
+_MULTI_STATUS = 207
+# No body releases these: the call was cut off, or its key may have been seen before.
+_OPEN_QUESTIONS = frozenset({408, 409, 499})
+
+
+@attrs.frozen(repr=False)
+class Reply:
+    """A status and what came with it. With a `fault`, the body did not arrive whole."""
+
+    status: int
+    headers: Mapping[str, str]
+    encoding: str
+    body: bytes
+    fault: str | None
+
+    @cached_property
+    def data(self) -> Any:
+        try:
+            return json.loads(self.body)
+        except (ValueError, RecursionError):
+            return MISSING
+
+    @property
+    def claims_json(self) -> bool:
+        kind = self.headers.get("content-type", "").partition(";")[0]
+        return bool(self.body) and kind.strip().lower().endswith(("/json", "+json"))
+
+    @property
+    def is_plain_text(self) -> bool:
+        """Such as `ok`, or nothing: no page, and no JSON object in any encoding or wrapping."""
+        return not re.search("[{<\0\ufffd]", self.body.decode(errors="replace"))
+
+
+def receipt(options: HttpOptions, reply: Reply) -> dict[str, Any]:
+    """The receipt for an action that the reply confirms. Any other reply raises."""
+    _judge(options, reply)
+    if reply.status == _MULTI_STATUS and not options.confirm_if:
+        raise InDoubt(f"http_{reply.status}")
+    return {STATUS_FIELD: reply.status, **_picked(options, reply)}
+
+
+def content(options: HttpOptions, reply: Reply) -> Any:
+    """What a read returns. Any reply but a whole, successful one raises."""
+    if reply.fault == TOO_LARGE and 200 <= reply.status < 300:
+        raise Refused(TOO_LARGE)
+    _judge(options, reply)
+    _require_body(reply)
+    if options.result_fields:
+        return _picked(options, reply)
+    if reply.claims_json or isinstance(reply.data, dict | list):
+        return reply.data
+    return reply.body.decode(reply.encoding, "replace")
+
+
+def _judge(options: HttpOptions, reply: Reply) -> None:
+    matched = {
+        key for key in MATCHERS if any(_matches(one, reply.data) for one in options.patterns(key))
+    }
+    if "unknown_if" in matched:
+        raise InDoubt("unknown_if")
+    if reply.status // 100 != 2:
+        raise _failure(options, reply, matched)
+    # not_sent_if and refused_if agree that nothing happened, so the two can match together.
+    if matched - {"confirm_if"}:
+        if "confirm_if" in matched or reply.status == _MULTI_STATUS:
+            raise InDoubt("reply_ambiguous")
+        if "not_sent_if" in matched:
+            raise NotSent("not_sent_if", retry_at=http_status.retry_at(reply.headers))
+        raise Refused("refused_if")
+    if options.has_matchers:
+        _require_body(reply)
+        if options.confirm_if and not matched:
+            raise InDoubt("reply_unmatched")
+        if reply.data is MISSING and not reply.is_plain_text:
+            raise InDoubt("reply_not_json")
+
+
+def _failure(options: HttpOptions, reply: Reply, matched: set[str]) -> AdapterSignal:
+    """What a status outside 2xx comes to, with the matchers that its body met."""
+    status = reply.status
+    signal = http_status.failure(status, reply.headers, options.not_sent_status)
+    may_be_json = reply.fault or reply.claims_json or reply.body.lstrip().startswith(b"{")
+    if options.unknown_if and reply.data is MISSING and may_be_json:
+        return InDoubt(signal.code)
+    if "confirm_if" in matched:
+        return InDoubt("reply_ambiguous") if isinstance(signal, NotSent) else signal
+    # No body releases a 5xx: a gateway or a crash can produce one after the effect.
+    may_release = status // 100 == 4 and status not in _OPEN_QUESTIONS
+    if "not_sent_if" in matched and may_release and not isinstance(signal, NotSent):
+        return NotSent("not_sent_if", retry_at=http_status.retry_at(reply.headers))
+    return signal
+
+
+def _require_body(reply: Reply) -> None:
+    if reply.fault:
+        raise InDoubt(reply.fault, timed_out=reply.fault == LATE)
+    if reply.claims_json and reply.data is MISSING:
+        raise InDoubt("reply_not_json")
+
+
+def _matches(wanted: Any, found: Any) -> bool:
+    if isinstance(wanted, dict) and wanted:
+        return all(_matches(value, pick(found, path)) for path, value in wanted.items())
+    if isinstance(wanted, list):
+        same_length = isinstance(found, list) and len(found) == len(wanted)
+        return same_length and all(map(_matches, wanted, found))
+    # In Python, True == 1.
+    return isinstance(wanted, bool) == isinstance(found, bool) and bool(wanted == found)
+
+
+def _picked(options: HttpOptions, reply: Reply) -> dict[str, Any]:
+    found = ((path, pick(reply.data, path)) for path in options.result_fields)
+    return {path: value for path, value in found if value is not MISSING}

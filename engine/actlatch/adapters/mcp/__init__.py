@@ -1,0 +1,1 @@
+"""The options of an MCP tool. Its calls are made by `gateway`."""

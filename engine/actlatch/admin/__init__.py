@@ -1,0 +1,1 @@
+"""Operators' commands and queries. It needs no adapter, and creates no store."""

@@ -1,0 +1,328 @@
+"""The operator's side of an engine. It needs no adapter, so it works while they are all down."""
+
+import builtins
+import os
+import time
+from collections.abc import Callable, Iterator
+from datetime import datetime, timedelta
+from functools import partial
+from pathlib import Path
+from typing import Literal, Self, TypeVar
+
+from actlatch.admin import commands
+from actlatch.drivers.leases import RENEWAL_S
+from actlatch.model.errors import OperatorError, RequestError
+from actlatch.model.records import Action, Finding, LedgerRow, Pruned, Status
+from actlatch.model.request import check_name
+from actlatch.model.states import Mode, Reason, State
+from actlatch.model.text import printable, suggestion, unescaped
+from actlatch.policy.policy import Policy, choose_mode, store_path
+from actlatch.run import views
+from actlatch.run.moves import is_due
+from actlatch.run.setting import Setting
+from actlatch.store import actions, ledger, pauses
+from actlatch.store.base import Store, Transaction
+from actlatch.store.opening import open_store
+from actlatch.store.rows import StoredAction
+
+T = TypeVar("T")
+
+MAX_NOTE_CHARS = 4000
+_PAGE = 1000
+
+
+class Desk:
+    """Looking at stored actions and giving orders about them. Each order is synced to disk.
+
+    `by` says who gives an order, and defaults to the user's login name. An order that is refused
+    raises `OperatorError`.
+    """
+
+    def __init__(
+        self,
+        policy: Policy,
+        *,
+        store: str | os.PathLike[str] | Store | None = None,
+        mode: str | None = None,
+        create: bool = False,
+    ) -> None:
+        if not isinstance(policy, Policy):
+            raise TypeError('The first argument is a Policy, such as Policy.load("actlatch.toml").')
+        chosen = choose_mode(policy, mode)
+        flags: builtins.list[str] = []
+        if policy.path is not None and policy.path != Path("actlatch.toml").resolve():
+            flags += ["--policy", str(policy.path)]
+        if isinstance(store, Store):
+            self._store = store
+        else:
+            self._store = open_store(store_path(policy) if store is None else store, create)
+        if store is not None or policy.path is None:
+            flags += ["--store", self._store.name]
+        if (chosen is Mode.MOCK) != (policy.mode is Mode.MOCK):
+            flags += ["--mode", chosen]
+        self._setting = Setting(
+            policy=policy, mode=chosen, key=self._store.key, clock=time.time, flags=tuple(flags)
+        )
+
+    @property
+    def mode(self) -> str:
+        return self._setting.mode
+
+    @property
+    def policy(self) -> Policy:
+        return self._setting.policy
+
+    def close(self) -> None:
+        self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    def show(self, id: str) -> Action:
+        """One action with its history, evidence, result and any held payload."""
+        setting, id = self._setting, self._checked(id)
+        self._settle(id)
+        return self._store.read(lambda tx: views.detail(setting, self._load(id, tx), tx))
+
+    def list(
+        self,
+        *,
+        state: str | None = None,
+        reason: str | None = None,
+        operation: str | None = None,
+        since: datetime | None = None,
+    ) -> builtins.list[Action]:
+        """The matching actions, oldest first. `since` is about an action's last change."""
+        return [*self._each_action(state, reason, operation, since)]
+
+    def ledger(
+        self, *, id: str | None = None, since: datetime | None = None
+    ) -> builtins.list[LedgerRow]:
+        """A row for each run, oldest first. Mock mode has its own; all other modes share one."""
+        return [*self._each_ledger_row(id, since)]
+
+    def status(self) -> Status:
+        self.recover()
+        space = self._setting.space
+        return self._store.read(
+            lambda tx: Status(
+                mode=self.mode,
+                store=self._store.name,
+                pauses=pauses.in_force(tx),
+                counts=actions.counts(tx, space),
+                approved=sum(action.approved for action in actions.with_payload(tx, space)),
+            )
+        )
+
+    def audit(self) -> builtins.list[Finding]:
+        """Check the store and each history against the table. An empty list is a clean result."""
+        from actlatch.admin import audit
+
+        return audit.audit(self._store, self._setting.space)
+
+    def recover(self) -> builtins.list[Action]:
+        """Settle each lease, hold and approval that has run out, and return those actions."""
+        space = self._setting.space
+        due = self._store.read(partial(commands.find_due, space))
+        settled = self._write(partial(commands.recover, space, due)) if due else []
+        return [views.summary(self._setting, action) for action in settled]
+
+    def prune(self, older_than: timedelta) -> Pruned:
+        """Remove old ledger rows, and the history and result of old confirmed and failed actions.
+
+        Their ids stay, so they still replay, without a result. No other action is touched.
+        """
+        if older_than < timedelta(0):
+            raise OperatorError("The age to prune at must not be negative.")
+        from actlatch.admin import maintenance
+
+        return maintenance.prune(self._store, self._setting, older_than.total_seconds())
+
+    def migrate(self, to: str) -> dict[str, int]:
+        """Move this paused SQLite store to the PostgreSQL URL `to`, and count each table's rows.
+
+        This store then refuses to run. If the move is interrupted, make it again.
+        """
+        from actlatch.admin import maintenance
+
+        return maintenance.migrate(self._store, to)
+
+    def resolve(
+        self,
+        id: str,
+        as_: Literal["safe", "complete", "failed"],
+        note: str,
+        *,
+        by: str | None = None,
+    ) -> Action:
+        """Settle an unknown. `safe` is your word that it was not sent, and lets it run again.
+
+        `safe` is refused while the action's call is still running.
+        """
+        if as_ not in commands.RESOLUTIONS:
+            advice = suggestion(str(as_), commands.RESOLUTIONS)
+            raise OperatorError(f"An unknown cannot be resolved as that. {advice}")
+        return self._order(id, "resolve", as_, by, _required(note))
+
+    def reopen(self, id: str, note: str, *, by: str | None = None) -> Action:
+        """Let a failed action run again. This sends nothing."""
+        return self._order(id, "reopen", None, by, _required(note))
+
+    def approve(self, id: str, note: str | None = None, *, by: str | None = None) -> Action:
+        """Allow one submission of a held action's payload. This sends nothing."""
+        return self._order(id, "approve", None, by, note)
+
+    def reject(self, id: str, note: str | None = None, *, by: str | None = None) -> Action:
+        """Fail a held or approved action, and erase its payload. It works until the submission."""
+        return self._order(id, "reject", None, by, note)
+
+    def add_evidence(self, id: str, kind: str, note: str = "", *, by: str | None = None) -> Action:
+        """Attach news of delivery, such as a `receipt` or a `bounce`. The state stays as it is."""
+        if not kind.strip():
+            raise OperatorError("Evidence needs a kind, such as receipt or bounce.")
+        id, entry = self._checked(id), (_text(kind), _text(note), _who(by))
+        self._write(lambda tx: actions.add_evidence(tx, self._load(id, tx), *entry))
+        return self.show(id)
+
+    def pause(
+        self, operation: str | None = None, *, reason: str | None = None, by: str | None = None
+    ) -> None:
+        """Stop one operation, or everything, in every process that uses the store.
+
+        Once this returns, no further action becomes `submitted`. One that already is goes on.
+        """
+        if operation is not None and operation not in self.policy.operations:
+            # A misspelt name would look like a pause, and stop nothing.
+            advice = suggestion(operation, self.policy.operations)
+            raise OperatorError(f"The policy has no operation {printable(operation)}. {advice}")
+        why, who = reason and _text(reason), _who(by)
+        self._write(lambda tx: pauses.add(tx, operation, why, who))
+
+    def resume(self, operation: str | None = None, *, by: str | None = None) -> None:
+        """Lift every pause, or only that of one operation."""
+        who = _who(by)
+        self._write(partial(commands.resume, operation and _text(operation), who))
+
+    def _copied_id(self, text: str) -> str:
+        """The id that `text` stands for. On screen, a no-break space in an id reads `\\xa0`."""
+        meant = unescaped(text)
+        if meant == text or not self._has(meant):
+            return text
+        if self._has(text):
+            raise OperatorError(
+                f"{printable(text)} could mean two actions. Type the character itself, or write "
+                "a backslash that is part of the id as \\x5c."
+            )
+        return meant
+
+    def _has(self, id: str) -> bool:
+        try:
+            self._store.read(partial(self._load, self._checked(id)))
+        except OperatorError:
+            return False
+        return True
+
+    def _each_action(
+        self, state: str | None, reason: str | None, operation: str | None, since: datetime | None
+    ) -> Iterator[Action]:
+        for kind, value, choices in (("state", state, State), ("reason", reason, Reason)):
+            if value is not None and value not in tuple(choices):
+                advice = suggestion(value, choices)
+                raise OperatorError(f"{printable(value)} is not a {kind}. {advice}")
+        self.recover()
+        page = partial(
+            actions.page,
+            space=self._setting.space,
+            size=_PAGE,
+            state=state,
+            reason=reason,
+            operation=operation and _text(operation),
+            since=None if since is None else since.timestamp(),
+        )
+        after = 0
+        while found := self._store.read(partial(page, after=after)):
+            yield from (views.summary(self._setting, action) for action in found)
+            after = found[-1].seq or 0
+
+    def _each_ledger_row(self, id: str | None, since: datetime | None) -> Iterator[LedgerRow]:
+        self.recover()
+        page = partial(
+            ledger.page,
+            mock=self._setting.mode is Mode.MOCK,
+            size=_PAGE,
+            id=id and _text(id),
+            since=None if since is None else since.timestamp(),
+        )
+        after = 0
+        while found := self._store.read(partial(page, after=after)):
+            yield from (row for _, row in found)
+            after = found[-1][0]
+
+    def _order(
+        self, id: str, trigger: str, word: str | None, by: str | None, note: str | None
+    ) -> Action:
+        id = self._checked(id)
+        order = partial(
+            commands.give, self._setting, id, trigger, word, _who(by), note and _text(note)
+        )
+        self._settle(id)
+        # The last renewal outlives a process by a moment. Wait to see whether another follows.
+        give_up_at, lease_until = time.monotonic() + RENEWAL_S + 0.5, None
+        while True:
+            try:
+                return views.summary(self._setting, self._write(order))
+            except commands.NotQuiet as refusal:
+                renewed = lease_until not in (None, refusal.lease_until)
+                if renewed or time.monotonic() > give_up_at:
+                    raise
+                lease_until = refusal.lease_until
+            time.sleep(0.05)
+
+    def _settle(self, id: str) -> None:
+        if self._store.read(lambda tx: is_due(self._load(id, tx), tx.now)):
+            self._write(partial(commands.recover, self._setting.space, [id]))
+
+    def _load(self, id: str, tx: Transaction) -> StoredAction:
+        action = actions.load(tx, self._setting.space, id)
+        if action is None:
+            raise commands.no_such_action(self._setting, id)
+        return action
+
+    def _checked(self, id: str) -> str:
+        if not isinstance(id, str):
+            raise TypeError(f"An id is text, not {type(id).__name__}.")
+        try:
+            check_name("id", id)
+        except RequestError:
+            raise commands.no_such_action(self._setting, id) from None
+        return id
+
+    def _write(self, body: Callable[[Transaction], T]) -> T:
+        return self._store.write(body, True)
+
+
+def _text(text: str) -> str:
+    """An operator's words as they are stored: whole, and fit for any database."""
+    if len(text) > MAX_NOTE_CHARS:
+        raise OperatorError(f"A note or a name has at most {MAX_NOTE_CHARS} characters.")
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
+def _required(note: str) -> str:
+    if not isinstance(note, str) or not note.strip():
+        raise OperatorError("This order needs a note that says what you found.")
+    return note
+
+
+def _who(by: str | None) -> str:
+    if by:
+        return _text(by)
+    import getpass
+
+    try:
+        return _text(getpass.getuser())
+    except (KeyError, OSError):
+        return "an operator"

@@ -1,0 +1,96 @@
+"""The transactions behind an operator's orders. One that is refused changes nothing."""
+
+from actlatch.lifecycle import table
+from actlatch.model.errors import OperatorError
+from actlatch.model.states import Reason, State
+from actlatch.model.text import printable
+from actlatch.run import messages
+from actlatch.run.moves import drop_claim, expire, is_due, load_settled, try_move
+from actlatch.run.setting import Setting
+from actlatch.store import actions, ledger, pauses
+from actlatch.store.base import Transaction
+from actlatch.store.rows import StoredAction
+
+RESOLUTIONS = {
+    "safe": Reason.RESOLVED_SAFE,
+    "complete": Reason.RESOLVED_COMPLETE,
+    "failed": Reason.RESOLVED_FAILED,
+}
+_REASONS = {"reopen": Reason.REOPENED, "approve": Reason.APPROVED, "reject": Reason.REJECTED}
+
+
+class NotQuiet(OperatorError):
+    """A call for the action may still be running, under the lease that ends at `lease_until`."""
+
+    def __init__(self, message: str, lease_until: float | None = None) -> None:
+        super().__init__(message)
+        self.lease_until = lease_until
+
+
+def no_such_action(setting: Setting, id: str) -> OperatorError:
+    return OperatorError(f"There is no {setting.space} action with the id {printable(id, 200)}.")
+
+
+def give(
+    setting: Setting,
+    id: str,
+    trigger: str,
+    word: str | None,
+    by: str,
+    note: str | None,
+    tx: Transaction,
+) -> StoredAction:
+    """Resolve, reopen, approve or reject."""
+    action = load_settled(tx, setting.space, id)
+    if action is None:
+        raise no_such_action(setting, id)
+    if trigger == "reject" and action.state is State.CLAIMED and action.approved:
+        drop_claim(tx, action, Reason.REJECTED, proof=table.OVERRULED)
+        ledger.note_silence(tx, action.ledger_seq, State.FAILED, Reason.REJECTED)
+    hold_s = (action.expires_at or 0) - action.updated_at
+    reason = _REASONS[trigger] if word is None else RESOLUTIONS[word]
+    if not try_move(tx, action, trigger, reason, word=word, by=by, note=note):
+        raise _refusal(setting, action, trigger, tx.now)
+    if trigger == "approve":
+        # The approval lasts as long as the hold did, counted from now.
+        action.expires_at = tx.now + hold_s
+    actions.save(tx, action)
+    return action
+
+
+def _refusal(setting: Setting, action: StoredAction, trigger: str, now: float) -> OperatorError:
+    sources = table.sources(trigger)
+    if action.state in sources and action.state is not State.RELEASED and action.is_leased(now):
+        return NotQuiet(
+            f"Cannot let {action.id} run again: its call is still running, and may yet send. "
+            "Wait for it to end or stop its process, then check the destination again.",
+            action.lease_until,
+        )
+    # A command leads out of `released` only while the action has an approval.
+    needed = " or ".join("approved" if each is State.RELEASED else each for each in sources)
+    standing = messages.stored(setting, action)
+    return OperatorError(f"Cannot {trigger} {action.id}, since it is not {needed}. {standing}")
+
+
+def resume(operation: str | None, by: str, tx: Transaction) -> None:
+    if operation is not None and operation not in {p.operation for p in pauses.in_force(tx)}:
+        raise OperatorError(
+            f"{printable(operation)} has no pause of its own. "
+            "To lift every pause, resume without naming an operation."
+        )
+    pauses.lift(tx, operation, by)
+
+
+def find_due(space: str, tx: Transaction) -> list[str]:
+    """The ids of the actions whose lease, hold or approval has run out."""
+    working = actions.unconfirmed(tx, space, State.CLAIMED, State.RECHECKED, State.SUBMITTED)
+    found = (*working, *actions.with_payload(tx, space))
+    return list(dict.fromkeys(action.id for action in found if is_due(action, tx.now)))
+
+
+def recover(space: str, ids: list[str], tx: Transaction) -> list[StoredAction]:
+    loaded = (actions.load(tx, space, id) for id in ids)
+    due = [action for action in loaded if action is not None and is_due(action, tx.now)]
+    for action in due:
+        expire(tx, action)
+    return due

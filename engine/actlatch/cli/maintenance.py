@@ -1,0 +1,89 @@
+"""The commands that look after a store: recover, audit, prune and migrate."""
+
+from datetime import timedelta
+
+import click
+
+from actlatch.cli import exits, options, output
+from actlatch.cli.options import Shared
+from actlatch.cli.output import Styled, say
+from actlatch.cli.queries import emit_action, say_in_flight, space
+from actlatch.policy.policy import fill_in_store
+from actlatch.policy.reading import seconds
+from actlatch.store.opening import store_name
+
+
+@options.command("recover")
+def recover_command(shared: Shared) -> None:
+    """Settle what stopped workers left. This sends nothing."""
+    with shared.desk() as desk:
+        settled = desk.recover()
+        for action in settled:
+            if shared.json:
+                emit_action(action)
+            else:
+                say(action.message)
+        if not shared.json:
+            say(f"Settled {output.counted(len(settled), 'action')}.")
+        say_in_flight(desk, desk.status().counts, err=shared.json)
+
+
+@options.command("audit")
+def audit_command(shared: Shared) -> int:
+    """Check each history against the lifecycle.
+
+    Exits 1 on a conflict, a history that the lifecycle does not allow, or damage to the store.
+    """
+    with shared.desk() as desk:
+        findings = desk.audit()
+    for finding in findings:
+        if shared.json:
+            output.emit(finding)
+        else:
+            say(Styled(finding.kind, "red"), ": ", finding.message)
+    if not shared.json:
+        say(f"{output.counted(len(findings), 'finding')} among the {space(desk)} actions.")
+    return exits.NOT_ALL_WELL if findings else exits.OK
+
+
+def _read_age(_context: click.Context, _option: object, text: str) -> timedelta:
+    try:
+        return timedelta(seconds=seconds(text))
+    except ValueError:
+        raise click.BadParameter("Give a duration of up to 3650d, such as 30d.") from None
+
+
+@options.command("prune")
+@click.option("--older-than", metavar="D", default="90d", callback=_read_age, help="Default: 90d.")
+def prune_command(shared: Shared, older_than: timedelta) -> None:
+    """Remove old ledger rows, history and results.
+
+    What blocks a repeat stays, and so does all of an action that is not confirmed or failed.
+    """
+    with shared.desk() as desk:
+        pruned = desk.prune(older_than)
+    if shared.json:
+        output.emit(pruned)
+    else:
+        rows = output.counted(pruned.ledger_rows, "ledger row")
+        actions = output.counted(pruned.actions, "action")
+        say(f"Removed {rows}, and the history and result of {actions}.")
+
+
+@options.command("migrate", mode=None)
+@click.option("--to", "url", metavar="URL", required=True, help="postgresql://user@host/database")
+def migrate_command(shared: Shared, url: str) -> None:
+    """Move a paused SQLite store to PostgreSQL.
+
+    The copy is verified, and the old store then refuses to run. If interrupted, run it again.
+    """
+    with shared.desk() as desk:
+        rows = desk.migrate(url)
+    name = store_name(fill_in_store(url))
+    if shared.json:
+        output.emit({"store": name, "rows": rows})
+        return
+    actions = output.counted(rows["actions"], "action")
+    runs = output.counted(rows["ledger"], "ledger row")
+    say(f"{name} holds {actions} and {runs}. The old store refuses to run.")
+    say("Set `store` in the policy to the new URL, restart its users, then run: actlatch resume")

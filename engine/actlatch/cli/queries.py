@@ -1,0 +1,179 @@
+"""The commands that look at a store: status, list, show and ledger."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+
+import attrs
+import click
+
+from actlatch.admin.admin import Desk
+from actlatch.cli import options, output
+from actlatch.cli.options import Shared
+from actlatch.cli.output import Part, Styled, say
+from actlatch.model.records import REMARKS, Action, LedgerRow, Pause, Transition
+from actlatch.model.states import IN_FLIGHT, Mode, State
+from actlatch.model.text import moment
+
+_ONLY_IN_SHOW = ("result", "payload", "history", "evidence")
+
+
+@options.command("status")
+def status_command(shared: Shared) -> None:
+    """Show the mode, the pauses and the counts by state."""
+    with shared.desk(urgent=True) as desk:
+        status = desk.status()
+        # Without a policy, nothing says which mode a run would have.
+        mode = status.mode if desk.policy.path else shared.mode
+        if shared.json:
+            output.emit(attrs.asdict(status, recurse=False) | {"mode": mode})
+            return
+        say("Mode: ", mode or "not known without a policy")
+        say("Store: ", status.store)
+        for pause in status.pauses:
+            say_pause(pause)
+        if status.pauses:
+            say("To go on, run: ", options.offer(desk, "resume"))
+        say(f"{output.counted(sum(status.counts.values()), f'{space(desk)} action')}.")
+        counts = ((s, status.counts[s]) for s in State if s in status.counts)
+        output.table(None, ([output.state(s), f"{n:,}"] for s, n in counts), "  ")
+        if status.approved:
+            listing = options.offer(desk, "list", "--reason approved")
+            say(f"Approved and not yet sent: {status.approved:,}. To see them, run: {listing}")
+        say_in_flight(desk, status.counts)
+        if State.UNKNOWN in status.counts:
+            say("To see what is in doubt, run: ", options.offer(desk, "list", "--state unknown"))
+
+
+@options.command("list")
+@click.option("--state", metavar="S", help="Only this state, such as unknown.")
+@click.option("--reason", metavar="R", help="Only this reason, such as not_sent.")
+@click.option("--operation", metavar="O", help="Only this operation.")
+@options.since
+def list_command(
+    shared: Shared,
+    state: str | None,
+    reason: str | None,
+    operation: str | None,
+    since: datetime | None,
+) -> None:
+    """List stored actions, oldest first."""
+    with shared.desk() as desk:
+        if not print_actions(shared, desk._each_action(state, reason, operation, since)):
+            if not shared.json:
+                say(f"No {space(desk)} action matches.")
+            if state == State.UNKNOWN:
+                say_in_flight(desk, desk.status().counts, err=shared.json)
+            if state in (State.DENIED, State.PREVIEWED):
+                ledger = options.offer(desk, "ledger")
+                say(f"A {state} run stores no action. For those, run: {ledger}", err=True)
+
+
+@options.command("show")
+@click.argument("id")
+def show_command(shared: Shared, id: str) -> None:
+    """Show one action with its key, result and history."""
+    with shared.desk() as desk:
+        action = desk.show(desk._copied_id(id))
+    if shared.json:
+        output.emit(action)
+        return
+    facts: dict[str, Part | None] = {
+        "id": action.id,
+        "state": output.state(action.state),
+        "reason": _why(action),
+        "operation": action.operation,
+        "target": action.target,
+        "mode": action.mode,
+        "key": action.key,
+        "last mark": action.mark,
+        "submissions": str(action.submissions),
+        "expires": moment(action.expires_at) if action.expires_at else None,
+        "result": None if action.result is None else output.as_json(action.result),
+        "payload": None if action.payload is None else output.as_json(action.payload),
+    }
+    output.table(None, ([Styled(name, "bold"), fact] for name, fact in facts.items() if fact))
+    say()
+    output.table(("at", "trigger", "state", "reason", "by", "note"), map(_step, action.history))
+    if action.evidence:
+        say()
+        rows = ([moment(e.at), e.kind, e.by, e.note] for e in action.evidence)
+        output.table(("at", "evidence", "by", "note"), rows)
+    say()
+    say(action.message)
+
+
+@options.command("ledger", mode="mock for mock runs; those of all other modes otherwise.")
+@click.option("--id", metavar="ID", help="Only the runs of this id.")
+@options.since
+def ledger_command(shared: Shared, id: str | None, since: datetime | None) -> None:
+    """List every run, denials and replays included."""
+    with shared.desk() as desk:
+        rows = desk._each_ledger_row(id and desk._copied_id(id), since)
+        if shared.json:
+            for row in rows:
+                output.emit(row)
+            return
+        header = ("started", "id", "operation", "target", "mode", "state", "effects", "reason")
+        if not output.table(header, map(_ledger_cells, rows)):
+            say("No run matches.")
+
+
+def space(desk: Desk) -> str:
+    return "mock" if desk.mode == Mode.MOCK else "live"
+
+
+def emit_action(action: Action) -> None:
+    output.emit(action, without=_ONLY_IN_SHOW)
+
+
+def print_actions(shared: Shared, actions: Iterable[Action]) -> int:
+    """Print a line for each, and return how many."""
+    if not shared.json:
+        return output.table(
+            ("id", "state", "operation", "target", "updated", "reason"),
+            (
+                [a.id, output.state(a.state), a.operation, a.target, moment(a.updated_at), _why(a)]
+                for a in actions
+            ),
+        )
+    count = 0
+    for action in actions:
+        emit_action(action)
+        count += 1
+    return count
+
+
+def say_in_flight(desk: Desk, counts: Mapping[State, int], *, err: bool = False) -> None:
+    """After a crash, these are the doubts to come, which no list of unknowns has yet."""
+    for state in State:
+        if state in IN_FLIGHT and counts.get(state):
+            fate = State.UNKNOWN if state is State.SUBMITTED else State.RELEASED
+            say(
+                f"Still in flight: {output.counted(counts[state], f'{state} action')}. One whose "
+                f"run was killed becomes {fate} when its lease ends. To see them, run: ",
+                options.offer(desk, "list", f"--state {state}"),
+                err=err,
+            )
+
+
+def say_pause(pause: Pause) -> None:
+    say(
+        Styled("Paused: ", "bold yellow"),
+        f"{pause.operation or 'everything'}, by {pause.by} at {moment(pause.at)}",
+        f": {pause.reason}" if pause.reason else "",
+    )
+
+
+def _why(record: Action | LedgerRow) -> str:
+    return " ".join(filter(None, (record.reason, record.code and f"({record.code})")))
+
+
+def _step(step: Transition) -> list[Part]:
+    state = "" if step.trigger in REMARKS else output.state(step.state)
+    return [moment(step.at), step.trigger, state, step.reason or "", step.by or "", step.note or ""]
+
+
+def _ledger_cells(row: LedgerRow) -> list[Part]:
+    remarks = (_why(row), "replayed" * row.replayed, "not ended" * (row.ended_at is None))
+    names = [moment(row.started_at), row.id, row.operation, row.target, row.mode]
+    return [*names, output.state(row.state), row.side_effects, ", ".join(filter(None, remarks))]

@@ -1,0 +1,184 @@
+"""The command `run`."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from actlatch.cli import exits, options, output
+from actlatch.cli.interrupts import Interrupts
+from actlatch.cli.options import Shared
+from actlatch.cli.run.progress import Rows
+from actlatch.cli.run.summary import Tally
+from actlatch.drivers.batch import MAX_CONCURRENCY, Batch
+from actlatch.engine import Engine
+from actlatch.model.errors import ActlatchError
+from actlatch.policy.policy import choose_mode
+from actlatch.request_files.amount_columns import check_amounts
+from actlatch.request_files.layout import Layout
+from actlatch.request_files.look_alikes.check import check_look_alikes
+from actlatch.request_files.reading import read_spool
+from actlatch.request_files.spool import Spool
+
+
+def _read_fields(
+    _context: click.Context, _option: object, given: tuple[str, ...]
+) -> dict[str, str] | None:
+    fields: dict[str, str] = {}
+    for text in given:
+        name, equals, template = text.partition("=")
+        name = name.strip()
+        if not (name and equals):
+            raise click.BadParameter("Write NAME=TEMPLATE, as in 'text=Hello {First Name}'.")
+        if name in fields:
+            raise click.BadParameter(f"The field {name} is given twice.")
+        fields[name] = template
+    return fields or None
+
+
+def _refuse_dry_run(context: click.Context, _option: object, given: bool) -> None:
+    if given:
+        raise click.UsageError("There is no --dry-run. Use --mode dry-run.", context)
+
+
+@options.command("run", mode="Default: the policy's. live comes from the policy alone.")
+@click.argument("file", required=False)
+@click.option("--operation", metavar="O", help="The operation of every row.")
+@click.option("--id", metavar="TEMPLATE", help="Such as 'remind:{Invoice No}'. Default: {id}.")
+@click.option("--target", metavar="TEMPLATE", help="Default: {target}.")
+@click.option(
+    "--field",
+    "fields",
+    metavar="NAME=TEMPLATE",
+    multiple=True,
+    callback=_read_fields,
+    help="A field of the payload; repeat it for more. Default: every other column.",
+)
+@click.option("--encoding", metavar="E", help="Of a file with no byte-order mark. Default: UTF-8.")
+@click.option(
+    "--allow-similar-ids",
+    is_flag=True,
+    help="Send a new row even if its id looks like another, as 7 does like 007.",
+)
+@click.option(
+    "--stop-after",
+    metavar="N",
+    type=click.IntRange(min=0),
+    default=5,
+    help="Stop after N outages in a row; 0 never stops. Default: 5.",
+)
+@click.option(
+    "--concurrency",
+    metavar="N",
+    type=click.IntRange(1, MAX_CONCURRENCY),
+    default=1,
+    help="Run up to N rows at once. Rows for one target keep their order. Default: 1.",
+)
+@click.option("--wait", is_flag=True, help="Sleep until a limit has room, and go on.")
+@click.option("--approved", is_flag=True, help="Run the approved actions, in place of a FILE.")
+@click.option("--dry-run", is_flag=True, hidden=True, expose_value=False, callback=_refuse_dry_run)
+def run_command(
+    shared: Shared,
+    file: str | None,
+    stop_after: int,
+    concurrency: int,
+    wait: bool,
+    approved: bool,
+    encoding: str | None,
+    allow_similar_ids: bool,
+    **layout: Any,
+) -> int:
+    """Run a file of requests, each at most once.
+
+    FILE is CSV, JSON Lines or a JSON array, and - is standard input. All of it is checked before
+    the first send. Exits 0 when every row is confirmed or previewed, 3 when any is unknown, and 1
+    otherwise. 2 is a bad call, file, policy or store.
+    """
+    has_file_options = encoding or allow_similar_ids or any(layout.values())
+    if approved == (file is not None) or (approved and has_file_options):
+        raise click.UsageError("Give either a FILE with its options, or --approved.")
+    with Interrupts() as interrupts:
+        try:
+            policy = shared.load_policy()
+            choose_mode(policy, shared.mode)
+            spool = None
+            if file is None:
+                # With a mistaken --store, finding nothing approved would pass for success.
+                shared.desk().close()
+            else:
+                spool = read_spool(file, Layout(**layout), encoding)
+                _warn(check_amounts(spool, policy))
+            with Engine(policy, store=shared.store, mode=shared.mode) as engine:
+                if spool is not None and not allow_similar_ids:
+                    _warn(check_look_alikes(spool, engine._store, engine._setting))
+                return _send(engine, spool, interrupts, shared.json, stop_after, concurrency, wait)
+        except KeyboardInterrupt:
+            return interrupts.exit_code
+
+
+def _warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        output.warn(warning)
+
+
+def _send(
+    engine: Engine,
+    spool: Spool | None,
+    interrupts: Interrupts,
+    json: bool,
+    stop_after: int,
+    concurrency: int,
+    wait: bool,
+) -> int:
+    """Run the file's rows, or without one the approved actions, and print the summary."""
+    requests, approved = spool or (), spool is None
+    stop, code, fault = None, None, None
+    held = engine._approved_jobs() if approved else []
+    tally = Tally(len(requests) + len(held))
+    try:
+        with _progress(tally.rows, json) as advance:
+            rows = Rows(tally=tally, json=json, wait=wait, stop_after=stop_after, advance=advance)
+            batch = Batch(engine._driver, held or map(engine._job, requests), concurrency, rows)
+            output.require_reader()
+            with interrupts.first_calls(batch.interrupt):
+                batch.drive()
+        if rows.gave_up and tally.untried:
+            outages = output.counted(stop_after, "outage")
+            stop = f"Stopped after {outages} in a row."
+            stop += "" if rows.cause_is_known else " Check the destination."
+    except KeyboardInterrupt:
+        stop, code = "Interrupted.", interrupts.exit_code
+    except output.Closed:
+        stop, code = "Stopped, since standard output was closed.", exits.OUTPUT_CLOSED
+    except ActlatchError as error:
+        stop, fault = "Stopped early.", error
+    if stop or not json:
+        for line in tally.summary(engine, stop):
+            output.say(*line, err=json or code == exits.OUTPUT_CLOSED)
+    if fault:
+        raise fault
+    return code or tally.exit_code
+
+
+@contextmanager
+def _progress(rows: int, json: bool) -> Iterator[Callable[[], None]]:
+    # isatty, since rich takes FORCE_COLOR to mean a terminal. Lines of JSON would tear the bar.
+    if not (sys.stderr and sys.stderr.isatty()) or (json and sys.stdout and sys.stdout.isatty()):
+        yield lambda: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+    with Progress(
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    ) as progress:
+        task = progress.add_task("", total=rows)
+        yield lambda: progress.advance(task)

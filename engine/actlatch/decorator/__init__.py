@@ -1,0 +1,1 @@
+"""`engine.action`: a function's call as a request, and back."""

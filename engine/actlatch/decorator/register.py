@@ -1,0 +1,116 @@
+"""The types of `engine.action`, and the register of what it has decorated."""
+
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, Protocol, TypeVar, overload
+
+import attrs
+
+from actlatch.model.outcome import Outcome
+from actlatch.model.request import Request
+from actlatch.model.states import Mode
+from actlatch.run.approved import Approved
+from actlatch.run.bindings import Binding, Method
+from actlatch.run.run import Run
+from actlatch.store.rows import StoredAction
+
+if TYPE_CHECKING:
+    from actlatch.decorator.function import GuardedFunction, Prepared
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Decorator(Protocol):
+    @overload
+    def __call__(  # type: ignore[overload-overlap]
+        self, function: Callable[P, Coroutine[Any, Any, R]], /
+    ) -> Callable[P, Coroutine[Any, Any, Outcome[R]]]: ...
+
+    @overload
+    def __call__(self, function: Callable[P, R], /) -> Callable[P, Outcome[R]]: ...
+
+
+class Decorated(NamedTuple):
+    function: "GuardedFunction"
+    inline: bool
+    verify: Method | None
+
+    def bind(
+        self, listed: Binding, mode: Mode, prepared: "Prepared", revivable: bool = True
+    ) -> Binding:
+        """The operation's binding, with this call in the adapter's place."""
+        name, call = self.function.name, prepared.call
+        identity, older = prepared.identity, prepared.older_identities
+        if mode is Mode.MOCK or listed.rule is None:
+            return attrs.evolve(
+                listed,
+                targets=None,
+                caller=name,
+                revivable=revivable,
+                identity=identity,
+                older_identities=older,
+            )
+        live = mode is Mode.LIVE
+        return Binding(
+            rule=listed.rule,
+            check_schema=listed.check_schema,
+            adapter_name=name,
+            caller=name,
+            revivable=revivable,
+            identity=identity,
+            older_identities=older,
+            inline=self.inline,
+            submit=call if live else None,
+            verify=self.verify if live else None,
+            read=call if listed.rule.kind == "read" else None,
+        )
+
+
+class Unrevived(Binding):
+    """For an approved action that only its own caller can send. It has no method."""
+
+
+class UnrevivedRun(Run):
+    """Its request came from the stored action, whose fingerprint may cover more than that."""
+
+    def is_same(self, action: StoredAction) -> bool:
+        return True
+
+
+class Register:
+    """Finds the function behind a stored action, and never guesses between two."""
+
+    def __init__(self) -> None:
+        # The flag is False when several functions look alike, such as closures from one factory.
+        self._found: dict[tuple[object, ...], tuple[Decorated, bool]] = {}
+
+    def add(self, decorated: Decorated) -> None:
+        f = decorated.function
+        key = (f.operation, f.name, f.id.text, f.target.text, f.needs_only_data)
+        known, unique = self._found.get(key, (decorated, True))
+        self._found[key] = (decorated, unique and known.function.function == f.function)
+
+    def _named(self, operation: str, name: str) -> list[tuple[Decorated, bool]]:
+        return [found for key, found in list(self._found.items()) if key[:2] == (operation, name)]
+
+    def rebind(self, approved: Approved, listed: Binding, mode: Mode) -> Binding:
+        """No other function or adapter may stand in for the function that asked."""
+        request, caller, revivable, destination = approved
+        if caller is None:
+            return attrs.evolve(listed, approved_for=destination)
+        revived = self._revive(request, caller) if revivable else None
+        if revived is None:
+            return Unrevived(rule=listed.rule, caller=caller)
+        return revived[0].bind(listed, mode, revived[1])
+
+    def _revive(self, request: Request, name: str) -> tuple[Decorated, "Prepared"] | None:
+        fitting = [
+            (decorated, call, unique)
+            for decorated, unique in self._named(request.operation, name)
+            if decorated.function.needs_only_data and (call := decorated.function.revive(request))
+        ]
+        return fitting[0][:2] if len(fitting) == 1 and fitting[0][2] else None
+
+    def verifier(self, operation: str, name: str) -> Decorated | None:
+        found = self._named(operation, name)
+        return found[0][0] if len(found) == 1 and found[0][1] else None

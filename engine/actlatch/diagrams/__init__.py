@@ -1,0 +1,1 @@
+"""Diagrams, all drawn from the lifecycle table."""

@@ -1,0 +1,200 @@
+"""What a change of policy opened and closed."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import attrs
+
+from actlatch.diagrams import labels as words
+from actlatch.diagrams.graph import Edge, Fact, Graph, Judged, Node, Stress
+from actlatch.diagrams.reach import reach
+from actlatch.diagrams.views.lifecycle import MAIN_PATH, Move, lifecycle_graph, word_lines
+from actlatch.explore.comparison.changes import Change, compare, limit_changes
+from actlatch.lifecycle.table import Row
+from actlatch.model.states import State
+from actlatch.model.text import printable
+from actlatch.policy.operation import Operation
+from actlatch.policy.policy import Policy
+
+_STRESS = {"wider": Stress.WIDER, "narrower": Stress.NARROWER, "neutral": Stress.NONE}
+_MOST_CHANGES = 100
+_DESTINATION = ("adapter", "options")
+_UNSET = {
+    "targets": "to no target",
+    "deny_targets": "no target denied",
+    "schema": "no schema",
+    "max_text": "text of any length",
+    "stop_on_unknown": "goes on despite an unknown",
+    "approval": "no approval",
+    "expires": "no approval",
+    "not_sent_status": "no further status",
+    "unknown_if": "no unknown_if",
+}
+_KEY = (
+    (Stress.WIDER, "+ wider"),
+    (Stress.NARROWER, "- narrower"),
+    (Stress.FAINT, "unchanged"),
+    (Stress.SHUT, "still impossible"),
+)
+_TERMS = (
+    ("±", "the move became wider in one way and narrower in another"),
+    ("opened", "a new request can make this move, and could not before"),
+    ("closed", "a new request could make this move, and no longer can"),
+)
+
+
+class _Side:
+    """One of the two policies."""
+
+    def __init__(self, policy: Policy, names: list[str]) -> None:
+        self.rules = {
+            name: rule
+            for name in names
+            if (rule := policy.operations.get(name)) and rule.kind == "action"
+        }
+        self.reaches = {name: reach(self.rules.get(name), policy.mode) for name in names}
+        found = [reach(None, policy.mode), *self.reaches.values()]
+        self.states = {state for each in found for state in each.states}
+        self.moves = {move for each in found for move in each.moves}
+
+    def values(self, name: str, key: str) -> list[str]:
+        return words.values(self.rules[name], key) if name in self.rules else []
+
+
+def change_graph(before: Policy, after: Policy, operation: str | None = None) -> Graph:
+    names = words.chosen(operation, before, after)
+    old, new = _Side(before, names), _Side(after, names)
+    changes = [c for c in compare(before, after) if c.operation is None or c.operation in names]
+    changes.sort(key=lambda change: list(_STRESS).index(change.direction))
+
+    def node(state: State, node: Node) -> Node:
+        was, now = state in old.states, state in new.states
+        if was and now:
+            return node
+        if was == now:
+            return attrs.evolve(node, caption="never reached", stress=Stress.SHUT)
+        caption = "now reached" if now else "no longer reached"
+        return attrs.evolve(node, caption=caption, stress=_shift(state in MAIN_PATH, now))
+
+    def edge(move: Move, row: Row, edge: Edge) -> Edge:
+        was, now = move in old.moves, move in new.moves
+        keys = words.keys_on(row, after.mode)
+        keys += _DESTINATION if row.dest is State.SUBMITTED else ()
+        said, stresses = {}, set()
+        for name in names:
+            said[name], found = _differences(old, new, name, move, keys, changes)
+            # Fewer holds make a wider policy, which the edge that they avoid already shows.
+            if row.dest is State.HELD:
+                said[name] = [str(text) for text in said[name]]
+            else:
+                stresses |= found
+        details = word_lines(row)
+        if was != now:
+            stresses.add(_shift(move[::2] in pairwise(MAIN_PATH), now))
+            details.append("opened" if now else "closed")
+            said = {n: [s for s in said[n] if s not in ("opened", "closed")] for n in names}
+        elif now and row.dest is State.SUBMITTED and before.mode is not after.mode:
+            found = {_STRESS[change.direction] for change in changes if change.key == "mode"}
+            details += _was_and_now([f"{before.mode} mode"], [f"{after.mode} mode"], found)
+            stresses |= found
+        if both := {Stress.WIDER, Stress.NARROWER} <= stresses:
+            details = [_spelt_out(text) for text in details]
+            said = {name: [_spelt_out(text) for text in said[name]] for name in names}
+        details += words.blocks(said, len(names))
+        rest = Stress.FAINT if details == word_lines(row) else Stress.NONE
+        stress = _strongest(stresses, rest)
+        sign = "± " if both else {Stress.WIDER: "+ ", Stress.NARROWER: "- "}.get(stress, "")
+        stress = stress if was or now else Stress.SHUT
+        return attrs.evolve(edge, title=sign + edge.title, details=tuple(details), stress=stress)
+
+    graph = lifecycle_graph(node, edge)
+    facts = [_fact(change) for change in changes[:_MOST_CHANGES]]
+    if more := len(changes) - len(facts):
+        facts.append(
+            Fact("not shown", f"{more:,} more. `actlatch check --against` lists them all.")
+        )
+    facts.append(Fact("policy", f"from {before.digest} to {after.digest}"))
+    subject = "The policy" if operation is None else operation
+    direction = changes[0].direction if changes else "neutral"
+    verdict = "allows the same as before" if direction == "neutral" else f"became {direction}"
+    return attrs.evolve(
+        graph,
+        name="change",
+        title=f"{subject} {verdict}",
+        facts=tuple(facts),
+        legend=attrs.evolve(graph.legend, terms=_TERMS, stresses=_KEY),
+    )
+
+
+def _fact(change: Change) -> Fact:
+    text = change.text if change.operation is None else f"{change.operation}: {change.text}"
+    return Fact(change.direction, printable(text, 1000), _STRESS[change.direction])
+
+
+def _strongest(stresses: set[Stress], rest: Stress = Stress.NONE) -> Stress:
+    return next((s for s in (Stress.WIDER, Stress.NARROWER) if s in stresses), rest)
+
+
+def _was_and_now(then: list[str], present: list[str], found: set[Stress]) -> list[str]:
+    lines = [*(f"was: {text}" for text in then), *(f"now: {text}" for text in present)]
+    return [Judged(line, _strongest(found)) for line in lines]
+
+
+def _spelt_out(text: str) -> str:
+    """The direction in a word too, for Mermaid and for print, which have no colour for a line."""
+    if isinstance(text, Judged) and text.stress is not Stress.NONE and not text.startswith("was:"):
+        return Judged(f"{text} ({text.stress})", text.stress)
+    return text
+
+
+def _limits(old: Operation, new: Operation) -> Iterator[tuple[list[str], set[Stress]]]:
+    """The counts, and each field's budgets, apart: one may rise while another falls."""
+    for field in dict.fromkeys(limit.sum for limit in (*old.limits, *new.limits)):
+        sides = [[limit for limit in rule.limits if limit.sum == field] for rule in (old, new)]
+        if found := {_STRESS[direction] for direction, _ in limit_changes(*sides)}:
+            unset = "no limit on the count" if field is None else f"no limit on {field}"
+            then, present = ([f"at most {limit}" for limit in side] or [unset] for side in sides)
+            yield _was_and_now(then, present, found), found
+
+
+def _shift(sends: bool, opened: bool) -> Stress:
+    """Only the way to a send has a direction. A new hold opens moves too, and widens nothing."""
+    if not sends:
+        return Stress.NONE
+    return Stress.WIDER if opened else Stress.NARROWER
+
+
+def _differences(
+    old: _Side, new: _Side, name: str, move: Move, keys: list[str], changes: list[Change]
+) -> tuple[list[str], set[Stress]]:
+    """What changed for one operation on one edge, and in which directions."""
+    before, after = old.reaches[name], new.reaches[name]
+    was, now = move in before.moves, move in after.moves
+    said, stresses = [], set()
+    # Only where the way first opens or closes. Past that, each edge would say it again.
+    if was != now and move[0] in before.states & after.states:
+        said.append("opened" if now else "closed")
+        stresses.add(_shift(move[::2] in pairwise(MAIN_PATH), now))
+    for key in keys if now else ():
+        then, present = old.values(name, key), new.values(name, key)
+        own = "approval" if key == "expires" else key
+        found = {
+            _STRESS[change.direction]
+            for change in changes
+            if change.operation == name
+            # A change of one option is filed under "options", and its text starts with its name.
+            and own in (change.key.partition(".")[0], change.text.partition(" ")[0])
+        }
+        if not was:
+            said += present
+        elif key == "limits":
+            for lines, directions in _limits(old.rules[name], new.rules[name]):
+                said += lines
+                stresses |= directions
+        elif then != present:
+            said += _was_and_now(then or [_UNSET[key]], present or [_UNSET[key]], found)
+            stresses |= found
+        elif found and key in ("schema", "targets", "deny_targets", "unknown_if", *_DESTINATION):
+            said.append(Judged(f"{key} changed", _strongest(found)))
+            stresses |= found
+    return said, stresses

@@ -1,0 +1,94 @@
+"""What a policy allows: its values on the edges, and the moves that it makes impossible."""
+
+from collections.abc import Iterator, Mapping
+
+import attrs
+
+from actlatch.diagrams import labels as words
+from actlatch.diagrams.graph import Edge, Fact, Graph, Node, Stress
+from actlatch.diagrams.reach import reach
+from actlatch.diagrams.views.lifecycle import Move, lifecycle_graph, word_lines
+from actlatch.lifecycle.table import Row
+from actlatch.model.states import Mode, State
+from actlatch.policy.operation import Operation
+from actlatch.policy.policy import Policy
+
+_TERMS = (
+    ("impossible", "for a new request. An operator can still settle actions that are stored."),
+    ("also denied", "an unlisted operation, a malformed request, and any request during a pause"),
+)
+_MOST_NAMES = 100
+
+
+def policy_graph(
+    policy: Policy, mode: Mode, operation: str | None = None, own_guards: tuple[str, ...] = ()
+) -> Graph:
+    listed = {name: policy.operations[name] for name in words.chosen(operation, policy)}
+    rules = {name: rule for name, rule in listed.items() if rule.kind == "action"}
+    reaches = {name: reach(rule, mode) for name, rule in rules.items()} or {"": reach(None, mode)}
+    states = {state for found in reaches.values() for state in found.states}
+
+    def node(state: State, node: Node) -> Node:
+        if state in states:
+            return node
+        return attrs.evolve(node, caption="never reached", stress=Stress.SHUT)
+
+    def edge(move: Move, row: Row, edge: Edge) -> Edge:
+        possible = any(move in found.moves for found in reaches.values())
+        said = {}
+        for name, rule in rules.items():
+            said[name] = [
+                text for key in words.keys_on(row, mode) for text in words.values(rule, key)
+            ]
+        barred = {
+            n: ["impossible:", r.barred[move]] for n, r in reaches.items() if move in r.barred
+        }
+        details = word_lines(row)
+        if possible:
+            details += words.blocks(said | barred, len(reaches))
+        else:
+            details += words.blocks(barred, len(reaches)) + words.blocks(said, len(reaches))
+        if possible and own_guards and "own_guards" in row.guards and not row.unless:
+            details += words.edge_lines([f"own guards: {', '.join(own_guards)}"])
+        stress = Stress.NONE if possible else Stress.SHUT
+        return attrs.evolve(edge, details=tuple(details), stress=stress)
+
+    graph = lifecycle_graph(node, edge)
+    sends = State.SUBMITTED in states
+    verdict = words.MODE_MEANS[mode] if sends else "no new request reaches submitted"
+    return attrs.evolve(
+        graph,
+        name="policy",
+        title=f"{'Policy' if operation is None else operation} in {mode} mode: {verdict}",
+        facts=tuple(_facts(policy, mode, listed, with_hook=operation is None)),
+        legend=attrs.evolve(graph.legend, terms=_TERMS, stresses=((Stress.SHUT, "impossible"),)),
+    )
+
+
+def _facts(
+    policy: Policy, mode: Mode, listed: Mapping[str, Operation], with_hook: bool
+) -> Iterator[Fact]:
+    actions = [_named(name, rule) for name, rule in listed.items() if rule.kind == "action"]
+    reads = [(name, rule) for name, rule in listed.items() if rule.kind == "read"]
+    if actions:
+        yield Fact("actions", ", ".join(actions[:_MOST_NAMES]))
+    if free := [n for n, rule in listed.items() if rule.kind == "action" and not rule.limits]:
+        rest = f" and {len(free[_MOST_NAMES:]):,} more" if free[_MOST_NAMES:] else ""
+        yield Fact("no limit", f"No count or budget caps {', '.join(free[:_MOST_NAMES])}{rest}.")
+    for name, rule in reads[:_MOST_NAMES]:
+        text = f"{_named(name, rule)} reads from {words.globs(rule.targets) or 'no target'}"
+        text += f", never from {words.globs(rule.deny_targets)}" if rule.deny_targets else ""
+        timeout = words.values(rule, "timeout")[0]
+        yield Fact("read", f"{text}, {timeout}. It runs in every mode, outside this lifecycle.")
+    if more := len(actions[_MOST_NAMES:]) + len(reads[_MOST_NAMES:]):
+        yield Fact("not named", f"{more:,} more operations")
+    if with_hook and policy._hook.allow:
+        yield Fact("hook", words.hook(policy._hook))
+    if mode is not policy.mode:
+        yield Fact("mode", f"{mode} was asked for. The policy itself says {policy.mode}.")
+    owner = f", owned by {policy.owner[:200]}" if policy.owner else ""
+    yield Fact("policy", f"{policy.digest}{owner}")
+
+
+def _named(name: str, rule: Operation) -> str:
+    return f"{name} ({rule.adapter or 'own adapter'})"

@@ -1,0 +1,295 @@
+"""Driving many runs at once from one thread, so that they share their commits.
+
+Only the user's code runs on other threads. Runs for one target or one id go in the input's order,
+and so do the outcomes.
+"""
+
+import heapq
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from queue import Empty, SimpleQueue
+from typing import Any, NamedTuple
+
+import attrs
+
+from actlatch.drivers.sync import Driver, runs_inline
+from actlatch.model.outcome import Outcome
+from actlatch.model.request import Request
+from actlatch.run.instructions import MOST_IN_ONE_COMMIT, Answer, Call, Read, Sleep, Steps, Write
+from actlatch.run.run import Run
+
+MAX_CONCURRENCY = 1024
+
+# How far the batch reads past a request that has not ended, in search of other targets.
+_LOOK_AHEAD = 2048
+# How long Ctrl-C waits for calls that are under way, each of which would otherwise be unknown.
+_GRACE_S = 1.0
+_NOTHING = Answer()
+
+
+class Job(NamedTuple):
+    """`alone` is for an inline adapter, which blocks the thread that would serve the others."""
+
+    request: Request
+    recipients: list[str]
+    start: Callable[[], tuple[Run, Steps[Outcome[Any]]]]
+    alone: bool
+
+
+class Consumer:
+    """What the caller of a batch does with it."""
+
+    def take(self, request: Request, outcome: Outcome[Any]) -> None:
+        """Called for each request that ended, in the input's order."""
+        raise NotImplementedError
+
+    def rerun_in(self, outcome: Outcome[Any], outages: int) -> float | None:
+        """Seconds until the request runs again, if it does. `outages` counts its earlier calls."""
+        return None
+
+    def go_on(self, outcome: Outcome[Any]) -> bool:
+        """Called as each request ends. After a False none is started, and the rest finish."""
+        return True
+
+    def waiting(self, request: Request, lease_until: float) -> None:
+        """Called again and again while a request waits for another worker, dead or alive."""
+
+    def interrupted(self, request: Request) -> None:
+        """Called for each request whose run raised, and so has no outcome."""
+
+
+class Collector(Consumer):
+    def __init__(self) -> None:
+        self.outcomes: list[Outcome[Any]] = []
+
+    def take(self, request: Request, outcome: Outcome[Any]) -> None:
+        self.outcomes.append(outcome)
+
+
+@attrs.define(eq=False)
+class _Slot:
+    """A request in the batch. It has `steps` while it runs, and waits for `call` or `wake_at`."""
+
+    index: int
+    job: Job
+    keys: tuple[object, ...]
+    run: Run | None = None
+    steps: Steps[Outcome[Any]] | None = None
+    call: Call | None = None
+    wake_at: float = math.inf
+    outcome: Outcome[Any] | None = None
+    outages: int = 0
+    over: bool = False
+
+
+class Batch:
+    def __init__(
+        self, driver: Driver, jobs: Iterable[Job], concurrency: int, consumer: Consumer
+    ) -> None:
+        if type(concurrency) is not int or not 1 <= concurrency <= MAX_CONCURRENCY:
+            raise ValueError(f"concurrency must be a whole number from 1 to {MAX_CONCURRENCY}.")
+        self._driver, self._concurrency, self._consumer = driver, concurrency, consumer
+        self._jobs = enumerate(jobs)
+        self._unreported: deque[_Slot] = deque()
+        self._turns: dict[object, deque[_Slot]] = {}
+        self._ready: list[tuple[int, _Slot]] = []
+        self._active: dict[int, _Slot] = {}
+        self._reading: list[tuple[_Slot, Read | Write]] = []
+        self._writing: list[tuple[_Slot, Read | Write]] = []
+        self._ended_calls: SimpleQueue[tuple[_Slot, Call] | None] = driver.threads.new_queue()
+        self._stopping = self._interrupted = False
+        self._failure: Exception | None = None
+
+    def drive(self) -> None:
+        """An error stops the batch once the runs under way have ended. Ctrl-C cancels them."""
+        try:
+            while self._admit():
+                self._turn()
+                self._report()
+            self._wake(block=False)
+        except BaseException as error:
+            self._cancel(error)
+            raise
+        finally:
+            for slot in self._unreported:
+                slot.over = True
+            self._report()
+        if self._failure is not None:
+            raise self._failure
+
+    def interrupt(self) -> None:
+        """Ctrl-C, but between two steps. A signal handler may call this."""
+        self._stopping = self._interrupted = True
+        self._ended_calls.put(None)
+
+    def _admit(self) -> bool:
+        """Start what there is room for. False when nothing is left to do."""
+        while not self._stopping and len(self._active) < self._concurrency and self._fill():
+            slot = self._ready[0][1]
+            other = next(iter(self._active.values()), None)
+            if other is not None and (slot.job.alone or other.job.alone):
+                break
+            heapq.heappop(self._ready)
+            self._active[slot.index] = slot
+            self._advance(slot, _NOTHING)
+        return bool(self._active)
+
+    def _fill(self) -> bool:
+        """Read on until some request has its turn."""
+        while not self._ready and len(self._unreported) < _LOOK_AHEAD:
+            numbered = next(self._jobs, None)
+            if numbered is None:
+                break
+            index, job = numbered
+            slot = _Slot(index, job, ((job.request.id,), *set(job.recipients)))
+            self._unreported.append(slot)
+            for key in slot.keys:
+                self._turns.setdefault(key, deque()).append(slot)
+            self._offer(slot)
+        return bool(self._ready)
+
+    def _offer(self, slot: _Slot) -> None:
+        if all(self._turns[key][0] is slot for key in slot.keys):
+            heapq.heappush(self._ready, (slot.index, slot))
+
+    def _turn(self) -> None:
+        """Serve whatever can go on. Reads go first, so that more writes share the next commit."""
+        self._wake(block=not (self._reading or self._writing))
+        waiting = self._reading or self._writing
+        served = waiting[:MOST_IN_ONE_COMMIT]
+        del waiting[:MOST_IN_ONE_COMMIT]
+        answers = self._driver.meet_together([need for _, need in served])
+        for (slot, _), answer in zip(served, answers, strict=True):
+            self._advance(slot, answer)
+
+    def _wake(self, block: bool) -> None:
+        """Go on with each run whose call has ended or whose time has come."""
+        wake_at = min((slot.wake_at for slot in self._active.values()), default=math.inf)
+        wait_s = max(0.0, min(wake_at - time.monotonic(), 60.0)) if block else 0.0
+        with suppress(Empty):
+            while wait_s or not self._ended_calls.empty():
+                ended = self._ended_calls.get(timeout=wait_s)
+                if ended is None:
+                    raise KeyboardInterrupt
+                slot, call = ended
+                wait_s = 0.0
+                if slot.call is call:
+                    self._advance(slot, _NOTHING)
+        now = time.monotonic()
+        if wake_at <= now:
+            for slot in [slot for slot in self._active.values() if slot.wake_at <= now]:
+                self._advance(slot, _NOTHING)
+
+    def _advance(self, slot: _Slot, answer: Answer) -> None:
+        """Take a run to its next wait, or to its end."""
+        slot.call, slot.wake_at = None, math.inf
+        try:
+            if slot.steps is None:
+                if self._stopping:
+                    return self._end(slot)
+                slot.outcome = None
+                slot.run, slot.steps = slot.job.start()
+            steps = slot.steps
+            need = steps.send(answer.value) if answer.error is None else steps.throw(answer.error)
+            while not self._waits_for(slot, need):
+                need = steps.send(self._driver.meet(need))
+        except StopIteration as stop:
+            self._ran(slot, stop.value)
+        except Exception as error:
+            self._abandon(slot, error)
+            self._fail(error)
+            self._end(slot)
+        return None
+
+    def _waits_for(self, slot: _Slot, need: object) -> bool:
+        if isinstance(need, Write):
+            self._writing.append((slot, need))
+        elif isinstance(need, Read):
+            self._reading.append((slot, need))
+        elif isinstance(need, Call) and self._interrupted:
+            raise KeyboardInterrupt
+        elif isinstance(need, Call) and not runs_inline(need):
+            need.on_end = partial(self._ended_calls.put, (slot, need))
+            if need.answer is not None:
+                return False
+            self._driver.enter_on_thread(need)
+            slot.call, slot.wake_at = need, need.deadline
+        elif isinstance(need, Sleep):
+            slot.wake_at = time.monotonic() + need.seconds
+            if need.lease_until is not None:
+                self._consumer.waiting(slot.job.request, need.lease_until)
+        else:
+            return False
+        return True
+
+    def _ran(self, slot: _Slot, outcome: Outcome[Any]) -> None:
+        slot.outcome, slot.steps = outcome, None
+        try:
+            delay_s = None if self._stopping else self._consumer.rerun_in(outcome, slot.outages)
+            if delay_s is not None:
+                slot.outages += outcome.invocations
+                slot.wake_at = time.monotonic() + delay_s
+                return
+            if not self._consumer.go_on(outcome):
+                self._stop()
+        except Exception as error:
+            self._fail(error)
+        self._end(slot)
+
+    def _end(self, slot: _Slot) -> None:
+        slot.over = True
+        del self._active[slot.index]
+        successors = {}
+        for key in slot.keys:
+            waiting = self._turns[key]
+            waiting.popleft()
+            if waiting:
+                successors[waiting[0].index] = waiting[0]
+            else:
+                del self._turns[key]
+        for successor in successors.values():
+            self._offer(successor)
+
+    def _report(self) -> None:
+        while self._unreported and self._unreported[0].over:
+            slot = self._unreported.popleft()
+            try:
+                if slot.outcome is not None:
+                    self._consumer.take(slot.job.request, slot.outcome)
+                elif slot.steps is not None:
+                    self._consumer.interrupted(slot.job.request)
+            except Exception as error:
+                self._fail(error)
+
+    def _fail(self, error: Exception) -> None:
+        self._failure = self._failure or error
+        self._stop()
+
+    def _stop(self) -> None:
+        self._stopping = True
+        for slot in self._active.values():
+            if slot.steps is None:
+                # It only waits to run again, which it no longer will.
+                slot.wake_at = 0.0
+
+    def _cancel(self, error: BaseException) -> None:
+        calls = [slot.call for slot in self._active.values() if slot.call is not None]
+        sending = [call for call in calls if not call.cancel() and call.submission]
+        give_up_at = time.monotonic() + _GRACE_S
+        try:
+            for call in sending:
+                call.wait(max(0.0, give_up_at - time.monotonic()))
+        finally:
+            for slot in self._active.values():
+                self._abandon(slot, error)
+
+    def _abandon(self, slot: _Slot, error: BaseException) -> None:
+        """Let a run that is under way record that it ends here."""
+        if slot.steps is not None and slot.run is not None:
+            with suppress(type(error), Exception):
+                self._driver.drive(slot.steps, error)
+            slot.outcome = slot.run.cancelled_as

@@ -1,0 +1,132 @@
+"""Keeping the leases of an engine's submissions, from their commit until their outcome is stored.
+
+A lapsed lease tells everyone that the worker is dead, and lets an operator say `safe`. So one
+thread keeps them all, whatever the callers' threads and event loops are doing. It also stores how
+a call stands once its deadline has passed or its caller has gone.
+"""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from actlatch.drivers.threads import run_logged
+from actlatch.model.process_local import ProcessLocal
+from actlatch.model.text import printable
+from actlatch.run.instructions import MOST_IN_ONE_COMMIT, Answer, Lease, NoThread, Write
+from actlatch.store import actions
+from actlatch.store.base import Transaction
+
+# How long each renewal keeps a lease.
+RENEWAL_S = 2.0
+
+_RENEW_EVERY_S = 0.4
+_TICK_S = 0.05
+# An open engine never stops offering an answer to a failing store.
+_TRIES_AFTER_CLOSE = 20
+
+Commit = Callable[[Sequence[Write]], list[Answer]]
+
+_LOG = logging.getLogger("actlatch")
+
+
+def needs_renewal(lease: Lease) -> bool:
+    """Once true, this stays true. A cancel shortens the lease, since its process may soon exit."""
+    return lease.has_begun and (lease.call.cancelled or lease.seconds_left() < RENEWAL_S)
+
+
+def has_news(lease: Lease) -> bool:
+    """Whether the store lacks something about the call that its caller may never bring."""
+    call = lease.call
+    if not (lease.has_begun and (lease.caller_left or call.is_overdue())):
+        return False
+    return call.answer is not None or not lease.doubt_stored
+
+
+def renew(leases: Sequence[Lease], tx: Transaction) -> None:
+    """They are one engine's, and so all in one space."""
+    tokens = [(lease.id, lease.token) for lease in leases]
+    actions.renew_leases(tx, leases[0].space, tokens, RENEWAL_S)
+
+
+class LeaseKeeper:
+    """`commit` makes several writes in one transaction, and gives an answer for each."""
+
+    def __init__(self, commit: Commit) -> None:
+        self._closed = threading.Event()
+        self._keeper = ProcessLocal(lambda: _Keeper(commit, self._closed.is_set))
+
+    def keep(self, lease: Lease) -> None:
+        """Call this before the commit that begins the lease. One that nobody keeps is not used."""
+        self._keeper.get().keep(lease)
+
+    def close(self) -> None:
+        self._closed.set()
+
+
+class _Keeper:
+    """The leases and the thread of one process. The thread ends when there are none."""
+
+    def __init__(self, commit: Commit, is_closed: Callable[[], bool]) -> None:
+        self._commit, self._is_closed = commit, is_closed
+        self._pid, self._lock = os.getpid(), threading.Lock()
+        self._leases: dict[Lease, None] = {}
+        self._failures: dict[Lease, int] = {}
+        self._running = False
+
+    def keep(self, lease: Lease) -> None:
+        lease.on_over = partial(self._leases.pop, lease, None)
+        with self._lock:
+            self._leases[lease] = None
+            running, self._running = self._running, True
+        if running:
+            return
+        try:
+            threading.Thread(target=self._work, name="actlatch leases", daemon=True).start()
+        except BaseException as error:
+            self._running = False
+            if not isinstance(error, RuntimeError):
+                raise
+            for unkept in list(self._leases):
+                unkept.call.refuse(NoThread())
+
+    def _work(self) -> None:
+        renew_at = 0.0
+        while True:
+            time.sleep(_TICK_S)
+            with self._lock:
+                leases = list(self._leases)
+                self._running = bool(leases)
+            # A greenlet lives on in a forked child, where these leases are not its own.
+            if not leases or self._pid != os.getpid():
+                return
+            renewing = time.monotonic() >= renew_at
+            if renewing:
+                renew_at = time.monotonic() + _RENEW_EVERY_S
+            run_logged(partial(self._round, leases, renewing))
+
+    def _round(self, leases: list[Lease], renewing: bool) -> None:
+        """Between renewals, news is stored at once, unless the store has refused it before."""
+        failures = self._failures = {k: n for k, n in self._failures.items() if k in self._leases}
+        news = [each for each in leases if has_news(each) and (renewing or each not in failures)]
+        news.sort(key=lambda lease: failures.get(lease, 0))
+        del news[MOST_IN_ONE_COMMIT:]
+        writes = [Write(lease.store_news, True) for lease in news]
+        if renewing and (due := [*filter(needs_renewal, leases)]):
+            writes.append(Write(partial(renew, due), False))
+        for lease, answer in zip(news, self._commit(writes), strict=False):
+            if answer.error is None:
+                lease.note_stored(still_running=answer.value)
+            else:
+                self._note_failure(lease, answer.error)
+
+    def _note_failure(self, lease: Lease, error: BaseException) -> None:
+        count = self._failures[lease] = self._failures.get(lease, 0) + 1
+        id, state = printable(lease.id, 200), lease.describe()
+        if count == 1:
+            _LOG.warning("The call for %s %s. That is not stored yet: %s", id, state, error)
+        elif self._is_closed() and count >= _TRIES_AFTER_CLOSE and not lease.call.is_running:
+            _LOG.error("The call for %s %s. That could not be stored: %s", id, state, error)
+            lease.end()

@@ -1,0 +1,223 @@
+"""Driving steps on the caller's thread, and entering the user's code on its behalf."""
+
+import contextvars
+import inspect
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from types import GeneratorType
+from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar
+
+from actlatch.drivers.leases import LeaseKeeper
+from actlatch.drivers.threads import Lane, Threads
+from actlatch.model.adapter import ATTEMPTS, Attempt
+from actlatch.model.errors import InDoubt
+from actlatch.model.outcome import Outcome
+from actlatch.model.results import reported_failure
+from actlatch.model.states import State
+from actlatch.run.instructions import (
+    MOST_IN_ONE_COMMIT,
+    Answer,
+    Body,
+    Call,
+    Need,
+    NoThread,
+    Read,
+    Steps,
+    Write,
+)
+from actlatch.store.base import Glance, Store, Transaction
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+T = TypeVar("T")
+
+Errand = tuple[Read | Write, Callable[[Answer], None]]
+
+_LAZY = (GeneratorType, map, filter, zip, enumerate)
+_PLAIN = frozenset({dict, list, str, int, bool, type(None)})
+
+
+class Driver:
+    """What the drivers of one engine share, and the simplest of them."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.threads = Threads()
+        self.leases = LeaseKeeper(self.meet_together)
+        # For event loops: the store's steps with whom to tell, and the adapters' tasks.
+        self.store_lane: Lane[Errand] = Lane(self.threads, self._run_errands)
+        self.tasks: set[object] = set()
+
+    def drive(self, steps: Steps[T], error: BaseException | None = None) -> T:
+        """Run `steps` to their end. If they are under way, `error` is thrown in first."""
+        value = None
+        while True:
+            try:
+                # The loop is inside the `try`, since Ctrl-C can land between any two lines.
+                need = steps.send(None) if error is None else steps.throw(error)
+                while True:
+                    value = self.meet(need)
+                    need = steps.send(value)
+            except StopIteration as stop:
+                result: T = stop.value
+                return result
+            except BaseException as raised:
+                if inspect.getgeneratorstate(steps) == inspect.GEN_CLOSED:
+                    raise
+                error = raised
+
+    def meet(self, need: Need) -> Any:
+        if isinstance(need, Write):
+            if need.lease is not None:
+                self.leases.keep(need.lease)
+            return self.store.write(need.body, need.sync)
+        if isinstance(need, Read):
+            return self.store.read(need.body)
+        if isinstance(need, Call):
+            if runs_inline(need):
+                self.enter_inline(need)
+            else:
+                self.enter_on_thread(need)
+                need.wait(need.timeout_s)
+        else:
+            time.sleep(need.seconds)
+        return None
+
+    def meet_together(self, needs: Sequence[Read | Write]) -> list[Answer]:
+        """Serve several runs in one transaction, which is synced if any of them needs that.
+
+        If one of them fails it, each is served alone, so that the others do not share the fault.
+        """
+        begun = served = False
+
+        def serve(tx: Transaction) -> list[Answer]:
+            nonlocal begun, served
+            begun = True
+            answers = [Answer(need.body(tx)) for need in needs]
+            tx.flush()
+            served = True
+            return answers
+
+        writes = [need for need in needs if isinstance(need, Write)]
+        for write in writes:
+            if write.lease is not None:
+                self.leases.keep(write.lease)
+        try:
+            if writes:
+                return self.store.write(serve, any(write.sync for write in writes))
+            glances = all(isinstance(need.body, Glance) for need in needs)
+            return self.store.read(Glance(serve) if glances else serve) if needs else []
+        except Exception as error:
+            # A commit that fails may have been stored, so it is never made again.
+            if len(needs) == 1 or served or not begun:
+                return [Answer(error=error)] * len(needs)
+        return [self.meet_together([need])[0] for need in needs]
+
+    def close(self) -> None:
+        self.threads.close()
+        self.leases.close()
+
+    def _run_errands(self, errands: list[Errand]) -> None:
+        for start in range(0, len(errands), MOST_IN_ONE_COMMIT):
+            some = errands[start : start + MOST_IN_ONE_COMMIT]
+            answers = self.meet_together([need for need, _ in some])
+            for (_, tell), answer in zip(some, answers, strict=True):
+                tell(answer)
+
+    def enter_on_thread(
+        self, call: Call, finish: Callable[[Awaitable[Any]], Any] | None = None
+    ) -> None:
+        """Start the call and come back. `finish` gets the value of an awaitable that it returns."""
+        call.deadline = time.monotonic() + call.timeout_s
+        context = contextvars.copy_context()
+        try:
+            self.threads.start(partial(context.run, self._enter, call, finish or run_in_new_loop))
+        except RuntimeError:
+            call.refuse(NoThread())
+
+    def enter_inline(self, call: Call) -> None:
+        call.deadline = time.monotonic() + call.timeout_s
+        try:
+            contextvars.copy_context().run(self._enter, call, run_in_new_loop)
+        except BaseException as error:
+            # Ctrl-C just outside the user's code. The call must not look as if it still ran.
+            if call.is_running:
+                call.end(Answer(error=error))
+            raise
+
+    def arguments(self, call: Call, write: Callable[[Body], object]) -> tuple[Any, ...]:
+        """What the user's code is given. For `submit`, this also sets the current attempt."""
+        submission = call.submission
+        if submission is None:
+            return (call.argument,)
+        attempt = Attempt(
+            submission.key,
+            call.deadline,
+            lambda text: write(submission.mark(text)),
+            lambda: call.cancelled,
+            write,
+        )
+        ATTEMPTS.set((*ATTEMPTS.get(), attempt))
+        return call.argument, attempt
+
+    def write_unsynced(self, body: Body) -> None:
+        self.store.write(body, False)
+
+    def _enter(self, call: Call, finish: Callable[[Awaitable[Any]], Any]) -> None:
+        arguments = self.arguments(call, self.write_unsynced)
+        if not call.enter():
+            return
+        try:
+            value = call.function(*arguments)
+            while type(value) not in _PLAIN and (inspect.isawaitable(value) or is_future(value)):
+                value = finish(value) if inspect.isawaitable(value) else value.result()
+            answer = Answer(finished(call, value))
+        except BaseException as error:
+            answer = Answer(error=error)
+        call.end(answer)
+
+
+def runs_inline(call: Call) -> bool:
+    """A coroutine is bound to no thread, and needs a loop that the caller's thread may not have."""
+    return call.inline and not inspect.iscoroutinefunction(call.function)
+
+
+def finished(call: Call, value: Any) -> Any:
+    """`value` as a call's result. Work that is not done, or not known to be, is never one."""
+    items = value.values() if isinstance(value, dict) else value
+    for item in items if isinstance(value, list | tuple | dict) else [value]:
+        if type(item) in _PLAIN:
+            continue
+        if inspect.isawaitable(item) or is_future(item):
+            raise InDoubt(f"returned an unfinished {type(item).__name__}")
+        if call.submission is not None and (code := reported_failure(item)):
+            raise InDoubt(code)
+    if type(value) in _PLAIN:
+        return value
+    if isinstance(value, Outcome):
+        if value.state is State.CONFIRMED:
+            return value.result
+        raise InDoubt(f"returned an outcome that is {value.state}")
+    lazy = isinstance(value, _LAZY) or type(value).__module__ == "itertools"
+    if lazy and call.submission is None:
+        return list(value)
+    if lazy or inspect.isasyncgen(value):
+        raise InDoubt(f"returned an unfinished {type(value).__name__}")
+    return value
+
+
+def is_future(value: object) -> "TypeGuard[Future[Any]]":
+    from concurrent.futures import Future
+
+    return isinstance(value, Future)
+
+
+def run_in_new_loop(awaitable: Awaitable[T]) -> T:
+    import asyncio
+
+    async def wait() -> T:
+        return await awaitable
+
+    return asyncio.run(wait())

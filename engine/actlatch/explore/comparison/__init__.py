@@ -1,0 +1,1 @@
+"""What a change of policy allows or forbids."""

@@ -1,0 +1,398 @@
+"""What a change of policy opens and closes.
+
+`narrower` and `neutral` are claims: no request can do more than before. What no rule here can
+vouch for is `wider`, and that includes every key that has no rule yet.
+"""
+
+import json
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, Literal
+
+import attrs
+
+from actlatch.adapters.http import status
+from actlatch.adapters.http.options import MATCHERS
+from actlatch.explore.comparison import globs as changes_globs
+from actlatch.explore.comparison import schemas
+from actlatch.model.payload import canonical
+from actlatch.model.states import Mode
+from actlatch.model.text import duration, printable
+from actlatch.policy.operation import Approval, Limit, Operation
+from actlatch.policy.options import read_options
+from actlatch.policy.policy import Policy
+
+Direction = Literal["wider", "narrower", "neutral"]
+_Found = Iterator[tuple[Direction, str]]
+
+# The options that say what a reply means, and leave the destination as it is.
+_REPLY_KEYS = frozenset({*MATCHERS, "confirm_status", "not_sent_status"})
+
+
+@attrs.frozen(kw_only=True)
+class Change:
+    """One difference. `text` is a sentence, and quotes no text of `options` or `store`."""
+
+    operation: str | None
+    key: str
+    direction: Direction
+    text: str
+
+
+def compare(old: Policy, new: Policy) -> list[Change]:
+    """The differences, top-level keys first. Both policies are taken to lie in one folder."""
+    changes = list(_by_key(None, old, new, _POLICY_RULES, {"digest", "path", "operations"}))
+    for name in {**new.operations, **old.operations}:
+        before, after = old.operations.get(name), new.operations.get(name)
+        if before and after:
+            changes += _by_key(name, before, after, _OPERATION_RULES, ())
+        elif after:
+            reach = ", ".join(after.targets) or "no target yet"
+            kind = "read, which runs in every mode," if after.kind == "read" else "action"
+            changes.append(_change(name, "operations", "wider", f"This {kind} is new: {reach}."))
+        else:
+            changes.append(_change(name, "operations", "narrower", "It is gone, and so denied."))
+    return changes
+
+
+def _change(operation: str | None, key: str, direction: Direction, text: str) -> Change:
+    return Change(operation=operation, key=key, direction=direction, text=printable(text))
+
+
+def _by_key(
+    operation: str | None,
+    old: Any,
+    new: Any,
+    rules: Mapping[str, Callable[[Any, Any], _Found]],
+    ignored: Collection[str],
+) -> Iterator[Change]:
+    for key in _differing(old, new, ignored):
+        found = rules[key](old, new) if key in rules else _unjudged(key)
+        yield from (_change(operation, key, direction, text) for direction, text in found)
+
+
+def _differing(old: Any, new: Any, ignored: Collection[str]) -> list[str]:
+    return [
+        field.name.lstrip("_")
+        for field in attrs.fields(type(new))
+        if field.name.lstrip("_") not in (*ignored, "folder")
+        and _form(getattr(old, field.name)) != _form(getattr(new, field.name))
+    ]
+
+
+def _form(value: object) -> bytes:
+    """`==` would take true for 1, and pass over a field that is left out of comparisons."""
+
+    def plain(item: Any) -> object:
+        if not attrs.has(type(item)):
+            return repr(item)
+        return attrs.asdict(item, recurse=False, filter=lambda a, _: a.name.lstrip("_") != "folder")
+
+    return canonical(json.loads(json.dumps(value, default=plain)))
+
+
+def _unjudged(key: str) -> _Found:
+    yield "wider", f"{key} changed, in a way that cannot be shown to be narrower."
+
+
+def _wider_if(opened: bool) -> Direction:
+    return "wider" if opened else "narrower"
+
+
+def _mode(old: Policy, new: Policy) -> _Found:
+    order = list(Mode)
+    stronger = order.index(new.mode) > order.index(old.mode)
+    sends = ", so actions are really sent" * (new.mode is Mode.LIVE)
+    yield _wider_if(stronger), f"The mode goes from {old.mode} to {new.mode}{sends}."
+    rules = new.operations.items()
+    reads = [name for name, rule in rules if rule.kind == "read" and rule.adapter != "mock"]
+    if old.mode is Mode.MOCK and reads and not stronger:
+        yield "wider", f"Outside mock mode, reads go to the real source: {', '.join(reads)}."
+
+
+def _store(_old: Policy, _new: Policy) -> _Found:
+    yield "wider", "The store is another, which may know nothing of past sends, limits or pauses."
+
+
+def _owner(old: Policy, new: Policy) -> _Found:
+    yield "neutral", f"The owner goes from {old.owner or 'nobody'} to {new.owner or 'nobody'}."
+
+
+def _adapter(old: Operation, new: Operation) -> _Found:
+    before, after = (rule.adapter or "the program's own" for rule in (old, new))
+    yield "wider", f"The adapter goes from {before} to {after}, which is another destination."
+
+
+def _kind(old: Operation, new: Operation) -> _Found:
+    if new.kind == "read":
+        yield "wider", "It becomes a read, which runs in every mode and can be repeated."
+    else:
+        yield "wider", f"Its kind goes from {old.kind} to {new.kind}, so it may have effects."
+
+
+def _options(old: Operation, new: Operation) -> _Found:
+    if old.adapter == new.adapter == "mock":
+        yield "neutral", "The options changed, and the mock adapter ignores them."
+    elif old.adapter != new.adapter:
+        # Under the mock adapter even the names are unchecked, so one may hold a secret.
+        yield "wider", "The options changed along with the adapter."
+    else:
+        names = sorted(
+            name
+            for name in {*old.options, *new.options}
+            if _form(old.options.get(name)) != _form(new.options.get(name))
+        )
+        if new.adapter in ("http", "browser") and (judged := _REPLY_KEYS.intersection(names)):
+            for name in sorted(judged):
+                yield from _reply_option(name, read_options(old), read_options(new))
+            if not (names := [name for name in names if name not in judged]):
+                return
+        if new.adapter == "mcp":
+            yield from _mcp_options(old, new, names)
+            return
+        # Even a new final rule can open something: in a live run, the first match is let through.
+        rules = new.adapter == "browser" and {"allow", "final", "final_buttons"}.issuperset(names)
+        what = "Other requests may reach the site" if rules else "The destination may be another"
+        yield "wider", f"{what}, since options changed: {', '.join(names)}."
+
+
+def _reply_option(name: str, old: Any, new: Any) -> _Found:
+    if name == "confirm_status":
+        yield _confirm_status(set(old.confirm_status), set(new.confirm_status))
+    elif name == "not_sent_status":
+        yield from _not_sent_status(set(old.not_sent_status), set(new.not_sent_status))
+    else:
+        before, after = ({_form(one) for one in side.patterns(name)} for side in (old, new))
+        yield from _matcher(name, before, after)
+
+
+def _not_sent_status(before: set[int], after: set[int]) -> _Found:
+    gained, lost = (
+        ", ".join(map(str, sorted(statuses - status.NOT_SENT)))
+        for statuses in (after - before, before - after)
+    )
+    if gained:
+        yield "wider", f"not_sent_status now lets a request be sent again after {gained}."
+    if lost:
+        yield "narrower", f"not_sent_status no longer lets a request be sent again after {lost}."
+    if not gained and not lost:
+        yield "neutral", "not_sent_status is written differently, and the same statuses release."
+
+
+def _matcher(name: str, before: set[bytes], after: set[bytes]) -> _Found:
+    if before == after:
+        yield "neutral", f"{name} is written differently, and matches the same replies."
+    elif name in ("not_sent_if", "unknown_if"):
+        releases = name == "not_sent_if"
+        effect = "may be sent again" if releases else "stays unknown"
+        if after - before:
+            yield _wider_if(releases), f"{name} has new replies after which a request {effect}."
+        if before - after:
+            yield _wider_if(not releases), f"{name} loses replies after which a request {effect}."
+    else:
+        yield "wider", f"Other replies may settle a request, since {name} changed."
+
+
+def _confirm_status(before: set[int], after: set[int]) -> tuple[Direction, str]:
+    if before == after:
+        return "neutral", "confirm_status is written differently, and the same statuses confirm."
+    if after < before:
+        return "narrower", "Fewer statuses now confirm a submission."
+    return "wider", "Other statuses now confirm a submission."
+
+
+def _mcp_options(old: Operation, new: Operation, names: list[str]) -> _Found:
+    before, after = (read_options(rule).repeat_window for rule in (old, new))
+    if "target" in names:
+        yield "wider", "The target is made another way, so its rules judge something else."
+    if "id" in names or "repeat_key" in names:
+        yield "wider", "Other calls count as the same, so an earlier one may be sent again."
+    if before != after:
+        span = f"from {duration(before)} to {duration(after)}"
+        yield _wider_if(after < before), f"The window for repeats goes {span}."
+    for name in names:
+        if name not in ("target", "id", "repeat_key", "repeat_window"):
+            yield from _unjudged(f"options.{name}")
+
+
+def _targets(old: Operation, new: Operation) -> _Found:
+    fold = old.adapter == new.adapter == "smtp"
+    if opened := changes_globs.uncovered(new.targets, old.targets, fold):
+        yield "wider", f"It may now reach {', '.join(opened)}."
+    if closed := changes_globs.uncovered(old.targets, new.targets, fold):
+        yield "narrower", f"It may no longer reach {_some(closed)}."
+    if not opened and not closed and set(old.targets) != set(new.targets):
+        yield "neutral", "The targets are written differently, and match the same."
+
+
+def _deny_targets(old: Operation, new: Operation) -> _Found:
+    fold = old.adapter == new.adapter == "smtp"
+    before, after = (changes_globs.spellings(rule.deny_targets) for rule in (old, new))
+    if lost := changes_globs.uncovered(before, after, fold):
+        yield "wider", f"It no longer denies {_some(lost)}."
+    if gained := changes_globs.uncovered(after, before, fold):
+        yield "narrower", f"It now denies {', '.join(gained)}."
+    if not lost and not gained and set(old.deny_targets) != set(new.deny_targets):
+        yield "neutral", "The denials are written differently, and match the same."
+
+
+def _some(globs: list[str]) -> str:
+    """Another glob may still match a part of what a pattern did."""
+    return ", ".join(f"all of {g}" if changes_globs.is_pattern(g) else g for g in globs)
+
+
+def _max_text(old: Operation, new: Operation) -> _Found:
+    longer = new.max_text is None or (old.max_text is not None and new.max_text > old.max_text)
+    before, after = (
+        "any length"
+        if rule.max_text is None
+        else f"{rule.max_text} character{'s' * (rule.max_text != 1)}"
+        for rule in (old, new)
+    )
+    yield _wider_if(longer), f"The longest text goes from {before} to {after}."
+
+
+def _timeout(old: Operation, new: Operation) -> _Found:
+    spans = f"from {duration(old.timeout)} to {duration(new.timeout)}"
+    yield _wider_if(new.timeout > old.timeout), f"The timeout goes {spans}."
+
+
+def _when(approval: Approval) -> str:
+    return "always" if approval.field is None else f"when {approval.field} is over {approval.over}"
+
+
+def _approval(old: Operation, new: Operation) -> _Found:
+    before, after = old.approval, new.approval
+    if after is None:
+        yield "wider", "It no longer needs an approval."
+        return
+    if before is None:
+        yield "narrower", f"It now needs an approval, {_when(after)}."
+        return
+    if (before.field, before.over) != (after.field, after.over):
+        lower = after.field == before.field and (after.over or 0) < (before.over or 0)
+        text = f"An approval was needed {_when(before)}, and is now needed only {_when(after)}."
+        if after.field is None:
+            text = f"An approval is always needed, and not only {_when(before)}."
+        elif after.field == before.field:
+            span = f"from {before.over} to {after.over}"
+            text = f"The {after.field} above which an approval is needed goes {span}."
+        yield _wider_if(not lower and after.field is not None), text
+    if after.field is None and before.field not in (None, *new.amount_fields):
+        yield "wider", f"A missing or bad {before.field} was denied, and can now be approved."
+    if before.expires != after.expires:
+        spans = f"{duration(after.expires)} in place of {duration(before.expires)}"
+        yield _wider_if(after.expires > before.expires), f"An approval lasts {spans}."
+    for key in _differing(before, after, {"field", "over", "expires"}):
+        yield from _unjudged(f"approval.{key}")
+
+
+def _implies(strict: Limit, loose: Limit) -> bool:
+    """Whether `strict` denies whenever `loose` does, whatever was sent before.
+
+    So 1 per 1h does not imply 100 per 1d: the store may hold a burst from before the change.
+    """
+    return (
+        strict.ceiling <= loose.ceiling
+        and strict.per >= loose.per
+        and strict.each in (None, loose.each)
+        and not _differing(strict, loose, {"count", "max", "per", "each"})
+    )
+
+
+def _limits(old: Operation, new: Operation) -> _Found:
+    return limit_changes(old.limits, new.limits)
+
+
+def limit_changes(old: Collection[Limit], new: Collection[Limit]) -> _Found:
+    lost = [was for was in old if not any(_implies(now, was) for now in new)]
+    gained = [now for now in new if not any(_implies(was, now) for was in old)]
+    for was in lost:
+        alike = [str(now) for now in new if now.sum == was.sum and now not in old]
+        fate = f"gives way to {' and '.join(alike)}" if alike else "is gone"
+        yield "wider", f"The limit of {was} {fate}."
+    for now in gained:
+        alike = [str(was) for was in old if was.sum == now.sum and was not in new]
+        instead = f", in place of {' and '.join(alike)}" if alike else ""
+        yield "narrower", f"It is now limited to {now}{instead}."
+    if not lost and not gained and set(old) != set(new):
+        yield "neutral", "The limits are written differently, and allow the same."
+
+
+def _schema(old: Operation, new: Operation) -> _Found:
+    before, after = old.schema or {}, new.schema or {}
+    if not schemas.implies(after, before):
+        fate = "may accept payloads that it refused" if after else "is gone"
+        yield "wider", f"The schema {fate}."
+    elif schemas.implies(before, after):
+        yield "neutral", "The schema is written differently, and accepts the same."
+    else:
+        yield "narrower", f"Payloads must fit a {'stricter ' * bool(before)}schema."
+
+
+def _show(old: Operation, new: Operation) -> _Found:
+    if shown := [field for field in new.show if field not in old.show]:
+        yield "wider", f"The ledger now holds the values of {', '.join(shown)}."
+    if hidden := [field for field in old.show if field not in new.show]:
+        yield "narrower", f"show no longer lists {', '.join(hidden)}."
+
+
+def _switch(key: str, wide: bool, on: str, off: str) -> Callable[[Operation, Operation], _Found]:
+    def rule(_old: Operation, new: Operation) -> _Found:
+        value = getattr(new, key)
+        yield _wider_if(value is wide), on if value else off
+
+    return rule
+
+
+def _hook(old: Policy, new: Policy) -> _Found:
+    before, after = old._hook, new._hook
+    for key, opens in (("allow", True), ("deny", False), ("script_tools", False)):
+        was, now = getattr(before, key), getattr(after, key)
+        if gained := changes_globs.uncovered(now, was, False):
+            yield _wider_if(opens), f"hook.{key} now covers {', '.join(gained)}."
+        if lost := changes_globs.uncovered(was, now, False):
+            yield _wider_if(not opens), f"hook.{key} no longer covers {_some(lost)}."
+        if not gained and not lost and set(was) != set(now):
+            yield "neutral", f"hook.{key} is written differently, and matches the same."
+    # Any other tool is denied a helper's name as its filename, and a script tool is not.
+    freed = changes_globs.uncovered(after.script_tools, before.script_tools, False)
+    if freed and (kept := [name for name in after.helpers if name in before.helpers]):
+        yield "wider", f"{', '.join(freed)} may now be given the filename {', '.join(kept)}."
+    if added := [name for name in after.helpers if name not in before.helpers]:
+        yield "wider", f"A script tool may now run {', '.join(added)}."
+    if removed := [name for name in before.helpers if name not in after.helpers]:
+        yield "narrower", f"A script tool may no longer run {', '.join(removed)}."
+        yield "wider", f"Other tools may now save a file as {', '.join(removed)}."
+    if before.handoff != after.handoff:
+        text = f"The hand-off goes from {before.handoff or 'none'} to {after.handoff or 'none'}."
+        yield _wider_if(after.handoff is not None), text
+    for key in _differing(before, after, {"allow", "deny", "script_tools", "helpers", "handoff"}):
+        yield from _unjudged(f"hook.{key}")
+
+
+_POLICY_RULES = {"mode": _mode, "store": _store, "owner": _owner, "hook": _hook}
+_OPERATION_RULES: Mapping[str, Callable[[Operation, Operation], _Found]] = {
+    "adapter": _adapter,
+    "kind": _kind,
+    "options": _options,
+    "targets": _targets,
+    "deny_targets": _deny_targets,
+    "max_text": _max_text,
+    "timeout": _timeout,
+    "approval": _approval,
+    "limits": _limits,
+    "schema": _schema,
+    "show": _show,
+    "stop_on_unknown": _switch(
+        "stop_on_unknown",
+        wide=False,
+        on="It now stops while another action for the target is unknown.",
+        off="It no longer stops while another action for the target is unknown.",
+    ),
+    "keep_result": _switch(
+        "keep_result", wide=True, on="Results are now stored.", off="Results are no longer stored."
+    ),
+    "retry": _switch(
+        "retry", wide=True, on="A read is now tried twice.", off="A read is no longer tried twice."
+    ),
+}

@@ -1,0 +1,1 @@
+"""Filling a web form in: `BrowserForm`, and rehearsals."""

@@ -1,0 +1,94 @@
+"""A guard that answers to a store: what it holds is in the ledger, and a pause ends it."""
+
+import os
+import threading
+from functools import partial
+from typing import Self
+
+from actlatch.adapters.browser.setup import Setup
+from actlatch.browser import Held
+from actlatch.model.errors import ActlatchError, StoreError
+from actlatch.model.states import Reason
+from actlatch.model.text import printable
+from actlatch.run import decisions
+from actlatch.store import pauses
+from actlatch.store.base import Store, Transaction
+
+_WATCH_S = 0.1
+
+
+class Rehearsal:
+    """Runs `guard` for a `with` block. Entering raises `ActlatchError` during a pause.
+
+    A later pause, or a failure of the store, stops the proxy and sets `stopped`. Leaving the block
+    then raises it.
+    """
+
+    def __init__(self, setup: Setup, store: Store, id: str | None = None, port: int = 0) -> None:
+        self.id = id or f"rehearsal:{os.urandom(4).hex()}"
+        self.guard = setup.guard(self._record, port)
+        self.stopped: ActlatchError | None = None
+        self._setup, self._store = setup, store
+        self._recorded = 0
+        self._progress = threading.Condition()
+        self._over = threading.Event()
+        self._watcher = threading.Thread(target=self._watch, name="actlatch", daemon=True)
+
+    def __enter__(self) -> Self:
+        self._refuse_if_paused()
+        self.guard.__enter__()
+        self._watcher.start()
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self._over.set()
+        self._watcher.join()
+        with self._progress:
+            self._progress.wait_for(lambda: self._recorded >= len(self.guard.held))
+        if self.stopped:
+            raise self.stopped
+
+    def _refuse_if_paused(self) -> None:
+        operation = self._setup.operation
+        if self._store.read(lambda tx: pauses.stopping(tx, operation)):
+            raise ActlatchError(
+                f"{printable(operation)} is paused, so its rehearsal cannot reach the site. "
+                "Start it again after: actlatch resume"
+            )
+
+    def _watch(self) -> None:
+        try:
+            while not self._over.wait(_WATCH_S):
+                self._refuse_if_paused()
+        except ActlatchError as error:
+            self.stopped = error
+        finally:
+            self.guard.__exit__()
+
+    def _record(self, held: Held) -> None:
+        try:
+            body = partial(record_held, self._setup, self.id, Reason.HELD_IN_REHEARSAL, held)
+            self._store.write(body, False)
+        except StoreError as error:
+            self.stopped = error
+            self._over.set()
+        finally:
+            with self._progress:
+                self._recorded += 1
+                self._progress.notify_all()
+
+
+def record_held(setup: Setup, id: str, reason: Reason, held: Held, tx: Transaction) -> None:
+    words = {"button": held.label, "step": held.step}
+    decisions.record(
+        tx,
+        setup.policy,
+        id=id,
+        operation=setup.operation,
+        adapter="rehearsal" if reason is Reason.HELD_IN_REHEARSAL else "browser",
+        target=f"{held.method} {held.host}{held.path}",
+        reason=reason,
+        code=", ".join([held.reason, *(f"{k}: {v}" for k, v in words.items() if v)]),
+        # The guard keeps no trace of a value, not even its size.
+        sizes=dict.fromkeys(held.fields, 0),
+    )

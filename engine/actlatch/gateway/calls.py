@@ -1,0 +1,161 @@
+"""A tool call as a run of the engine."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager, nullcontext
+from functools import partial
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
+
+import attrs
+
+from actlatch.adapters.mcp.options import McpOptions
+from actlatch.drivers import asynchronous
+from actlatch.engine import Engine
+from actlatch.gateway import arguments, repeats
+from actlatch.gateway.defaults import Spellings
+from actlatch.gateway.upstream import Exchange
+from actlatch.model.errors import RequestError
+from actlatch.model.outcome import Outcome
+from actlatch.model.payload import FrozenDict
+from actlatch.model.request import Request, validate
+from actlatch.model.states import Mode, Reason, State
+from actlatch.policy.options import read_options
+from actlatch.policy.policy import Policy
+from actlatch.run import bindings, messages
+from actlatch.run.bindings import Binding
+from actlatch.run.instructions import Read, Sleep, Steps, Write
+from actlatch.store import actions
+from actlatch.store.base import Transaction
+
+_POLL_S = 0.1
+_TRIES_FOR_AN_ID = 3
+
+
+class Ended(NamedTuple):
+    """`differs` says that the outcome is about an earlier call with other arguments."""
+
+    outcome: Outcome[Any]
+    differs: bool = False
+
+
+def tools_only(policy: Policy) -> Policy:
+    """Without the other operations, which an agent must not reach by naming them as tools."""
+    tools = {name: rule for name, rule in policy.operations.items() if rule.adapter == "mcp"}
+    return attrs.evolve(policy, operations=FrozenDict(tools))
+
+
+class ToolEngine(Engine):
+    """An engine whose operations are the policy's MCP tools."""
+
+    def __init__(self, policy: Policy, *, store: str | None, mode: str | None) -> None:
+        super().__init__(tools_only(policy), store=store, mode=mode)
+        self.options: Mapping[str, McpOptions] = {
+            name: read_options(rule) for name, rule in self.policy.operations.items()
+        }
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def call(
+        self, tool: str, given: arguments.Data, schema: arguments.Data | None, exchange: Exchange
+    ) -> Ended:
+        """`schema` is the tool's input schema, or None if the server has no such tool."""
+        # The id of a read, or of a call that is denied before it has one.
+        bare = Request(f"{tool}:call", tool, tool, given)
+        if tool not in self.options:
+            return Ended(await self._adrive(self._steps(bare, bindings.UNLISTED)))
+        binding, options = self._bind(tool, exchange), self.options[tool]
+        rule = self.policy.operations[tool]
+        try:
+            if schema is None:
+                raise RequestError("the server has no such tool")
+            request, series = self._request(bare, schema)
+        except RequestError as error:
+            refusing = attrs.evolve(binding, targets=partial(_refuse, error))
+            return Ended(await self._adrive(self._steps(bare, refusing)))
+        if rule.kind == "read":
+            return Ended(await self._adrive(self._steps(request, binding)))
+        spellings = Spellings(request.payload, schema)
+        turn: AbstractAsyncContextManager[None] = nullcontext()
+        if rule.stop_on_unknown:
+            turn = self._turns.setdefault(request.target, asyncio.Lock())
+        differs: list[bool] = []
+        # The window is measured now, since the call may wait long for its turn.
+        window_start = await asynchronous.drive(self._driver, _now()) - options.repeat_window
+
+        def action_steps() -> Steps[Outcome[Any]]:
+            if rule.stop_on_unknown and self.mode in (Mode.LIVE, Mode.MOCK):
+                yield from self._wait_for_earlier(request.target)
+            if options.id is not None:
+                return (yield from self._steps(request, _identified(binding, spellings)))
+            call = repeats.ToolCall(request, spellings, series, window_start)
+            ended = yield from self._repeat_steps(call, binding, schema)
+            differs.append(ended.differs)
+            return ended.outcome
+
+        async with turn:
+            return Ended(await self._adrive(action_steps()), any(differs))
+
+    def _bind(self, tool: str, exchange: Exchange) -> Binding:
+        # With a caller, nothing but the same call can send it once it is approved.
+        binding = attrs.evolve(self._bindings[tool], caller=messages.AGENT, revivable=False)
+        if self.mode is Mode.MOCK:
+            return binding
+        submit = exchange.submit if self.mode is Mode.LIVE else None
+        return attrs.evolve(binding, adapter_name="mcp", read=exchange.read, submit=submit)
+
+    def _request(self, bare: Request, schema: arguments.Data) -> tuple[Request, list[str]]:
+        """For an action without `id`, also each series that its id may come from."""
+        tool, given, options = bare.operation, bare.payload, self.options[bare.operation]
+        arguments.check_input(given, schema)
+        id, series = bare.id, []
+        if options.id is not None:
+            id = arguments.fill(options.id, given)
+        elif self.policy.operations[tool].kind == "action":
+            keys = arguments.repeat_keys(options, given, schema)
+            series = [repeats.series(self._setting, tool, key) for key in keys]
+            id = series[0]
+        target = tool if options.target is None else arguments.fill(options.target, given)
+        validate(request := Request(id, tool, target, given))
+        return request, series
+
+    def _wait_for_earlier(self, target: str) -> Steps[None]:
+        """A call under way may be a killed gateway's, and this one its reworded retry."""
+
+        def under_way(tx: Transaction) -> set[str]:
+            found = actions.unconfirmed(tx, self._setting.space, State.SUBMITTED)
+            return {each.id for each in found if each.target == target and each.is_leased(tx.now)}
+
+        earlier: set[str] = yield Read(under_way)
+        while earlier:
+            yield Sleep(_POLL_S)
+            earlier &= yield Read(under_way)
+
+    def _repeat_steps(
+        self, call: repeats.ToolCall, binding: Binding, schema: arguments.Data
+    ) -> Steps[Ended]:
+        choose = partial(repeats.choose, self._setting, call)
+        conflicts = 0
+        while True:
+            request: Request = yield Write(choose, False)
+            own = _identified(binding, Spellings(request.payload, schema))
+            run = repeats.Repeat(self._setting, own, request, self._begin(request, own).id)
+            outcome = yield from repeats.run_while_chosen(run, choose)
+            if outcome is None:
+                continue
+            # A conflict says that the action was released meanwhile, and that this sent nothing.
+            conflicts += 1
+            if outcome.reason != Reason.ID_CONFLICT or conflicts == _TRIES_FOR_AN_ID:
+                return Ended(outcome, run.differs or request.payload != call.request.payload)
+
+
+def _identified(binding: Binding, spellings: Spellings) -> Binding:
+    return attrs.evolve(binding, identity=spellings.shortest, older_identities=lambda: spellings)
+
+
+def _now() -> Steps[float]:
+    now: float = yield Read(lambda tx: tx.now)
+    return now
+
+
+def _refuse(error: RequestError, _request: Request) -> None:
+    raise error

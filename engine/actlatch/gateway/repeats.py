@@ -1,0 +1,177 @@
+"""The id of a call that brings none.
+
+It is `TOOL:DIGEST:N`. The digest is keyed, so the id shows no argument. N counts the actions that
+have had this repeat key. It goes up once the last one is settled and its window is over, or when
+other arguments follow one that is known not sent. Any gateway on the store thus comes to the same
+id, and the engine's claim lets one of them send it.
+
+A new action's digest leaves out the defaults of the tool's schema. Version 0.1.0 made it from the
+arguments as they were spelt, so a call also looks under the digest of each other spelling.
+"""
+
+import hmac
+import json
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import attrs
+
+from actlatch.gateway.defaults import Spellings
+from actlatch.model.outcome import Outcome
+from actlatch.model.payload import canonical
+from actlatch.model.request import Request
+from actlatch.model.states import State
+from actlatch.run import steps
+from actlatch.run.instructions import Body, Steps, Write
+from actlatch.run.moves import load_settled
+from actlatch.run.run import Run
+from actlatch.run.setting import Setting
+from actlatch.store import actions
+from actlatch.store.base import Transaction
+from actlatch.store.rows import StoredAction
+
+_OVERTAKEN = object()
+
+
+def series(setting: Setting, tool: str, key: bytes) -> str:
+    """What the ids of one repeat key start with. The digest is part of the store format."""
+    digest = hmac.digest(setting.key, b"repeat\0%b\0%b" % (tool.encode(), key), "sha256")
+    return f"{tool}:{digest[:10].hex()}"
+
+
+class Repeat(Run):
+    """A run that takes the stored action for its own, whatever the other arguments.
+
+    A released one is the exception. It can be sent, so its fingerprint has to be this run's.
+    """
+
+    differs = False
+
+    def is_same(self, action: StoredAction) -> bool:
+        self.differs = not super().is_same(action)
+        ours = action.operation == self.request.operation
+        return not self.differs or (ours and action.state is not State.RELEASED)
+
+
+class ToolCall(NamedTuple):
+    """A new action goes into the first of `series`."""
+
+    request: Request
+    spellings: Spellings
+    series: Sequence[str]
+    window_start: float
+
+
+def choose(setting: Setting, call: ToolCall, tx: Transaction) -> Request:
+    """The request to run for `call`."""
+    request, own = call.request, call.series[0]
+    used = [own, *_in_use(tx, setting.space, call.series[1:])]
+    newest = {series: _newest(tx, setting.space, series) for series in used}
+    found = [_current(tx, setting.space, *each, call.window_start) for each in newest.items()]
+    current = [action for action in found if action is not None]
+    # What may have been sent comes first, and then what a person has approved.
+    for action in current:
+        if action.state not in (State.RELEASED, State.HELD):
+            return attrs.evolve(request, id=action.id)
+    for action in current:
+        if action.state is State.RELEASED and (approved := actions.held_payload(tx, action)[0]):
+            if _can_take(setting, call, action):
+                return attrs.evolve(request, id=action.id)
+            # The person's approval is of those arguments, and a model may be unable to repeat them.
+            return Request(action.id, action.operation, action.target, json.loads(approved))
+    for action in sorted(current, key=lambda action: action.state is not State.HELD):
+        if action.state is State.HELD or _can_take(setting, call, action):
+            return attrs.evolve(request, id=action.id)
+    return attrs.evolve(request, id=f"{own}:{newest[own] + 1}")
+
+
+def _current(
+    tx: Transaction, space: str, series: str, newest: int, window_start: float
+) -> StoredAction | None:
+    """The action of this series that a call would be a repeat of."""
+    action = load_settled(tx, space, f"{series}:{newest}")
+    if action is None or _is_over(action, window_start, tx.now):
+        return None
+    if action.state in (State.RELEASED, State.HELD):
+        # A late answer may have confirmed the call that this one was to replace.
+        earlier = _last_unreleased(tx, space, series, newest - 1)
+        if earlier is not None and not _is_over(earlier, window_start, tx.now):
+            return earlier
+    return action
+
+
+def _can_take(setting: Setting, call: ToolCall, released: StoredAction) -> bool:
+    """Whether to run the call under this id. Another operation's is left to end in a conflict."""
+    if released.operation != call.request.operation:
+        return True
+    forms = map(canonical, call.spellings)
+    same = released.fingerprint in map(setting.fingerprint, forms)
+    return same and released.target == call.request.target
+
+
+def _in_use(tx: Transaction, space: str, series: Sequence[str]) -> list[str]:
+    if not series:
+        return []
+    sql = f"SELECT id FROM actions WHERE space = ? AND id IN ({', '.join('?' * len(series))})"
+    rows = tx.execute(sql, (space, *(f"{each}:1" for each in series))).fetchall()
+    first_ids = {row[0] for row in rows}
+    return [each for each in series if f"{each}:1" in first_ids]
+
+
+def run_while_chosen(
+    run: Repeat, choose: Callable[[Transaction], Request]
+) -> Steps[Outcome[Any] | None]:
+    """The run's steps, or None, with nothing stored, if the choice changed before its claim.
+
+    The choice is made again in the claim's transaction. Otherwise a released call and its
+    correction, which have different ids, could both be sent.
+    """
+
+    def if_chosen(body: Body, tx: Transaction) -> Any:
+        return body(tx) if choose(tx) == run.request else _OVERTAKEN
+
+    inner = steps.action_steps(run)
+    value: Any = None
+    error: BaseException | None = None
+    while value is not _OVERTAKEN:
+        try:
+            need = inner.send(value) if error is None else inner.throw(error)
+        except StopIteration as stop:
+            outcome: Outcome[Any] = stop.value
+            return outcome
+        if isinstance(need, Write) and run.ledger_seq is None and error is None:
+            need = Write(partial(if_chosen, need.body), need.sync)
+        try:
+            value, error = (yield need), None
+        except BaseException as raised:
+            error = raised
+    inner.close()
+    return None
+
+
+def _is_over(action: StoredAction, window_start: float, now: float) -> bool:
+    settled = action.state in (State.CONFIRMED, State.FAILED) and not action.is_leased(now)
+    return settled and action.updated_at <= window_start
+
+
+def _last_unreleased(tx: Transaction, space: str, series: str, start: int) -> StoredAction | None:
+    for number in range(start, 0, -1):
+        action = actions.load(tx, space, f"{series}:{number}")
+        if action is not None and action.state is not State.RELEASED:
+            return action
+    return None
+
+
+def _newest(tx: Transaction, space: str, series: str) -> int:
+    """The highest N, or 0. They have no gaps, since no action's row is ever removed."""
+
+    def is_free(number: int) -> bool:
+        sql = "SELECT 1 FROM actions WHERE space = ? AND id = ?"
+        return tx.execute(sql, (space, f"{series}:{number}")).fetchone() is None
+
+    free = 1
+    while not is_free(free):
+        free *= 2
+    return bisect_left(range(free), True, free // 2 + 1, key=is_free) - 1

@@ -1,0 +1,1 @@
+"""The PreToolUse hook, which judges an agent's tool calls."""

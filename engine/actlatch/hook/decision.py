@@ -1,0 +1,48 @@
+"""One call of the PreToolUse hook: read it, judge it, and put the decision in the ledger."""
+
+from actlatch.hook.call import ToolCall, read_call
+from actlatch.hook.verdict import Decision, judge
+from actlatch.model.errors import RequestError
+from actlatch.model.payload import size
+from actlatch.model.states import Reason
+from actlatch.policy.policy import Policy
+from actlatch.run import decisions
+from actlatch.store import pauses
+from actlatch.store.base import Store, Transaction
+
+OPERATION = "hook"
+
+_PAUSED = Decision(
+    Reason.CAPABILITY_DISABLED,
+    message="An operator has paused actlatch, so no tool may run. Stop, and tell the user.",
+)
+
+
+def decide(policy: Policy, store: Store, data: bytes) -> Decision:
+    """The decision on the host's input, once its row is committed. Raises `StoreError`."""
+    try:
+        call = read_call(data)
+        sizes = {name: size(value) for name, value in call.input.items()}
+    except (ValueError, RecursionError) as error:
+        call, sizes = ToolCall(None, "?", {}), {}
+        fault = error if isinstance(error, RequestError) else "holds a value that JSON cannot carry"
+        verdict = Decision(Reason.INVALID_INPUT, message=f"The hook's input {fault}.")
+    else:
+        verdict = judge(policy._hook, call)
+
+    def write(tx: Transaction) -> Decision:
+        decision = _PAUSED if pauses.stopping(tx, OPERATION) else verdict
+        decisions.record(
+            tx,
+            policy,
+            id=call.id,
+            operation=OPERATION,
+            adapter="hook",
+            target=call.tool,
+            reason=decision.reason,
+            code=decision.code,
+            sizes=sizes,
+        )
+        return decision
+
+    return store.write(write, False)

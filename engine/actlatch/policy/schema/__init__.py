@@ -1,0 +1,1 @@
+"""Checking a payload against a JSON Schema."""

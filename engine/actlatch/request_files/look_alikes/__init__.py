@@ -1,0 +1,1 @@
+"""Finding ids that are other spellings of one another."""

@@ -1,0 +1,135 @@
+"""Checked requests, kept on disk so that neither a long file nor a later edit matters.
+
+SQLite's unnamed database is a private temporary file that goes with the process, even one that is
+killed. It also holds the index of ids, which would not fit in memory either.
+"""
+
+import hashlib
+import marshal
+import sqlite3
+import threading
+import weakref
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, overload
+
+from actlatch.model.errors import RequestError
+from actlatch.model.request import Request, validate
+from actlatch.request_files.layout import Parts
+from actlatch.request_files.template import Template
+
+_SCHEMA = """
+CREATE TABLE requests (number INTEGER PRIMARY KEY, line INTEGER, is_repeat INTEGER, parts BLOB);
+CREATE TABLE ids (id TEXT PRIMARY KEY, content BLOB, line INTEGER) WITHOUT ROWID;
+"""
+
+
+def temporary_database(schema: str) -> sqlite3.Connection:
+    database = sqlite3.connect("", check_same_thread=False)
+    database.executescript(
+        f"PRAGMA temp_store = FILE; PRAGMA journal_mode = OFF; PRAGMA cache_size = -32768; {schema}"
+    )
+    return database
+
+
+class Entry(NamedTuple):
+    """A request without its payload. `number` is its index in the spool."""
+
+    number: int
+    line: int
+    id: str
+    operation: str
+    target: str
+
+
+class Spool(Sequence[Request]):
+    """A file's requests in order. Threads may share it. `name` is the file's, fit to print."""
+
+    def __init__(
+        self, rows: int, database: sqlite3.Connection, name: str, id_template: Template
+    ) -> None:
+        self.name, self.id_template = name, id_template
+        self._numbers = range(rows)
+        self._database = database
+        self._lock = threading.Lock()
+        weakref.finalize(self, database.close).atexit = False
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __iter__(self) -> Iterator[Request]:
+        return map(self._load, self._numbers)
+
+    @overload
+    def __getitem__(self, index: int) -> Request: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[Request]: ...
+
+    def __getitem__(self, index: int | slice) -> Request | list[Request]:
+        if isinstance(index, slice):
+            return [self._load(number) for number in self._numbers[index]]
+        return self._load(self._numbers[index])
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} requests>"
+
+    def with_lines(self) -> Iterator[tuple[int, Request]]:
+        return ((line, Request(*parts)) for line, _, parts in map(self._fetch, self._numbers))
+
+    def entries(self) -> Iterator[Entry]:
+        """The first row of each id."""
+        for number in self._numbers:
+            line, is_repeat, parts = self._fetch(number)
+            if not is_repeat:
+                yield Entry(number, line, *parts[:3])
+
+    def entry(self, number: int) -> Entry:
+        line, _, parts = self._fetch(number)
+        return Entry(number, line, *parts[:3])
+
+    def has_id(self, id: str) -> bool:
+        with self._lock:
+            return bool(self._database.execute("SELECT 1 FROM ids WHERE id = ?", (id,)).fetchall())
+
+    def _load(self, number: int) -> Request:
+        return Request(*self._fetch(number)[2])
+
+    def _fetch(self, number: int) -> tuple[int, bool, Parts]:
+        with self._lock:
+            query = "SELECT line, is_repeat, parts FROM requests WHERE number = ?"
+            [(line, is_repeat, parts)] = self._database.execute(query, (number,))
+        return line, is_repeat, marshal.loads(parts)
+
+
+class SpoolWriter:
+    """Checks each row as it is added. End with `finish` or `discard`."""
+
+    def __init__(self) -> None:
+        self._database = temporary_database(_SCHEMA)
+        self._rows = 0
+
+    def add(self, line: int, parts: Parts) -> None:
+        request = Request(*parts)
+        form = validate(request)
+        names = f"{request.operation}\n{request.target}\n".encode()
+        content = hashlib.blake2b(names + form, digest_size=16).digest()
+        execute = self._database.execute
+        entry = (request.id, content, line)
+        is_repeat = not execute("INSERT OR IGNORE INTO ids VALUES (?, ?, ?)", entry).rowcount
+        if is_repeat:
+            [(earlier, first)] = execute("SELECT content, line FROM ids WHERE id = ?", entry[:1])
+            if earlier != content:
+                raise RequestError(
+                    f"the row has the same id as the one on line {first}, with other content. "
+                    "Give each action an id of its own"
+                )
+        values = (self._rows, line, is_repeat, marshal.dumps(parts))
+        execute("INSERT INTO requests VALUES (?, ?, ?, ?)", values)
+        self._rows += 1
+
+    def finish(self, name: str, id_template: Template) -> Spool:
+        self._database.commit()
+        return Spool(self._rows, self._database, name, id_template)
+
+    def discard(self) -> None:
+        self._database.close()

@@ -1,0 +1,1 @@
+"""The steps of a run, in `steps.py`, and the transactions that they ask for."""

@@ -1,0 +1,100 @@
+"""Which code serves an operation, in the engine's mode."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import attrs
+
+from actlatch.adapters.mock import ForgetfulMock, MockAdapter
+from actlatch.model.states import Mode
+from actlatch.policy.operation import Operation
+from actlatch.policy.schema.check import SchemaCheck, compile_schema
+
+Method = Callable[..., Any]
+
+
+@attrs.frozen(kw_only=True)
+class Binding:
+    """An operation's rule and its adapter's methods. A method that the mode forbids is None.
+
+    For a decorated function, `caller` is its name, and `revivable` says whether the payload alone
+    would give the same call again.
+
+    `identity` is fingerprinted in place of the payload, where that alone does not tell one call
+    from another. It is never stored. `older_identities` gives what an older release may have
+    fingerprinted for the same call.
+
+    `sends_by` is the rule again, if its options say where requests go. `approved_for` is the
+    digest of the only destination for a request that was made from a held payload.
+    """
+
+    rule: Operation | None = None
+    check_schema: SchemaCheck | None = None
+    adapter_name: str | None = None
+    caller: str | None = None
+    revivable: bool = True
+    identity: Mapping[str, Any] | None = attrs.field(default=None, repr=False)
+    older_identities: Callable[[], Iterable[Mapping[str, Any]]] = tuple
+    sends_by: Operation | None = None
+    approved_for: str | None = None
+    inline: bool = False
+    targets: Method | None = None
+    observe: Method | None = None
+    submit: Method | None = None
+    verify: Method | None = None
+    read: Method | None = None
+    poll: Method | None = None
+
+    @property
+    def timeout_s(self) -> float:
+        return self.rule.timeout if self.rule else 0.0
+
+
+UNLISTED = Binding()
+
+
+def bundled(rule: Operation) -> object | None:
+    """The adapter that the policy names, if it names one. Making it contacts nothing."""
+    if rule.adapter == "mock":
+        return ForgetfulMock()
+    if rule.adapter == "http":
+        from actlatch.adapters.http.adapter import HttpAdapter
+
+        return HttpAdapter(rule)
+    if rule.adapter == "smtp":
+        from actlatch.adapters.smtp.adapter import SmtpAdapter
+
+        return SmtpAdapter(rule)
+    if rule.adapter == "command":
+        from actlatch.adapters.command.adapter import CommandAdapter
+
+        return CommandAdapter(rule)
+    # The browser adapter needs the program's `fill`, so the program supplies it.
+    return None
+
+
+def bind(rule: Operation, adapter: object | None, mode: Mode, name: str | None = None) -> Binding:
+    if require_rule := getattr(type(adapter), "_require_rule", None):
+        require_rule(adapter, rule)
+    sends_by = rule if name is not None or require_rule else None
+    # The real adapter still says who would receive a request, so mock mode denies as live would.
+    targets = getattr(adapter, "targets", None)
+    if mode is Mode.MOCK and not isinstance(adapter, MockAdapter):
+        adapter = ForgetfulMock()
+    if isinstance(adapter, MockAdapter):
+        name = "mock"
+    sends = mode in (Mode.MOCK, Mode.LIVE)
+    observes = sends or (mode is Mode.DRY_RUN and getattr(adapter, "offline", False) is True)
+    return Binding(
+        rule=rule,
+        check_schema=None if rule.schema is None else compile_schema(rule.schema),
+        adapter_name=None if adapter is None else name or type(adapter).__name__,
+        sends_by=sends_by,
+        inline=bool(getattr(adapter, "inline", False)),
+        targets=targets,
+        observe=getattr(adapter, "observe", None) if observes else None,
+        submit=getattr(adapter, "submit", None) if sends else None,
+        verify=getattr(adapter, "verify", None) if sends else None,
+        read=getattr(adapter, "read", None),
+        poll=getattr(adapter, "poll", None),
+    )

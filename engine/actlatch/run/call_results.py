@@ -1,0 +1,289 @@
+"""What the end of a call into `submit` means, and the transactions that record it."""
+
+import json
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from actlatch.drivers.leases import RENEWAL_S
+from actlatch.lifecycle import table
+from actlatch.lifecycle.guards import Objection
+from actlatch.model.errors import InDoubt, NotSent, Refused, StoreError
+from actlatch.model.outcome import Outcome
+from actlatch.model.records import CONFLICT, MARK, NOTE
+from actlatch.model.states import Reason, State
+from actlatch.model.text import describe_error, moment, printable, utc
+from actlatch.run import claims, messages
+from actlatch.run.instructions import Answer, Call
+from actlatch.run.moves import contradict, drop_claim, expire, move, remark
+from actlatch.run.run import Run
+from actlatch.store import actions, ledger
+from actlatch.store.base import Transaction
+from actlatch.store.rows import StoredAction
+
+MAX_RESULT_CHARS = 4 * 1024 * 1024
+MAX_NOTE_CHARS = 200
+
+_result_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+
+
+class Ending(NamedTuple):
+    """The state that a call's end argues for. `kept` is its result as it is stored."""
+
+    state: State
+    reason: Reason | None
+    code: str | None = None
+    result: Any = None
+    kept: str | None = None
+    retry_at: float | None = None
+    still_running: bool = False
+
+
+OVERDUE = Ending(State.UNKNOWN, Reason.UNKNOWN_AFTER_TIMEOUT, still_running=True)
+INTERRUPTED = Ending(State.UNKNOWN, Reason.UNKNOWN_AFTER_CANCEL, still_running=True)
+CANCELLED = Ending(State.RELEASED, Reason.CANCELLED)
+NEVER_STARTED = Ending(State.RELEASED, Reason.NOT_SENT, "never_started")
+
+CANCEL = Objection(Reason.CANCELLED, "the caller cancelled")
+
+# The move that each ending asks for, and the guard that the ending is proof for.
+_MOVES = {
+    State.CONFIRMED: ("confirm", table.ARRIVED),
+    State.FAILED: ("fail", table.REFUSED),
+    State.RELEASED: ("release", table.NOT_SENT),
+    State.UNKNOWN: ("doubt", None),
+}
+_IN_WORDS = {
+    State.CONFIRMED: "was confirmed",
+    State.FAILED: "was refused",
+    State.RELEASED: "sent nothing",
+    State.UNKNOWN: "may have been sent",
+}
+
+
+def ending_of(run: Run, call: Call, cancelled: bool) -> Ending:
+    """Stop waiting for `call`, and say how it stands."""
+    if call.cancel() if cancelled else call.give_up():
+        if cancelled or call.answer is None:
+            return CANCELLED if cancelled else NEVER_STARTED
+        return read_answer(call.answer, False)
+    run.invocations = 1
+    if call.answer is None:
+        return INTERRUPTED if cancelled else OVERDUE
+    return read_answer(call.answer, keeps_result(run))
+
+
+def keeps_result(run: Run) -> bool:
+    return run.binding.rule is not None and run.binding.rule.keep_result
+
+
+def read_answer(answer: Answer, keep_result: bool) -> Ending:
+    error = answer.error
+    if error is None:
+        return confirmation(answer.value, keep_result)
+    if isinstance(error, NotSent):
+        return Ending(State.RELEASED, Reason.NOT_SENT, code_of(error), retry_at=retry_time(error))
+    if isinstance(error, Refused):
+        return Ending(State.FAILED, Reason.REFUSED, code_of(error))
+    reason = Reason.UNKNOWN_AFTER_ERROR
+    if not isinstance(error, Exception):
+        reason = Reason.UNKNOWN_AFTER_CANCEL
+    elif isinstance(error, TimeoutError) or (isinstance(error, InDoubt) and error.timed_out):
+        reason = Reason.UNKNOWN_AFTER_TIMEOUT
+    return Ending(State.UNKNOWN, reason, code_of(error))
+
+
+def retry_time(error: object) -> float | None:
+    when = getattr(error, "retry_at", None) if isinstance(error, NotSent) else None
+    return when.timestamp() if isinstance(when, datetime) and 1970 < when.year < 9999 else None
+
+
+def code_of(error: BaseException) -> str | None:
+    """What may be stored of an exception."""
+    if not isinstance(error, NotSent | Refused | InDoubt):
+        return describe_error(error)
+    code = getattr(error, "code", None)
+    if not isinstance(code, str | int):
+        # Most likely `NotSent(error)`, whose text may hold a secret.
+        return None if code is None else type(code).__name__
+    return printable(str(code), MAX_NOTE_CHARS) or None
+
+
+def confirmation(result: Any, keep_result: bool) -> Ending:
+    if result is None or not keep_result:
+        return Ending(State.CONFIRMED, None, result=result)
+    try:
+        kept = _result_json(result)
+    except Exception:
+        return Ending(State.CONFIRMED, None, "result is not JSON, and was not kept", result)
+    if len(kept) > MAX_RESULT_CHARS:
+        return Ending(State.CONFIRMED, None, "result is too large, and was not kept", result)
+    return Ending(State.CONFIRMED, None, None, result, kept)
+
+
+def _load(run: Run, tx: Transaction) -> StoredAction:
+    action = actions.load(tx, run.setting.space, run.request.id)
+    if action is None:
+        raise StoreError("A submitted action is gone from the store.")
+    return action
+
+
+def record(run: Run, ending: Ending, tx: Transaction) -> StoredAction:
+    """Store how the run's call ended, or that it still runs. Once is enough; twice does no harm."""
+    action = _load(run, tx)
+    ours = action.token == run.id
+    if ours and action.lease_until is None:
+        return action
+    if ours and ending.still_running:
+        action.lease(tx.now, RENEWAL_S)
+    elif ours:
+        action.end_lease()
+        if ending.state is not State.RELEASED:
+            actions.erase_payload(tx, action)
+    if ending.kept is not None and (ours or action.result is None):
+        action.result = ending.kept
+    if ours and action.state in (State.SUBMITTED, State.UNKNOWN):
+        _settle(run, action, ending, tx)
+    elif _disagrees(run, action, ending):
+        text = f"a late answer says that the call {_IN_WORDS[ending.state]}"
+        if ending.state is State.CONFIRMED:
+            contradict(tx, action, text, run.id)
+        else:
+            remark(tx, action, CONFLICT, text, run.id)
+    actions.save(tx, action)
+    if ours and action.approved:
+        # It may have run out during the call.
+        expire(tx, action)
+    return action
+
+
+def _standing(run: Run) -> Ending:
+    call = run.own_lease().call
+    return ending_of(run, call, call.cancelled)
+
+
+def describe(run: Run) -> str:
+    return _IN_WORDS[_standing(run).state]
+
+
+def store_news(run: Run, tx: Transaction) -> bool:
+    """Store how the run's call stands, without its caller. True if it still runs."""
+    lease, ending = run.own_lease(), _standing(run)
+    if not lease.call.entered:
+        # The commit that was to submit it may have failed.
+        found = actions.load(tx, run.setting.space, run.request.id)
+        if found is None or found.token != run.id or found.state is State.CLAIMED:
+            return False
+    action = record(run, ending, tx)
+    if lease.caller_left and action.token == run.id:
+        ledger.note_silence(tx, action.ledger_seq, action.state, action.reason)
+    return ending.still_running
+
+
+def _settle(run: Run, action: StoredAction, ending: Ending, tx: Transaction) -> None:
+    late = action.state is State.UNKNOWN
+    if not (late and ending.state is State.UNKNOWN):
+        reason = ending.reason or (Reason.CONFIRMED_LATE if late else None)
+        trigger, proof = _MOVES[ending.state]
+        move(
+            tx, action, trigger, reason, token=run.id, proof=proof, run_id=run.id, code=ending.code
+        )
+    elif not ending.still_running:
+        remark(tx, action, NOTE, f"the call ended, still in doubt ({ending.code})", run.id)
+
+
+def _disagrees(run: Run, action: StoredAction, ending: Ending) -> bool:
+    """Whether the call's end is at odds with what was decided without it."""
+    if ending.still_running:
+        return False
+    if action.token != run.id:
+        return run.invocations > 0
+    if ending.state is State.UNKNOWN:
+        return action.state is State.RELEASED
+    return action.state is not ending.state
+
+
+def _outlasts_release(run: Run, action: StoredAction, ending: Ending) -> bool:
+    """Whether `released` rests on an operator's word, given while the run's call could send."""
+    if not ending.still_running or action.state is not State.RELEASED:
+        return False
+    answer = run.call and run.call.answer
+    return not (answer and isinstance(answer.error, NotSent))
+
+
+def conclude(run: Run, ending: Ending, tx: Transaction) -> Outcome[Any]:
+    """Record the ending, and end the run with it."""
+    action = record(run, ending, tx)
+    state, reason, code = action.state, action.reason, action.code
+    at_odds = _disagrees(run, action, ending) or _outlasts_release(run, action, ending)
+    if not run.invocations and action.token != run.id and state is State.CONFIRMED:
+        # This run never started its call, and another one has sent it since.
+        return claims.replay(run, action, tx)
+    if action.token != run.id or at_odds:
+        # Two accounts differ, so only this call's own confirmation is certain.
+        state = State.CONFIRMED if ending.state is State.CONFIRMED else State.UNKNOWN
+        reason, code = Reason.CONFLICT, ending.code
+        message = messages.conflict(run.setting, action, _IN_WORDS[ending.state])
+    else:
+        message = messages.stored(run.setting, action)
+    if ending.retry_at is not None:
+        message += f" The destination asks for a wait until {moment(utc(ending.retry_at))}."
+    result = ending.result
+    if state is State.CONFIRMED and ending.state is not State.CONFIRMED and action.result:
+        result = json.loads(action.result)
+    return run.end(
+        tx,
+        state,
+        reason,
+        message,
+        action=action,
+        code=code,
+        result=result,
+        retry_at=ending.retry_at,
+    )
+
+
+def withdraw(run: Run, tx: Transaction) -> Outcome[Any]:
+    """End a run that was cancelled before it made its call, however far it had come."""
+    action = actions.load(tx, run.setting.space, run.request.id) if run.fingerprint else None
+    if run.ledger_seq is None:
+        return run.deny(tx, CANCEL, action)
+    if action is None or action.token != run.id:
+        return run.stop(tx, State.DENIED, CANCEL, action)
+    if action.state is not State.CLAIMED:
+        return conclude(run, CANCELLED, tx)
+    drop_claim(tx, action, Reason.CANCELLED, token=run.id)
+    actions.save(tx, action)
+    return run.stop(tx, action.state, CANCEL, action)
+
+
+def store_mark(run: Run, boundary: object, tx: Transaction) -> None:
+    action = _load(run, tx)
+    if action.token == run.id and action.lease_until is not None:
+        action.mark = printable(str(boundary), MAX_NOTE_CHARS)
+        remark(tx, action, MARK, action.mark, run.id)
+        actions.save(tx, action)
+
+
+def verified(
+    space: str, id: str, found: Ending, run_id: str | None, tx: Transaction
+) -> StoredAction:
+    """Record that `verify` found the effect."""
+    action = actions.load(tx, space, id)
+    if action is None:
+        raise StoreError("An unknown action is gone from the store.")
+    if action.state is not State.CONFIRMED:
+        action.result = found.kept
+        if action.state is State.UNKNOWN:
+            move(
+                tx,
+                action,
+                "confirm",
+                Reason.VERIFIED,
+                proof=table.ARRIVED,
+                run_id=run_id,
+                code=found.code,
+            )
+        else:
+            contradict(tx, action, "verify found the effect", run_id)
+        actions.save(tx, action)
+    return action

@@ -1,0 +1,156 @@
+"""The transactions that take a request up to `submitted`, or end its run before that."""
+
+import json
+from typing import Any
+
+from actlatch.lifecycle.guards import Objection
+from actlatch.lifecycle.machine import decide_again
+from actlatch.lifecycle.table import GUARDS
+from actlatch.model.outcome import Outcome
+from actlatch.model.states import Reason, State, Verdict
+from actlatch.run import messages
+from actlatch.run.guard_facts import destination_digests, judge_store
+from actlatch.run.moves import drop_claim, is_due, load_settled, move, try_move
+from actlatch.run.run import Run
+from actlatch.store import actions, usage
+from actlatch.store.base import Transaction
+from actlatch.store.rows import StoredAction
+
+# What a lease has beyond the operation's timeout, for the store's own work.
+LEASE_MARGIN_S = 1.0
+
+# How far a transaction got: the run's end, a state to go on from, or None if another run or an
+# operator was quicker.
+Progress = Outcome[Any] | State | None
+
+
+def look_up(run: Run, tx: Transaction) -> tuple[StoredAction | None, bool]:
+    """The action stored under the run's id, and whether something about it has run out."""
+    action = actions.load(tx, run.setting.space, run.request.id)
+    return action, action is not None and is_due(action, tx.now)
+
+
+def load(run: Run, tx: Transaction) -> StoredAction | None:
+    return load_settled(tx, run.setting.space, run.request.id)
+
+
+def replay(run: Run, action: StoredAction, tx: Transaction, replayed: bool = True) -> Outcome[Any]:
+    """End the run with what the store says of the action."""
+    confirmed = action.state is State.CONFIRMED
+    return run.end(
+        tx,
+        action.state,
+        action.reason,
+        messages.stored(run.setting, action),
+        action=action,
+        code=action.code,
+        result=json.loads(action.result) if confirmed and action.result else None,
+        replayed=replayed,
+    )
+
+
+def begin(run: Run, straight_on: bool, judge: bool, tx: Transaction) -> Progress:
+    """Deny, preview, hold or claim. With `straight_on`, take a claim on to `submitted` too.
+
+    With `judge`, the guards that need the store are judged anew.
+    """
+    action = load(run, tx)
+    if action is not None and (action.state is not State.RELEASED or not run.is_same(action)):
+        return None
+    if judge:
+        judge_store(run, action, tx)
+    setting, request, checks = run.setting, run.request, run.checks
+    trigger = decide_again(checks.verdicts, setting.mode)
+    if trigger == "deny":
+        return run.deny(tx, _objection(run), action)
+    if trigger == "preview":
+        return _preview(run, action, tx)
+    if action is None:
+        names = (request.id, request.operation, request.target)
+        action = StoredAction(None, setting.space, *names, run.fingerprint, tx.now)
+    else:
+        move(tx, action, "rerun", run_id=run.id)
+    action.mark, action.caller = None, run.binding.caller
+    if trigger == "hold":
+        return _hold(run, action, tx)
+    _guarded(run, action, tx, "claim")
+    action.token = run.id
+    if straight_on:
+        return _submit(run, action, tx)
+    _lease(run, action, tx)
+    actions.save(tx, action)
+    return State.CLAIMED
+
+
+def recheck_and_submit(run: Run, tx: Transaction) -> Progress:
+    """Go on from a claim, with a fresh observation in hand."""
+    action = load(run, tx)
+    if action is None or action.token != run.id or action.state is not State.CLAIMED:
+        return None
+    judge_store(run, action, tx)
+    return _submit(run, action, tx)
+
+
+def _submit(run: Run, action: StoredAction, tx: Transaction) -> Progress:
+    if not (_guarded(run, action, tx, "recheck") and _guarded(run, action, tx, "submit")):
+        objection = _objection(run)
+        drop_claim(tx, action, objection.reason, objection.code, token=run.id)
+        actions.save(tx, action)
+        return run.stop(tx, action.state, objection, action)
+    action.submissions += 1
+    action.submitted_at = tx.now
+    action.recipients = " ".join(run.recipients)
+    run.own_lease().begin(tx, run.binding.timeout_s + LEASE_MARGIN_S)
+    _lease(run, action, tx)
+    actions.save(tx, action)
+    usage.charge(tx, action, run.amounts)
+    return State.SUBMITTED
+
+
+def _hold(run: Run, action: StoredAction, tx: Transaction) -> Outcome[Any]:
+    rule = run.binding.rule
+    if rule is None or rule.approval is None:
+        raise RuntimeError("A request was held, but its operation asks for no approval.")
+    _guarded(run, action, tx, "hold", Reason.APPROVAL_REQUIRED)
+    action.token = None
+    action.end_lease()
+    # It may have an approval for another destination.
+    actions.erase_payload(tx, action)
+    action.expires_at = tx.now + rule.approval.expires
+    actions.save(tx, action)
+    payload, destination = json.dumps(run.request.payload), destination_digests(run)[0]
+    actions.keep_payload(tx, action, payload, run.binding.revivable, destination)
+    return replay(run, action, tx, replayed=False)
+
+
+def _preview(run: Run, action: StoredAction | None, tx: Transaction) -> Outcome[Any]:
+    verdicts = run.checks.verdicts
+    held = verdicts["approved"] is Verdict.FAILED
+    reason = Reason.APPROVAL_REQUIRED if held else None
+    skipped = (guard for guard in GUARDS if verdicts[guard] is Verdict.SKIPPED)
+    run.announce(tx, "preview", State.PREVIEWED, reason)
+    message = messages.preview(run.request, run.sizes(), held, skipped)
+    return run.end(tx, State.PREVIEWED, reason, message, action=action)
+
+
+def _guarded(
+    run: Run, action: StoredAction, tx: Transaction, trigger: str, reason: str | None = None
+) -> bool:
+    verdicts, mode = run.checks.verdicts, run.setting.mode
+    return try_move(
+        tx, action, trigger, reason, verdicts=verdicts, mode=mode, token=run.id, run_id=run.id
+    )
+
+
+def _lease(run: Run, action: StoredAction, tx: Transaction) -> None:
+    action.lease(tx.now, run.binding.timeout_s + LEASE_MARGIN_S)
+    run.note_progress(tx, action.state)
+    action.ledger_seq = run.ledger_seq
+
+
+def _objection(run: Run) -> Objection:
+    if run.checks.objection:
+        return run.checks.objection
+    if run.checks.verdicts.get("approved") is Verdict.FAILED:
+        return Objection(Reason.APPROVAL_EXPIRED, "its approval ran out before it was sent")
+    raise RuntimeError("A request was stopped, but no guard objected.")

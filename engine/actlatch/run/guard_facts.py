@@ -1,0 +1,191 @@
+"""Gathering the facts that the guards judge: from the request, the store and the user's code."""
+
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+from actlatch.lifecycle import guards
+from actlatch.lifecycle.guards import Objection
+from actlatch.lifecycle.table import TARGET_GUARDS
+from actlatch.model.errors import RequestError
+from actlatch.model.payload import canonical
+from actlatch.model.request import validate
+from actlatch.model.states import Mode, Reason
+from actlatch.model.text import duration
+from actlatch.policy.operation import Limit, Operation
+from actlatch.policy.variables import UnsetVariable
+from actlatch.run import messages
+from actlatch.run.bindings import Method
+from actlatch.run.destinations import destination
+from actlatch.run.instructions import Answer, Call, Steps
+from actlatch.run.run import Run
+from actlatch.store import actions, pauses, usage
+from actlatch.store.base import Transaction
+from actlatch.store.rows import StoredAction
+
+_ONE = Decimal(1)
+
+
+def judge_form(run: Run) -> Objection | None:
+    """Check that the request is well formed, and take its fingerprint."""
+    try:
+        form, identity = validate(run.request), run.binding.identity
+        run.fingerprint = run.setting.fingerprint(form if identity is None else canonical(identity))
+        objection = None
+    except RequestError as error:
+        objection = Objection(Reason.INVALID_INPUT, str(error))
+    run.checks.judge("request_valid", objection)
+    return objection
+
+
+def judge_action(run: Run) -> None:
+    """The guards of an action that need only the policy and the request."""
+    mode = run.setting.mode
+    run.checks.judge("mode_permits", guards.mode_permits(mode))
+    needs_adapter = mode in (Mode.MOCK, Mode.LIVE)
+    judge_policy(run, "submit" if needs_adapter and run.binding.submit is None else None)
+
+
+def judge_policy(run: Run, missing_method: str | None) -> None:
+    """The guards that an action and a read share."""
+    checks, request, rule = run.checks, run.request, run.binding.rule
+    objection = guards.operation_listed(request.operation, run.setting.policy.operations)
+    is_tool = run.binding.caller == messages.AGENT or (rule is not None and rule.adapter == "mcp")
+    if objection is None and missing_method and is_tool:
+        detail = "only an agent's call through `actlatch mcp` reaches this tool. Ask the agent"
+        objection = Objection(Reason.ADAPTER_MISSING, f"{detail} to make the call")
+    elif objection is None and missing_method and run.binding.caller:
+        detail = f"only the function {run.binding.caller} can send it. Make the same call again"
+        objection = Objection(Reason.ADAPTER_MISSING, detail)
+    elif objection is None and missing_method:
+        objection = Objection(
+            Reason.ADAPTER_MISSING,
+            f"{request.operation} has no adapter with a {missing_method} method here. Name one in "
+            "the policy, or run it from the program that supplies one",
+        )
+    elif objection is None and not _is_this_destination(run, run.binding.approved_for):
+        objection = messages.other_destination(run.setting, request.id)
+    checks.judge("operation_allowed", objection)
+    if rule is None:
+        return
+    recipients = _judge_payload(run, rule)
+    if isinstance(recipients, Objection):
+        checks.judge("payload_valid", recipients)
+    else:
+        checks.judge("payload_valid", None)
+        checks.judge("target_allowed", guards.target_allowed(request.target, recipients, rule))
+        run.recipients = [run.setting.recipient_digest(recipient) for recipient in recipients]
+    too_long = None if rule.max_text is None else guards.text_fits(request.payload, rule.max_text)
+    checks.judge("text_fits", too_long)
+
+
+def _judge_payload(run: Run, rule: Operation) -> list[str] | Objection:
+    request, binding = run.request, run.binding
+    if binding.check_schema and (
+        fault := guards.fits_schema(request.payload, binding.check_schema)
+    ):
+        return fault
+    if rule.amount_fields:
+        amounts = guards.read_amounts(request.payload, rule)
+        if isinstance(amounts, Objection):
+            return amounts
+        run.amounts = amounts
+    if binding.targets is None:
+        return [request.target]
+    return guards.list_recipients(request, binding.targets)
+
+
+def judge_pause(run: Run, tx: Transaction) -> None:
+    run.checks.judge("not_paused", guards.not_paused(pauses.stopping(tx, run.request.operation)))
+
+
+def judge_store(run: Run, action: StoredAction | None, tx: Transaction) -> None:
+    """The guards whose facts another process can change."""
+    judge_pause(run, tx)
+    checks, rule = run.checks, run.binding.rule
+    if rule is None or not run.recipients:
+        return
+    space = run.setting.space
+    doubtful = actions.in_doubt_for(tx, space, run.recipients) if rule.stop_on_unknown else None
+    checks.judge("target_settled", guards.target_settled(doubtful))
+    full = [
+        _judge_limit(run, tx, limit, scope)
+        for limit in rule.limits
+        for scope in (run.recipients if limit.each else [usage.WHOLE_OPERATION])
+    ]
+    checks.judge("within_limits", guards.latest(full) if full else None)
+    needed = guards.needs_approval(rule, run.amounts)
+    granted = action is not None and action.approved and tx.now < (action.expires_at or 0)
+    if granted and action is not None:
+        granted = _is_this_destination(run, actions.held_destination(tx, action))
+    checks.judge("approved", guards.approved(needed, granted))
+
+
+def destination_digests(run: Run) -> list[str]:
+    """The first is for a new hold. A process that only asks may lack the policy's variables."""
+    rule, found = run.binding.sends_by, []
+    with suppress(UnsetVariable):
+        found.append(destination(rule, resolved=True))
+    found.append(destination(rule, resolved=False))
+    return [*map(run.setting.destination_digest, found)]
+
+
+def _is_this_destination(run: Run, held_for: str | None) -> bool:
+    if held_for is None:
+        return True
+    digests = destination_digests(run)
+    # Without its variables the adapter can reach no destination, and will say which one is unset.
+    return held_for in digests or len(digests) == 1
+
+
+def _judge_limit(run: Run, tx: Transaction, limit: Limit, scope: str) -> Objection | None:
+    window = usage.Window(
+        run.setting.space, run.request.operation, scope, limit.per, limit.sum or ""
+    )
+    weight = _ONE if limit.sum is None else run.amounts[limit.sum]
+    return guards.within_limit(
+        limit, weight, usage.used(tx, window), usage.oldest_first(tx, window)
+    )
+
+
+def judge_own_guards(run: Run) -> Steps[None]:
+    """Ask each of the program's guards, unless the request is denied already."""
+    checks = run.checks
+    if checks.objection:
+        return
+    first = None
+    for name, guard in run.setting.guards.items():
+        answer = yield from _consult(run, guard, f"the guard {name}")
+        objection = answer if isinstance(answer, Objection) else guards.own_guard(name, answer)
+        checks.judge(name, objection)
+        first = first or objection
+    checks.judge("own_guards", first)
+
+
+def judge_target(run: Run) -> Steps[None]:
+    """Look at the destination, unless the request is denied already or there is no way to."""
+    observe = run.binding.observe
+    if observe is None or run.checks.objection:
+        run.checks.skip(*TARGET_GUARDS)
+    else:
+        seen = yield from _consult(run, observe, "observe")
+        guards.judge_observation(run.checks, run.request.target, seen)
+
+
+def _consult(run: Run, function: Method, who: str) -> Steps[Any]:
+    answer = yield from ask(Call(function, run.request, run.binding.timeout_s, run.binding.inline))
+    if answer is None:
+        return guards.hung(who, duration(run.binding.timeout_s))
+    return answer.value if answer.error is None else guards.raised(who, answer.error)
+
+
+def ask(call: Call) -> Steps[Answer | None]:
+    """Make a call that has no effect. None if it missed its deadline; a cancel in it is raised."""
+    try:
+        yield call
+    finally:
+        call.give_up()
+    answer = call.answer
+    if answer is not None and answer.error is not None and not isinstance(answer.error, Exception):
+        raise answer.error
+    return answer

@@ -1,0 +1,199 @@
+"""One run of one request: what it has learnt so far, its ledger row and its outcome."""
+
+import json
+from decimal import Decimal
+from itertools import islice
+from typing import Any
+
+from actlatch.lifecycle.guards import Checks, Objection
+from actlatch.lifecycle.table import GUARDS
+from actlatch.model.outcome import Outcome
+from actlatch.model.payload import MISSING, FrozenDict, canonical, pick, size
+from actlatch.model.request import MAX_NAME_CHARS, Request
+from actlatch.model.states import State, Verdict
+from actlatch.model.text import printable, utc
+from actlatch.run import messages
+from actlatch.run.bindings import Binding
+from actlatch.run.instructions import Call, Lease
+from actlatch.run.setting import Setting
+from actlatch.store import ledger
+from actlatch.store.base import Transaction
+from actlatch.store.rows import Entry, StoredAction
+
+_MOST_FIELDS = 100
+_ALL_SKIPPED = dict.fromkeys(GUARDS, Verdict.SKIPPED)
+_compact_json = json.JSONEncoder(separators=(",", ":")).encode
+
+
+class Run:
+    """`id` is random. It names the run in the ledger, and is the token of its claim."""
+
+    __slots__ = (
+        "amounts",
+        "binding",
+        "call",
+        "cancelled_as",
+        "checks",
+        "fingerprint",
+        "id",
+        "invocations",
+        "lease",
+        "ledger_seq",
+        "recipients",
+        "request",
+        "setting",
+        "started_at",
+    )
+
+    def __init__(self, setting: Setting, binding: Binding, request: Request, id: str) -> None:
+        self.setting = setting
+        self.binding = binding
+        self.request = request
+        self.id = id
+        self.started_at = setting.clock()
+        self.checks = Checks()
+        # Empty while the request is not known to be well formed.
+        self.fingerprint = b""
+        self.recipients: list[str] = []
+        self.amounts: dict[str, Decimal] = {}
+        # The call into `submit`, from the moment that the action is known to be submitted.
+        self.call: Call | None = None
+        # Set once the run may come to submit.
+        self.lease: Lease | None = None
+        # The outcome that a cancel stored. It is raised and not returned, but a batch reports it.
+        self.cancelled_as: Outcome[Any] | None = None
+        self.invocations = 0
+        self.ledger_seq: int | None = None
+
+    def is_same(self, action: StoredAction) -> bool:
+        if (action.operation, action.target) != (self.request.operation, self.request.target):
+            return False
+        return action.fingerprint == self.fingerprint or any(
+            action.fingerprint == self.setting.fingerprint(canonical(identity))
+            for identity in self.binding.older_identities()
+        )
+
+    def own_lease(self) -> Lease:
+        if self.lease is None:
+            raise RuntimeError("An action was submitted with no call to make.")
+        return self.lease
+
+    def sizes(self) -> dict[str, int]:
+        fields = islice(self.request.payload.items(), _MOST_FIELDS) if self.fingerprint else ()
+        return {name[:100]: size(value) for name, value in fields}
+
+    def note_progress(self, tx: Transaction, state: State) -> None:
+        """Put the run in the ledger while it is under way, so that a crash leaves its row."""
+        sent = state is State.SUBMITTED
+        guards = ledger.encode_verdicts(self.checks.verdicts)
+        effects = "possible" if sent else "none"
+        self._write(tx, ledger.Progress(None, guards, state, None, None, 0, int(sent), effects))
+
+    def end(
+        self,
+        tx: Transaction,
+        state: State,
+        reason: str | None,
+        message: str,
+        *,
+        action: StoredAction | None = None,
+        code: str | None = None,
+        result: Any = None,
+        replayed: bool = False,
+        retry_at: float | None = None,
+    ) -> Outcome[Any]:
+        """Complete the run's ledger row, and make its outcome."""
+        effects = "none"
+        if self.call is not None and self.invocations:
+            effects = _SIDE_EFFECTS.get(state, effects)
+        verdicts = self.checks.verdicts
+        self._write(
+            tx,
+            ledger.Progress(
+                tx.now,
+                ledger.encode_verdicts(verdicts),
+                state,
+                reason,
+                code,
+                int(replayed),
+                self.invocations,
+                effects,
+            ),
+        )
+        return Outcome(
+            id=self.request.id,
+            mode=self.setting.mode,
+            state=state,
+            stored_state=None if action is None else action.state,
+            reason=reason and str(reason),
+            code=code,
+            message=message,
+            result=result,
+            replayed=replayed,
+            invocations=self.invocations,
+            retry_at=None if retry_at is None else utc(retry_at),
+            run_id=self.id,
+            guards=FrozenDict(_ALL_SKIPPED | verdicts),
+        )
+
+    def stop(
+        self, tx: Transaction, state: State, objection: Objection, action: StoredAction | None
+    ) -> Outcome[Any]:
+        """End as a guard's objection says."""
+        message = messages.stopped(self.setting, self.request.id, state, objection)
+        reason, _, code, retry_at = objection
+        return self.end(tx, state, reason, message, action=action, code=code, retry_at=retry_at)
+
+    def deny(
+        self, tx: Transaction, objection: Objection, action: StoredAction | None = None
+    ) -> Outcome[Any]:
+        self.announce(tx, "deny", State.DENIED, objection.reason)
+        return self.stop(tx, State.DENIED, objection, action)
+
+    def announce(self, tx: Transaction, trigger: str, state: State, reason: str | None) -> None:
+        """Tell listeners of a move that ends the run and stores no action."""
+        subject = StoredAction(None, self.setting.space, *self._names(), b"", tx.now)
+        entry = Entry(tx.now, trigger, State.REQUESTED, state, reason, self.id, None, None)
+        tx.moves.append((subject, entry))
+
+    def _names(self) -> tuple[str, str, str]:
+        request = self.request
+        if self.fingerprint:
+            return request.id, request.operation, request.target
+        return (
+            printable(request.id, MAX_NAME_CHARS),
+            printable(request.operation, MAX_NAME_CHARS),
+            printable(request.target, MAX_NAME_CHARS),
+        )
+
+    def _write(self, tx: Transaction, progress: ledger.Progress) -> None:
+        if self.call is not None and self.ledger_seq is not None:
+            ledger.update_own(tx, self.ledger_seq, self.id, progress)
+            return
+        # The row may be missing in spite of its number, if its transaction was rolled back.
+        if self.ledger_seq is not None and ledger.update(tx, self.ledger_seq, self.id, progress):
+            return
+        id, operation, target = self._names()
+        opening = ledger.Opening(
+            self.id,
+            self.started_at,
+            id,
+            operation,
+            self.binding.adapter_name,
+            target,
+            self.setting.mode,
+            self.setting.policy.digest,
+            _compact_json(self.sizes()),
+            self._shown(),
+        )
+        self.ledger_seq = ledger.add(tx, opening, progress)
+
+    def _shown(self) -> str | None:
+        rule = self.binding.rule
+        if not (rule and rule.show and self.fingerprint):
+            return None
+        values = {name: pick(self.request.payload, name) for name in rule.show}
+        return _compact_json({name: v for name, v in values.items() if v is not MISSING})
+
+
+_SIDE_EFFECTS = {State.CONFIRMED: "confirmed", State.UNKNOWN: "possible"}

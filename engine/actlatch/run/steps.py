@@ -1,0 +1,208 @@
+"""The steps of a run, written once and without I/O.
+
+Each generator yields what it needs (see `needs`) and is sent the answer, or has the exception
+thrown in. A driver does the work, so the same steps serve every caller, and a test can stop,
+crash or interleave them at any yield.
+
+Only two commits of a run are synced: `submitted`, before the adapter is entered, and the outcome,
+before the caller hears it.
+"""
+
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from actlatch.lifecycle.guards import Checks, Objection
+from actlatch.model.adapter import ATTEMPTS
+from actlatch.model.errors import StoreError
+from actlatch.model.outcome import Outcome
+from actlatch.model.records import Action
+from actlatch.model.results import reported_failure
+from actlatch.model.states import IN_FLIGHT, Reason, State
+from actlatch.model.text import printable
+from actlatch.run import call_results, claims, guard_facts, messages, views
+from actlatch.run.bindings import Binding
+from actlatch.run.instructions import Call, Lease, Read, Sleep, Steps, Submission, Write
+from actlatch.run.run import Run
+from actlatch.store import pauses
+from actlatch.store.base import Glance
+from actlatch.store.rows import StoredAction
+
+_FIRST_POLL_S, _SLOWEST_POLL_S = 0.002, 0.1
+
+_REENTRANT = Objection(Reason.REENTRANT_CALL, "it was run from inside its own submission")
+
+
+def action_steps(run: Run) -> Steps[Outcome[Any]]:
+    """Run one action. A cancel is recorded and raised again."""
+    try:
+        outcome = yield from _reach_submitted(run)
+        if outcome is None:
+            outcome = yield from _submit(run)
+        elif run.lease is not None:
+            run.lease.end()
+    except GeneratorExit:
+        raise
+    except StoreError as error:
+        fate = "This run sent nothing for {}."
+        if run.call is not None and not run.call.give_up():
+            fate = "{} may have been sent, and will be unknown unless its answer can be stored."
+        raise StoreError(f"{error} {fate.format(printable(run.request.id, 200))}") from error
+    except BaseException:
+        # The cancel matters more to the caller. If it goes unrecorded, the lease settles the rest.
+        with suppress(StoreError):
+            yield from _record_cancel(run)
+        raise
+    finally:
+        if run.lease is not None:
+            run.lease.leave()
+    return outcome
+
+
+def _reach_submitted(run: Run) -> Steps[Outcome[Any] | None]:
+    """Validate, look the id up, judge, claim, and check again. None once it is `submitted`."""
+    if malformed := guard_facts.judge_form(run):
+        return (yield from _deny(run, malformed, None))
+    had_claim = False
+    while True:
+        action = yield from _look_up(run)
+        if action is not None:
+            if not run.is_same(action):
+                return (yield from _deny(run, messages.id_conflict(run.request, action), action))
+            if action.state in IN_FLIGHT:
+                return (yield from _deny(run, _REENTRANT, action))
+            # A run that lost its claim does not make another: only a caller runs a request again.
+            if action.state is not State.RELEASED or had_claim:
+                return (yield from _replay(run, action))
+
+        yield from _judge(run, action)
+        # With nothing to observe between claim and submission, one transaction does both.
+        straight_on = run.binding.observe is None
+        may_store = run.binding.submit is not None and run.checks.objection is None
+        # A submission and a hold must outlast a power loss. A claim alone need not.
+        sync = may_store and (straight_on or not run.checks.is_approved)
+        if may_store and run.lease is None:
+            _prepare_call(run)
+        # After an objection, later guards were not asked. So it stands, even if its cause is gone.
+        judge = run.checks.objection is None or "not_paused" not in run.checks.verdicts
+        begin = partial(claims.begin, run, straight_on, judge)
+        progress: claims.Progress = yield Write(begin, sync, run.lease)
+
+        if progress is State.CLAIMED:
+            had_claim = True
+            yield from guard_facts.judge_target(run)
+            progress = yield Write(partial(claims.recheck_and_submit, run), True, run.lease)
+        if progress is State.SUBMITTED:
+            return None
+        if isinstance(progress, Outcome):
+            return progress
+        run.checks = Checks()
+        run.checks.judge("request_valid", None)
+
+
+def _look_up(run: Run) -> Steps[StoredAction | None]:
+    """The stored action, once nobody works on it: in flight is no answer."""
+    poll_s = _FIRST_POLL_S
+    while True:
+        found: tuple[StoredAction | None, bool] = yield Read(Glance(claims.look_up, run))
+        action, due = found
+        if due:
+            yield Write(partial(claims.load, run), True)
+            continue
+        if action is None or action.state not in IN_FLIGHT or not run.is_same(action):
+            return action
+        key = run.setting.attempt_key(action.id)
+        if any(attempt.key == key for attempt in ATTEMPTS.get()):
+            return action
+        yield Sleep(poll_s, action.lease_until)
+        poll_s = min(2 * poll_s, _SLOWEST_POLL_S)
+
+
+def _judge(run: Run, action: StoredAction | None) -> Steps[None]:
+    guard_facts.judge_action(run)
+    if run.binding.observe is not None or run.setting.guards:
+        # Judged again with the claim. This is so that a paused engine calls out to nothing.
+        yield Read(partial(guard_facts.judge_store, run, action))
+    yield from guard_facts.judge_own_guards(run)
+    yield from guard_facts.judge_target(run)
+
+
+def _deny(run: Run, objection: Objection, action: StoredAction | None) -> Steps[Outcome[Any]]:
+    run.checks.judge("request_valid", objection)
+    outcome: Outcome[Any] = yield Write(lambda tx: run.deny(tx, objection, action), False)
+    return outcome
+
+
+def _replay(run: Run, action: StoredAction) -> Steps[Outcome[Any]]:
+    """Answer from the store. An unknown first gets its chance to be verified."""
+    if action.state is State.UNKNOWN and run.binding.verify is not None:
+        paused = yield Read(lambda tx: pauses.stopping(tx, run.request.operation))
+        if not paused:
+            found = yield from verify(run.binding, views.summary(run.setting, action), run.id)
+            # Anything else that came of it is in flight, which is no answer.
+            action = found if found and found.state is State.CONFIRMED else action
+    replayed = action.state is not State.RELEASED
+    outcome: Outcome[Any] = yield Write(lambda tx: claims.replay(run, action, tx, replayed), False)
+    return outcome
+
+
+def verify(binding: Binding, action: Action, run_id: str | None) -> Steps[StoredAction | None]:
+    """Ask the adapter to find the effect. An error or an empty answer proves nothing."""
+    if binding.verify is None or binding.rule is None:
+        return None
+    answer = yield from guard_facts.ask(
+        Call(binding.verify, action, binding.timeout_s, binding.inline)
+    )
+    if answer is None or not _is_something(answer.value):
+        return None
+    found = call_results.confirmation(answer.value, binding.rule.keep_result)
+    body = partial(call_results.verified, action.mode, action.id, found, run_id)
+    settled: StoredAction = yield Write(body, True)
+    return settled
+
+
+def _is_something(value: object) -> bool:
+    try:
+        return bool(value) and reported_failure(value) is None
+    except Exception:
+        return False
+
+
+def _prepare_call(run: Run) -> None:
+    """Done before the commit, so that the lease is kept even if these steps never go on."""
+    setting, binding, id = run.setting, run.binding, run.request.id
+    if binding.submit is None:
+        raise RuntimeError("An action was about to be submitted in a mode that sends nothing.")
+    news, describe = partial(call_results.store_news, run), partial(call_results.describe, run)
+    lease = run.lease = Lease(setting.space, id, run.id, news, describe)
+    submission = Submission(
+        setting.attempt_key(id),
+        lambda boundary: partial(call_results.store_mark, run, boundary),
+        lease,
+    )
+    lease.call = Call(binding.submit, run.request, binding.timeout_s, binding.inline, submission)
+
+
+def _submit(run: Run) -> Steps[Outcome[Any]]:
+    """Enter the adapter, once, and record what came of it."""
+    call = run.call = run.own_lease().call
+    yield call
+    ending = call_results.ending_of(run, call, cancelled=False)
+    if call.answer and call.answer.error and ending.reason is Reason.UNKNOWN_AFTER_CANCEL:
+        raise call.answer.error
+    return (yield from _conclude(run, ending))
+
+
+def _conclude(run: Run, ending: call_results.Ending) -> Steps[Outcome[Any]]:
+    outcome: Outcome[Any] = yield Write(partial(call_results.conclude, run, ending), True)
+    run.own_lease().note_stored(ending.still_running)
+    return outcome
+
+
+def _record_cancel(run: Run) -> Steps[None]:
+    if run.call is not None:
+        run.cancelled_as = yield from _conclude(run, call_results.ending_of(run, run.call, True))
+        return
+    run.cancelled_as = yield Write(partial(call_results.withdraw, run), True)
+    if run.lease is not None:
+        run.lease.end()

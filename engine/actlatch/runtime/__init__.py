@@ -1,1 +1,0 @@
-"""The engine, the steps of a run and their drivers. Private."""

@@ -1,0 +1,50 @@
+"""A command that a message offers must work when it is copied from the screen."""
+
+import re
+import shlex
+import subprocess
+
+import pytest
+
+from actlatch.testing.receiver import Reply
+from support.cli import COMMAND, invoke, write_policy
+
+
+def make_unknown(folder, receiver, *ids, flags=()):
+    receiver.script(*[Reply(500)] * len(ids))
+    rows = "".join(f"{id},notify,t{n}\n" for n, id in enumerate(ids))
+    (folder / "rows.csv").write_text(f"id,operation,target\n{rows}", encoding="utf-8")
+    result = invoke(folder, "run", "rows.csv", *flags)
+    return re.findall(r"run: actlatch (resolve .*) --as", result.out)
+
+
+@pytest.mark.parametrize("id", ["a\xa0b", "a\u202fb 'c'", "a\u200db", "a\\xa0b"])
+def test_a_printed_command_finds_an_id_with_an_unprintable_character(
+    tmp_path, actlatch_receiver, id
+):
+    write_policy(tmp_path, actlatch_receiver.url)
+    (offer,) = make_unknown(tmp_path, actlatch_receiver, id)
+    verb, copied = shlex.split(offer)
+    assert invoke(tmp_path, "show", copied, "--json").rows[0]["id"] == id
+    assert len(invoke(tmp_path, "ledger", "--id", copied, "--json").rows) == 1
+    settled = invoke(tmp_path, verb, copied, "--as", "complete", "--note", "seen", "--json")
+    assert [(row["id"], row["state"]) for row in settled.rows] == [(id, "confirmed")]
+
+
+def test_a_printed_id_that_could_mean_two_actions_settles_neither(tmp_path, actlatch_receiver):
+    write_policy(tmp_path, actlatch_receiver.url)
+    make_unknown(tmp_path, actlatch_receiver, "a\xa0b", "a\\xa0b")
+    assert "could mean two actions" in invoke(tmp_path, "show", "a\\xa0b").err
+    assert invoke(tmp_path, "show", "a\\x5cxa0b", "--json").rows[0]["id"] == "a\\xa0b"
+
+
+def test_a_printed_command_finds_a_policy_in_a_folder_with_a_no_break_space(
+    tmp_path, actlatch_receiver, program
+):
+    (folder := tmp_path / "June\xa02026's").mkdir()
+    write_policy(folder, actlatch_receiver.url)
+    flags = ("--policy", folder / "actlatch.toml")
+    (offer,) = make_unknown(tmp_path, actlatch_receiver, "a", flags=flags)
+    line = f"{shlex.join(COMMAND)} {offer} --as complete --note seen"
+    done = subprocess.run([program("bash"), "-c", line], capture_output=True, text=True)
+    assert "a is confirmed" in done.stdout

@@ -1,0 +1,168 @@
+"""A real gunicorn, whose gevent worker is forked and patched after the engine was made."""
+
+import json
+import os
+import signal
+import socket
+import sqlite3
+import subprocess
+import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection
+from pathlib import Path
+
+import pytest
+
+from actlatch.testing.receiver import Receiver, Reply
+from support import eventually, policy_text
+
+pytestmark = pytest.mark.long
+
+# gunicorn calls this in the worker, before gevent patches it.
+CONFIG = """
+def post_fork(server, worker):
+    import gevent_site
+    gevent_site.use_early("before the patch")
+"""
+PATCH_FIRST = "from gevent import monkey; monkey.patch_all()\n"
+
+
+@contextmanager
+def gunicorn(world, store, used, patch_first):
+    """Yields a function that calls one of `gevent_site` by its path."""
+    (world.folder / "config.py").write_text(PATCH_FIRST * patch_first + CONFIG)
+    site = {"SITE_RECEIVER": world.receiver.url, "SITE_STORE": store, "SITE_USED": used}
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+
+        def get(path):
+            with closing(HTTPConnection(*listener.getsockname(), timeout=25)) as connection:
+                connection.request("GET", path)
+                return json.load(connection.getresponse())
+
+        command = [sys.executable, "-m", "gunicorn", "--preload", "-k", "gevent", "-c", "config.py"]
+        command += ["--no-control-socket", "--pythonpath", Path(__file__).parent]
+        command += ["--bind", f"fd://{listener.fileno()}", "gevent_site:application"]
+        with subprocess.Popen(
+            command,
+            cwd=world.folder,
+            env=os.environ | site,
+            pass_fds=[listener.fileno()],
+            start_new_session=True,
+        ) as server:
+            try:
+                yield get
+            finally:
+                with suppress(ProcessLookupError):
+                    os.killpg(server.pid, signal.SIGKILL)
+
+
+@contextmanager
+def write_lock(world):
+    if hasattr(world, "url"):
+        import psycopg
+
+        with psycopg.connect(world.url) as db:
+            db.execute("SELECT pg_advisory_xact_lock(%s)", (int.from_bytes(b"actlatch"),))
+            yield
+    else:
+        with closing(sqlite3.connect(world.path, isolation_level=None)) as db:
+            db.execute("BEGIN IMMEDIATE")
+            yield
+
+
+@pytest.mark.parametrize("store", ["world", "postgres_world"], ids=["sqlite", "postgresql"])
+@pytest.mark.parametrize(
+    ("used", "patch_first"),
+    [
+        ("never", False),
+        ("before the fork", False),
+        ("before the patch", False),
+        ("before the fork", True),
+    ],
+)
+def test_a_preloaded_engine_serves_many_greenlets_and_sends_each_id_once(
+    request, store, used, patch_first
+):
+    world = request.getfixturevalue(store)
+    place = getattr(world, "url", str(world.path))
+    with ThreadPoolExecutor(20) as pool, gunicorn(world, place, used, patch_first) as get:
+        assert get("/run/first") == "confirmed"
+
+        # They pile up behind another program's lock, and the worker still answers meanwhile.
+        with write_lock(world):
+            runs = [pool.submit(get, f"/run/{id}") for id in "abcdabcd"]
+            forks = [pool.submit(get, "/fork") for _ in range(2)]
+            for _ in range(10):
+                assert get("/use_early/now") is None
+            assert not any(run.done() for run in runs)
+        assert [run.result() for run in runs] == ["confirmed"] * 8
+        assert [fork.result() for fork in forks] == [0, 0]
+
+        assert get("/overdue/late") == "unknown"
+        eventually(lambda: get("/show/late") == "confirmed")
+
+        assert list(pool.map(get, ["/many/a/e/f", "/many/f/g/h"])) == [["confirmed"] * 3] * 2
+
+        world.receiver.script(Reply.hang())
+        arrived, pid = len(world.receiver.requests), get("/report")["pid"]
+        batch = pool.submit(get, "/interrupted/hung")
+        world.receiver.wait_for(arrived + 1)
+        os.kill(pid, signal.SIGUSR2)
+        assert batch.result() == "interrupted"
+
+        ids = ["first", *"abcdefgh"]
+        eventually(lambda: all([id, "confirmed"] in get("/report")["heard"] for id in ids))
+        report = get("/report")
+    assert (report["errors"], report["audit"]) == ([], [])
+    sent = Counter(received.json["id"] for received in world.receiver.requests)
+    assert sent == Counter([*ids, "hung"] + ["early"] * (used != "never"))
+
+
+FORK_WITH_A_JOB_QUEUED = f"""
+{PATCH_FIRST}
+import os, time
+from actlatch.drivers.threads import Threads
+threads, parent = Threads(), os.getpid()
+threads.start(lambda: os.write(1, b"parent " if os.getpid() == parent else b"again "))
+child = os.fork()
+if child:
+    os.waitpid(child, 0)
+else:
+    threads.start(lambda: os.write(1, b"child "))
+time.sleep(0.1)
+"""
+
+
+def test_a_greenlet_that_lives_on_in_a_fork_does_not_repeat_its_parents_job():
+    command = [sys.executable, "-c", FORK_WITH_A_JOB_QUEUED]
+    printed = subprocess.run(command, capture_output=True, check=True, timeout=25).stdout
+    assert sorted(printed.split()) == [b"child", b"parent"]
+
+
+HTTPS_AROUND_THE_PATCH = f"""
+import os, sys
+from actlatch import Engine, Policy, Request
+engine = Engine(Policy.parse(sys.argv[1]), store=sys.argv[2])
+engine.run(Request("before", "notify", "room", {{"id": "before"}})).unwrap()
+if os.fork() == 0:
+    {PATCH_FIRST}
+    engine.run(Request("after", "notify", "room", {{"id": "after"}})).unwrap()
+else:
+    os.wait()
+"""
+
+
+def test_https_that_was_used_before_the_patch_works_after_it(tmp_path):
+    with Receiver(tls=True) as receiver:
+        options = f"options = {{ url = '{receiver.url}', ca_file = '{receiver.ca_file}' }}"
+        policy = policy_text(f'adapter = "http"\ntargets = ["*"]\n{options}')
+        command = [sys.executable, "-c", HTTPS_AROUND_THE_PATCH, policy, tmp_path / "actlatch.db"]
+        with subprocess.Popen(command, start_new_session=True) as process:
+            try:
+                process.wait(25)
+            finally:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+        assert [received.json["id"] for received in receiver.requests] == ["before", "after"]

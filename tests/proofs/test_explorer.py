@@ -1,0 +1,243 @@
+"""The promises hold in every state that the explorer reaches, and the explorer can fail."""
+
+import random
+from functools import cache
+
+import attrs
+import pytest
+
+from actlatch import NotSent, State
+from actlatch.admin import commands
+from actlatch.run import bindings, call_results, claims, guard_facts
+from actlatch.run.instructions import Answer, Call, Write
+from proofs.explorer import promises, search
+from proofs.explorer.__main__ import main
+from proofs.explorer.promises import Violation
+from proofs.explorer.removals import RULES, without
+from proofs.explorer.scenarios import LONG, QUICK, SCENARIOS, Budget, Scenario
+from proofs.explorer.world import Model, describe
+from support import request, without_keeper
+
+
+@cache
+def explored(name):
+    return search.explore(SCENARIOS[name])
+
+
+def violation_in(scenario):
+    with pytest.raises(Violation) as caught:
+        search.explore(scenario)
+    return caught.value
+
+
+@pytest.mark.parametrize("name", QUICK)
+def test_the_promises_hold_in_every_state_and_calm_settles_it(name):
+    report = explored(name)
+    print(f"{name}: {report}")
+    assert report.states > 50
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", LONG)
+def test_the_promises_hold_with_more_faults_workers_and_ids(name, capsys):
+    report = explored(name)
+    with capsys.disabled():
+        print(f"\n{name}: {report}")
+    assert report.states > 1_000
+
+
+def test_every_row_of_the_table_is_reached():
+    edges = set().union(
+        *(
+            explored(name).edges
+            for name in ("pause", "guards", "mistake", "taken-back", "approval", "dry-run")
+        )
+    )
+    assert [edge for edge, reached in search.coverage(edges) if not reached] == []
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_removing_a_rule_gives_a_short_trace_that_replays(rule):
+    scenario = SCENARIOS[RULES[rule][0]]
+    with without(rule):
+        found = violation_in(scenario)
+        with pytest.raises(Violation) as replayed:
+            search.replay(scenario, found.trace)
+    assert found.kind == ("promise 5" if rule == "pause-in-transaction" else "promise 2")
+    assert len(found.trace) <= 12
+    assert str(replayed.value) == str(found)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("rule", [rule for rule in RULES if rule != "pause-in-transaction"])
+def test_removing_a_rule_leads_all_the_way_to_a_duplicate(rule, monkeypatch):
+    def count_effects_only(truth, fact, on_disk, judge=promises.after_fact):
+        return judge(truth, fact, on_disk) if fact == "sends" else truth
+
+    monkeypatch.setattr(promises, "after_fact", count_effects_only)
+    monkeypatch.setattr(promises, "check_state", lambda *_: None)
+    monkeypatch.setattr("explorer.worker.Process._hear", lambda *_: None)
+    monkeypatch.setattr("explorer.calm.check_settled", lambda *_: None)
+    with without(rule):
+        assert violation_in(SCENARIOS[RULES[rule][0]]).text == "the destination got a duplicate"
+
+
+def observe_in_a_dry_run(monkeypatch):
+    bind = bindings.bind
+    monkeypatch.setattr(
+        bindings,
+        "bind",
+        lambda rule, adapter, *rest: attrs.evolve(
+            bind(rule, adapter, *rest), observe=adapter.observe
+        ),
+    )
+
+
+def claim_in_a_dry_run(monkeypatch):
+    def begin(run, straight_on, judge, tx, begin=claims.begin):
+        setting, run.setting = run.setting, attrs.evolve(run.setting, mode=bindings.Mode.LIVE)
+        begin(run, False, judge, tx)
+        run.setting = setting
+
+    monkeypatch.setattr(claims, "begin", begin)
+
+
+def pass_a_guard_that_raises(monkeypatch):
+    monkeypatch.setattr(guard_facts.guards, "raised", lambda *_: True)
+
+
+def confirm_any_answer(monkeypatch):
+    monkeypatch.setattr(
+        call_results, "read_answer", lambda *_: call_results.confirmation(None, False)
+    )
+
+
+def leave_the_outcome_unsynced(monkeypatch):
+    monkeypatch.setattr(
+        "actlatch.run.steps.Write",
+        lambda body, sync, *_: Write(
+            body, sync and getattr(body, "func", 0) is not call_results.conclude
+        ),
+    )
+
+
+def refuse_every_order(monkeypatch):
+    monkeypatch.setattr(commands, "try_move", lambda *_, **__: False)
+
+
+def drop_a_history_row(monkeypatch):
+    def save(tx, action, save=claims.actions.save):
+        del action.unsaved[1:2]
+        return save(tx, action)
+
+    monkeypatch.setattr(claims.actions, "save", save)
+
+
+def ignore_limits(monkeypatch):
+    monkeypatch.setattr(guard_facts.guards, "within_limit", lambda *_: None)
+
+
+def ignore_approvals(monkeypatch):
+    monkeypatch.setattr(guard_facts.guards, "needs_approval", lambda *_: False)
+
+
+@pytest.mark.parametrize(
+    ("plant", "scenario", "kind"),
+    [
+        (observe_in_a_dry_run, QUICK["dry-run"], "promise 3"),
+        (claim_in_a_dry_run, Scenario(Budget(), ids="a", dry_run=True), "promise 3"),
+        (pass_a_guard_that_raises, Scenario(Budget(1), ids="a", guard=True), "promise 6"),
+        (confirm_any_answer, QUICK["alone"], "false confirmed"),
+        (leave_the_outcome_unsynced, QUICK["alone"], "not synced"),
+        (refuse_every_order, QUICK["alone"], "unsettled"),
+        (drop_a_history_row, QUICK["alone"], "audit"),
+        (ignore_limits, Scenario(Budget(), ids="ab", limit=1), "limit"),
+        (ignore_approvals, QUICK["approval"], "approval"),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_each_other_check_finds_a_planted_fault(plant, scenario, kind, monkeypatch):
+    plant(monkeypatch)
+    assert violation_in(scenario).kind == kind
+
+
+def account(world):
+    stores = world.store.key, {store.key for store in world.unsynced} - {world.store.key}
+    workers = [worker.key for worker in world.workers]
+    return stores, workers, world.truths, world.paused
+
+
+@pytest.mark.parametrize("walks", [5, pytest.param(150, marks=pytest.mark.long)])
+@pytest.mark.parametrize("approval", [False, True])
+def test_merging_states_changes_nothing_that_follows(approval, walks):
+    scenario = LONG["everything"]._replace(approval=approval)
+    chance, merged = random.Random(1), Model(scenario)
+    for _ in range(walks):
+        plain, budget = Model(scenario, merge=False), scenario.budget
+        one, other = merged.start, plain.start
+        for _ in range(60):
+            choices = list(merged.choices(one, budget))
+            offered = {describe(other, *step): step for _, *step in plain.choices(other, budget)}
+            assert {describe(one, *step) for _, *step in choices} - offered.keys() == set()
+            cost, method, arguments = search.pick(chance, choices)
+            twin, its_arguments = offered[describe(one, method, arguments)]
+            one, other = method(one, *arguments), twin(other, *its_arguments)
+            budget = search.spend(budget, cost)
+            assert account(one) == account(other)
+
+
+def test_the_script_prints_a_trace_and_replays_it(tmp_path, capsys):
+    trace = tmp_path / "trace.txt"
+    assert main(["--without", "pause-in-transaction"]) == 1
+    trace.write_text(capsys.readouterr().out)
+    assert "operator: pause" in trace.read_text()
+    assert main(["--without", "pause-in-transaction", "--replay", str(trace)]) == 1
+    assert capsys.readouterr().out == trace.read_text()
+    assert main(["pause"]) == 0
+    printed = capsys.readouterr().out
+    assert f"{explored('pause').states:,} states" in printed
+    assert "reached     submit: rechecked -> submitted" in printed
+
+
+OVERDUE = [
+    "A: read look_up is done",
+    "A: write begin is done",
+    "A: submit is entered",
+    "A: submit is overdue",
+]
+
+
+def test_a_call_that_outlasts_its_caller_keeps_its_lease_and_holds_off_safe():
+    trace = [*OVERDUE, "A: write conclude is done", "time passes for leases", "operator: safe a"]
+    assert search.replay(QUICK["alone"], trace).store.states == {"a": State.UNKNOWN}
+
+
+def test_a_worker_that_stalls_before_its_call_never_enters_it():
+    trace = [*OVERDUE[:2], "time passes for leases, with every worker frozen", "operator: recover"]
+    with pytest.raises(ValueError, match="Step 5 cannot be taken"):
+        search.replay(QUICK["alone"], [*trace, "A: submit is entered"])
+    search.replay(QUICK["alone"], [*trace, "A: submit comes too late"])
+
+
+@pytest.mark.parametrize(
+    ("proof", "heard"),
+    [(False, State.UNKNOWN), (True, State.RELEASED)],
+    ids=["running", "not sent"],
+)
+def test_a_caller_hears_released_only_from_its_own_call(world, proof, heard):
+    engine = world.engine()
+    steps = engine._steps(request())
+    call = next(steps)
+    while not isinstance(call, Call):
+        call = steps.send(engine._driver.meet(without_keeper(call)))
+    call.enter()
+    conclude = steps.send(None)
+
+    # The process is suspended past its lease, and the operator does not know.
+    world.clock.advance(3600)
+    engine.resolve("a-1", "safe", "nothing arrived")
+    if proof:
+        call.end(Answer(error=NotSent()))
+    with pytest.raises(StopIteration) as end:
+        steps.send(engine._driver.meet(conclude))
+    assert (end.value.value.state, end.value.value.stored_state) == (heard, State.RELEASED)

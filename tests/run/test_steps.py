@@ -1,0 +1,250 @@
+"""The steps, driven one need at a time: which commits are synced, and what waits for what."""
+
+from types import NoneType
+
+import attrs
+import pytest
+
+from actlatch import Observation, State, StoreError
+from actlatch.run import steps
+from actlatch.run.instructions import Answer, Call, Read, Sleep, Write
+from support import (
+    ANY_TARGET,
+    crash_at,
+    eventually,
+    post,
+    raising,
+    request,
+    triggers,
+    without_keeper,
+)
+
+APPROVAL = f'{ANY_TARGET}\napproval = {{ expires = "1h" }}'
+FULL = StoreError("The disk is full.")
+
+
+class Walk:
+    """`need` is what the steps ask for now, or None once they have ended with `outcome`."""
+
+    def __init__(self, engine, steps=None):
+        self.engine, self.steps = engine, steps or engine._steps(request())
+        self.syncs, self.met = [], []
+        self.send()
+
+    def send(self, value=None, error=None):
+        try:
+            self.need = self.steps.throw(error) if error else self.steps.send(value)
+        except StopIteration as end:
+            self.need, self.outcome = None, end.value
+        return self
+
+    @property
+    def run(self):
+        return self.steps.gi_frame.f_locals["run"]
+
+    def meet(self):
+        self.met.append(type(self.need))
+        if isinstance(self.need, Write):
+            self.syncs.append(self.need.sync)
+        return self.send(self.engine._driver.meet(without_keeper(self.need)))
+
+    def until(self, kind=NoneType):
+        for _ in range(20):
+            if isinstance(self.need, kind):
+                return self
+            self.meet()
+        raise AssertionError("The steps go round in circles.")
+
+
+def observer(world):
+    return world.poster(observe=lambda request: Observation(target=request.target))
+
+
+def is_submission(need):
+    return isinstance(need, Call) and need.submission is not None
+
+
+def sending(world):
+    """A run whose call has had its effect and has not answered."""
+    walk = Walk(world.engine()).until(Call)
+    assert walk.need.enter()
+    post(world.receiver.url, "a-1")
+    return walk, walk.need
+
+
+@pytest.mark.parametrize(
+    ("rules", "mode", "observes", "state", "syncs"),
+    [
+        (ANY_TARGET, "live", False, "confirmed", [True, True]),
+        (ANY_TARGET, "live", True, "confirmed", [False, True, True]),
+        (APPROVAL, "live", False, "held", [True]),
+        (APPROVAL, "live", True, "held", [True]),
+        (ANY_TARGET, "dry-run", False, "previewed", [False]),
+        ('targets = ["other"]', "live", False, "denied", [False]),
+    ],
+)
+def test_a_commit_is_synced_only_if_it_holds_submits_or_settles(
+    world, rules, mode, observes, state, syncs
+):
+    walk = Walk(world.engine(rules, observer(world) if observes else None, mode=mode)).until()
+    assert (walk.outcome.state, walk.syncs) == (state, syncs)
+
+
+def test_the_claim_of_an_approved_action_a_replay_and_a_conflict_are_not_synced(world):
+    engine = world.engine(APPROVAL, observer(world))
+    engine.run(request())
+    engine.approve("a-1")
+    assert Walk(engine).until().syncs == [False, True, True]
+    assert Walk(engine).until().syncs == [False]
+    assert Walk(engine, engine._steps(request(text="other"))).until().syncs == [False]
+    assert world.arrived == {"a-1": 1}
+
+
+def test_an_expired_lease_and_what_verify_found_are_synced_before_the_caller_hears(world):
+    sending(world)
+    world.clock.advance(3600)
+    walk = Walk(world.engine(adapter=world.poster(verify=lambda _action: True))).until()
+    assert (walk.outcome.state, walk.syncs) == (State.CONFIRMED, [True, True, False])
+
+
+@pytest.mark.parametrize(("stop", "state"), [(Write, "denied"), (Call, "released")])
+def test_a_cancel_is_synced_and_a_batch_can_report_it(world, stop, state):
+    walk = Walk(world.engine()).until(stop)
+    run = walk.run
+    with pytest.raises(KeyboardInterrupt):
+        walk.send(error=KeyboardInterrupt()).until()
+    assert (walk.syncs[-1], run.cancelled_as.state) == (True, state)
+    assert run.cancelled_as.reason == "cancelled"
+
+
+def test_a_cancel_is_raised_even_if_it_cannot_be_recorded(world):
+    walk = Walk(world.engine()).send(error=KeyboardInterrupt())
+    with pytest.raises(KeyboardInterrupt):
+        walk.send(error=FULL)
+
+
+def test_steps_that_are_dropped_ask_for_nothing_more_and_free_an_unsent_id(world):
+    Walk(world.engine()).steps.close()
+    walk = Walk(world.engine()).until(Call)
+    walk.engine._driver.leases.keep(walk.run.lease)
+    walk.steps.close()
+    eventually(lambda: walk.engine.show("a-1").state is State.RELEASED)
+
+
+def test_a_waiting_run_looks_soon_and_then_ten_times_a_second(world):
+    first, call = sending(world)
+    second, naps = Walk(first.engine), []
+    for _ in range(8):
+        naps.append(second.until(Sleep).need.seconds)
+        second.send()
+    assert naps == [0.002, 0.004, 0.008, 0.016, 0.032, 0.064, 0.1, 0.1]
+    call.end(Answer("sent"))
+    first.send().until()
+    assert (second.until().outcome.result, world.arrived) == ("sent", {"a-1": 1})
+
+
+def test_other_content_under_an_id_in_flight_is_refused_without_a_wait(world):
+    engine = sending(world)[0].engine
+    walk = Walk(engine, engine._steps(request(text="other"))).until(Write | Sleep)
+    assert isinstance(walk.need, Write)
+    assert walk.until().outcome.reason == "id_conflict"
+
+
+def test_a_run_that_was_overtaken_reports_no_verdict_of_its_first_try(world):
+    engine = world.engine()
+    thaw = crash_at(engine, request(), lambda need: isinstance(need, Write))
+    engine.run(request())
+    outcome = thaw()
+    assert (outcome.replayed, outcome.guards) == (True, engine.run(request()).guards)
+    assert world.arrived == {"a-1": 1}
+
+
+def test_a_store_failure_after_a_call_that_never_started_says_that_nothing_was_sent(world):
+    walk = Walk(world.engine()).until(Call).send()
+    with pytest.raises(StoreError, match=r"full\. This run sent nothing for a-1\.$"):
+        walk.send(error=FULL)
+
+
+def test_a_store_failure_after_a_call_began_says_that_it_may_have_been_sent(world):
+    walk, call = sending(world)
+    walk.engine._driver.leases.keep(walk.run.lease)
+    with pytest.raises(StoreError, match="a-1 may have been sent"):
+        walk.send().send(error=FULL)
+    call.end(Answer("sent"))
+    eventually(lambda: walk.engine.show("a-1").state is State.CONFIRMED)
+    assert [row.state for row in walk.engine.ledger()] == [State.CONFIRMED]
+
+
+def test_a_submission_whose_commit_was_reported_as_failed_is_released(world):
+    walk = Walk(world.engine()).until(Write)
+    walk.engine._driver.meet(walk.need)
+    with pytest.raises(StoreError, match="sent nothing"):
+        walk.send(error=FULL)
+    eventually(lambda: walk.engine.show("a-1").state is State.RELEASED)
+    assert (walk.engine.run(request()).state, world.arrived) == (State.CONFIRMED, {"a-1": 1})
+
+
+def test_a_store_failure_names_no_more_than_200_characters_of_an_id(world):
+    engine = world.engine()
+    with pytest.raises(StoreError) as caught:
+        Walk(engine, engine._steps(request("~" * 500))).send(error=FULL)
+    assert caught.value.args[0].count("~") == 197
+
+
+def test_a_cancel_keeps_the_lease_of_a_running_call_and_not_of_one_that_has_ended(world):
+    walk, call = sending(world)
+    with pytest.raises(KeyboardInterrupt):
+        walk.send(error=KeyboardInterrupt()).until()
+    assert (call.cancelled, call.submission.lease.is_over) == (True, False)
+    call.end(Answer("sent"))
+    engine = world.engine()
+    done = Walk(engine, engine._steps(request("b"))).until(Call)
+    lease = done.need.submission.lease
+    with pytest.raises(KeyboardInterrupt):
+        done.meet().send(error=KeyboardInterrupt()).until()
+    assert lease.is_over
+
+
+def test_a_verify_that_finds_a_rerun_in_flight_does_not_answer_with_that(world):
+    world.engine(adapter=world.poster(after=raising(OSError()))).run(request())
+    engine = world.engine(adapter=world.poster(verify=lambda _action: True))
+    walk = Walk(engine).until(Call)
+    engine.resolve("a-1", "safe", "nothing arrived")
+    crash_at(engine, request(), is_submission)
+    assert walk.until().outcome.state is State.UNKNOWN
+    assert triggers(engine.show("a-1")).count("submit") == 2
+
+
+def test_a_plain_run_and_a_replay_of_doubt_make_no_needless_trip_to_the_store(world):
+    engine = world.engine(adapter=world.poster(after=raising(OSError())))
+    assert Walk(engine).until().met == [Read, Write, Call, Write]
+    assert Walk(engine).until().met == [Read, Write]
+
+
+def test_a_verify_that_misses_its_deadline_proves_nothing(world):
+    engine = world.engine(adapter=world.poster(after=raising(OSError()), verify=lambda _: True))
+    engine.run(request())
+    assert Walk(engine).until(Call).send().until().outcome.state is State.UNKNOWN
+    assert engine.run(request()).state is State.CONFIRMED
+
+
+@pytest.mark.parametrize("lacking", ["verify", "rule"])
+def test_nothing_is_verified_without_both_a_method_and_a_rule(world, lacking):
+    engine = world.engine(adapter=world.poster(after=raising(OSError()), verify=lambda _: True))
+    engine.run(request())
+    binding, action = engine._bindings["notify"], engine.show("a-1")
+    assert isinstance(next(steps.verify(binding, action, None)), Call)
+    assert list(steps.verify(attrs.evolve(binding, **{lacking: None}), action, None)) == []
+
+
+def test_an_exit_inside_the_call_is_recorded_and_raised_in_the_caller(world):
+    walk, call = sending(world)
+    call.end(Answer(error=SystemExit()))
+    with pytest.raises(SystemExit):
+        walk.send().until()
+    assert walk.engine.show("a-1").reason == "unknown_after_cancel"
+
+
+def test_a_submission_is_synced_when_the_programs_own_guard_was_asked_first(world):
+    walk = Walk(world.engine(guards={"hours": lambda _request: True})).until()
+    assert (walk.syncs, world.arrived) == ([True, True], {"a-1": 1})

@@ -1,0 +1,88 @@
+"""A gateway in front of the shop server, with the SDK's real client."""
+
+import asyncio
+import json
+import os
+import sys
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from mcp import Client, StdioServerParameters
+
+from actlatch import Policy
+from actlatch.gateway.calls import ToolEngine
+from actlatch.gateway.server import opened
+
+SHOP = Path(__file__).parents[1] / "gateway/shop_server.py"
+
+
+def policy(rules="", mode="live"):
+    targets = "" if "targets" in rules else 'targets = ["*"]'
+    return f"""
+mode = "{mode}"
+[operations.look]
+adapter = "mcp"
+kind = "read"
+targets = ["look"]
+[operations.wipe]
+adapter = "mock"
+targets = ["*"]
+[operations.send]
+adapter = "mcp"
+{targets}
+{rules}
+"""
+
+
+def text(result):
+    return "\n".join(part.text for part in result.content if part.type == "text")
+
+
+async def until(check):
+    async with asyncio.timeout(30):
+        while not check():
+            await asyncio.sleep(0.01)
+
+
+def over_stdio(folder, *argv):
+    """A client of the real command."""
+    words = ["-m", "actlatch", "mcp", "--", *map(str, argv)]
+    return Client(
+        StdioServerParameters(command=sys.executable, args=words, cwd=folder, env=dict(os.environ))
+    )
+
+
+class Shop:
+    def __init__(self, world):
+        # Apart from the store's folder, which is searched for what it must not hold.
+        self.world, self.folder = world, Path(f"{world.folder}-shop")
+        self.folder.mkdir()
+        self.argv = [sys.executable, "-S", str(SHOP), str(self.folder)]
+
+    @asynccontextmanager
+    async def client(self, rules="", mode="live", protocol="auto", **options):
+        """A client of a new gateway in this process, whose engine is then `engine`."""
+        rules = Policy.parse(policy(rules, mode))
+        self.engine = engine = ToolEngine(rules, store=self.world.store(), mode=None)
+        self.world.engines.append(engine)
+        async with (
+            opened(engine, self.argv) as gateway,
+            Client(gateway.server, mode=protocol, **options) as client,
+        ):
+            yield client
+
+    @property
+    def effects(self):
+        file = self.folder / "effects"
+        return [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []
+
+    @property
+    def about(self):
+        return json.loads((self.folder / "about").read_text())
+
+    def declare(self, input, output=None):
+        """The schemas that `send` has in each server that starts from here on."""
+        (self.folder / "schemas").write_text(json.dumps([input, output or {"type": "object"}]))
+
+    def go(self):
+        (self.folder / "go").touch()
