@@ -9,14 +9,15 @@ from typing import Any, TypeVar, cast
 
 import attrs
 
-from actlatch.admin.admin import Desk
+from actlatch.admin.admin import Admin
 from actlatch.decorator.register import Decorated, Decorator, Register, Unrevived, UnrevivedRun
 from actlatch.drivers.batch import Batch, Collector, Job
-from actlatch.drivers.listeners import CATCH_UP_S, LOG, Listeners, log_outcome
+from actlatch.drivers.listeners import CATCH_UP_S, Listeners, log_outcome
 from actlatch.drivers.sync import Driver
 from actlatch.lifecycle.guards import list_recipients
 from actlatch.model.adapter import Adapter, Event
 from actlatch.model.errors import ActlatchError, OperatorError, RequestError
+from actlatch.model.log import LOG
 from actlatch.model.outcome import Outcome
 from actlatch.model.records import Action, Transition
 from actlatch.model.request import Request
@@ -27,14 +28,14 @@ from actlatch.run.approved import find_approved
 from actlatch.run.bindings import Binding
 from actlatch.run.instructions import Steps
 from actlatch.run.run import Run
-from actlatch.run.setting import Guard
+from actlatch.run.setting import GuardFunction
 from actlatch.store import inbox
 from actlatch.store.base import Transaction
 
 T = TypeVar("T")
 
 
-class Engine(Desk):
+class Engine(Admin):
     """Runs requests under a policy, each at most once. Threads and tasks may share one.
 
     `store` overrides the policy's, and is created if need be. `mode` may be `read-only`, `dry-run`
@@ -52,12 +53,12 @@ class Engine(Desk):
         store: str | os.PathLike[str] | None = None,
         mode: str | None = None,
         adapters: Mapping[str, Adapter] | None = None,
-        guards: Iterable[Guard] | Mapping[str, Guard] = (),
+        guards: Iterable[GuardFunction] | Mapping[str, GuardFunction] = (),
         listeners: Iterable[Callable[[Transition], object]] = (),
     ) -> None:
         supplied, own_guards = dict(adapters or {}), validation.name_guards(guards)
-        for operation, adapter in supplied.items():
-            validation.check_adapter(operation, adapter)
+        for name, given in supplied.items():
+            validation.check_adapter(name, given)
         super().__init__(policy, store=store, mode=mode, create=True)
         validation.refuse_misspelt(supplied.keys(), policy)
         self._setting = attrs.evolve(self._setting, guards=own_guards)
@@ -68,14 +69,15 @@ class Engine(Desk):
         self._closed = False
         self._own_adapters: builtins.list[object] = []
         self._bindings: dict[str, Binding] = {}
-        for operation, rule in policy.operations.items():
-            served_by, name = supplied.get(operation), None
-            own = bindings.bundled(rule) if served_by is None else None
-            if own is not None:
-                self._own_adapters.append(own)
-                name = rule.adapter
-            chosen = own if served_by is None else served_by
-            self._bindings[operation] = bindings.bind(rule, chosen, self._setting.mode, name)
+        for name, operation in policy.operations.items():
+            adapter: object = supplied.get(name)
+            adapter_name = None
+            if adapter is None and (adapter := bindings.bundled(operation)) is not None:
+                self._own_adapters.append(adapter)
+                adapter_name = operation.adapter
+            self._bindings[name] = bindings.bind(
+                operation, adapter, self._setting.mode, adapter_name
+            )
 
     def run(self, request: Request) -> Outcome[Any]:
         """Take one request through the lifecycle, and say how it ended.
@@ -169,7 +171,7 @@ class Engine(Desk):
             def prepare(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Steps[Outcome[Any]]:
                 call = guarded.prepare(args, kwargs)
                 listed = self._binding(call.request)
-                may_hold = listed.rule is not None and listed.rule.approval is not None
+                may_hold = listed.operation is not None and listed.operation.approval is not None
                 revivable = may_hold and guarded.is_revivable(call, args, kwargs)
                 binding = decorated.bind(listed, self._setting.mode, call, revivable)
                 return self._steps(call.request, binding)
@@ -207,7 +209,7 @@ class Engine(Desk):
 
     def _start(self, request: Request, binding: Binding) -> tuple[Run, Steps[Outcome[Any]]]:
         run = self._begin(request, binding)
-        is_read = binding.rule is not None and binding.rule.kind == "read"
+        is_read = binding.operation is not None and binding.operation.kind == "read"
         return run, reads.read_steps(run) if is_read else steps.action_steps(run)
 
     def _steps(self, request: Request, binding: Binding | None = None) -> Steps[Outcome[Any]]:

@@ -626,8 +626,8 @@ def test_a_forked_child_leaves_the_parents_connection_alone(receiver):
     code = """
 import os, sys
 from actlatch import Policy, Request
-from actlatch.adapters import http, http_wire
-http_wire._KEEP_ALIVE_S = 60
+from actlatch.adapters.http import adapter as http, connection
+connection._KEEP_ALIVE_S = 60
 options = f'{{ url = "{sys.argv[1]}" }}'
 policy = Policy.parse(f'operations.a = {{ adapter = "http", kind = "read", options = {options} }}')
 adapter = http.HttpAdapter(policy.operations["a"])

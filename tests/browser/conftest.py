@@ -1,7 +1,8 @@
-import chromium
 import pytest
 
 from browser.site import Site
+from support import chromium
+from support.chromium import browser  # noqa: F401
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -4,13 +4,13 @@ import socket
 
 import pytest
 
-import chromium
 from actlatch import ActlatchError
 from actlatch.browser import Guard
 from actlatch.testing import Reply
 from browser.forms import BY_LABEL, FORMS, button, form
 from browser.site import SECRET, WAIT_S, Site, banner, html, press, redirect, until, visit
 from browser.ways import FETCH, OUTSIDE_A_PAGE, WAYS
+from support import chromium
 
 long = pytest.mark.long
 

@@ -44,12 +44,12 @@ EXAMPLES = ROOT / "docs/examples"
 
 # These need a server, which their tests start. Any other example is run here, with no arguments.
 RUN_BY = {
-    "demo.py": "test_docs.py",
-    "email_run/send_reminders.py": "test_smtp.py",
-    "langgraph_refund.py": "test_recipes.py",
-    "openai_agents_refund.py": "test_recipes.py",
-    "reply_bot/reply_bot.py": "test_reply_bot.py",
-    "web_form/apply.py": "test_browser_adapter.py",
+    "demo.py": "docs/test_pages.py",
+    "email_run/send_reminders.py": "adapters/test_smtp.py",
+    "langgraph_refund.py": "docs/test_recipes.py",
+    "openai_agents_refund.py": "docs/test_recipes.py",
+    "reply_bot/reply_bot.py": "docs/test_reply_bot.py",
+    "web_form/apply.py": "forms/test_browser_form.py",
 }
 
 FENCE = re.compile(

@@ -9,7 +9,8 @@ import pytest
 from actlatch import NotSent, State
 from actlatch.admin import commands
 from actlatch.run import bindings, call_results, claims, guard_facts
-from actlatch.run.instructions import Answer, Call, Write
+from actlatch.run.call import Answer, Call
+from actlatch.run.instructions import Write
 from proofs.explorer import promises, search
 from proofs.explorer.__main__ import main
 from proofs.explorer.promises import Violation

@@ -20,6 +20,7 @@ from actlatch.report import facts, timeline
 from actlatch.report.page import report
 from actlatch.store.sqlite.store import SqliteStore
 from support import eventually
+from support.chromium import browser, page  # noqa: F401
 from support.cli import invoke
 
 POLICY = """mode = "live"

@@ -7,7 +7,8 @@ import pytest
 
 from actlatch import Observation, State, StoreError
 from actlatch.run import steps
-from actlatch.run.instructions import Answer, Call, Read, Sleep, Write
+from actlatch.run.call import Answer, Call
+from actlatch.run.instructions import Read, Sleep, Write
 from support import (
     ANY_TARGET,
     crash_at,
@@ -228,8 +229,8 @@ def test_a_verify_that_misses_its_deadline_proves_nothing(world):
     assert engine.run(request()).state is State.CONFIRMED
 
 
-@pytest.mark.parametrize("lacking", ["verify", "rule"])
-def test_nothing_is_verified_without_both_a_method_and_a_rule(world, lacking):
+@pytest.mark.parametrize("lacking", ["verify", "operation"])
+def test_nothing_is_verified_without_both_a_method_and_an_operation(world, lacking):
     engine = world.engine(adapter=world.poster(after=raising(OSError()), verify=lambda _: True))
     engine.run(request())
     binding, action = engine._bindings["notify"], engine.show("a-1")

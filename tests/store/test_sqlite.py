@@ -7,9 +7,10 @@ from contextlib import closing
 import pytest
 
 from actlatch import Engine, Observation, Policy, Request, State, StoreError
-from actlatch.admin.admin import Desk
+from actlatch.admin.admin import Admin
 from actlatch.model.payload import canonical, freeze
-from actlatch.run.instructions import Call, Write
+from actlatch.run.call import Call
+from actlatch.run.instructions import Write
 from actlatch.run.setting import Setting
 from support import crash_at, policy_text, raising, request
 
@@ -64,7 +65,7 @@ def test_a_strangers_log_is_not_folded_into_their_file(tmp_path):
 def test_only_an_engine_creates_a_store_and_only_its_owner_can_read_it(tmp_path):
     path = tmp_path / "odd ?#%name.db"
     with pytest.raises(StoreError, match="There is no store"):
-        Desk(POLICY, store=path)
+        Admin(POLICY, store=path)
     with pytest.raises(StoreError, match="folder does not exist"):
         Engine(POLICY, store=tmp_path / "missing" / "s.db")
     assert files(tmp_path) == {}

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Literal, Self, TypeVar
 
 from actlatch.admin import commands
-from actlatch.drivers.leases import RENEWAL_S
 from actlatch.model.errors import OperatorError, RequestError
 from actlatch.model.records import Action, Finding, LedgerRow, Pruned, Status
 from actlatch.model.request import check_name
@@ -18,6 +17,7 @@ from actlatch.model.states import Mode, Reason, State
 from actlatch.model.text import printable, suggestion, unescaped
 from actlatch.policy.policy import Policy, choose_mode, store_path
 from actlatch.run import views
+from actlatch.run.call import RENEWAL_S
 from actlatch.run.moves import is_due
 from actlatch.run.setting import Setting
 from actlatch.store import actions, ledger, pauses
@@ -31,7 +31,7 @@ MAX_NOTE_CHARS = 4000
 _PAGE = 1000
 
 
-class Desk:
+class Admin:
     """Looking at stored actions and giving orders about them. Each order is synced to disk.
 
     `by` says who gives an order, and defaults to the user's login name. An order that is refused

@@ -24,7 +24,9 @@ def prune(store: Store, setting: Setting, age_s: float) -> Pruned:
         counts[table] = sum(
             store.write(partial(step, space, now - age_s, n), False) for n in strides
         )
-    windows = [limit.per for rule in setting.policy.operations.values() for limit in rule.limits]
+    windows = [
+        limit.per for operation in setting.policy.operations.values() for limit in operation.limits
+    ]
     before = now - max(age_s, _KEEP_USAGE_S, *windows)
     after: tuple[str, str] | None = ("", "")
     while after is not None:

@@ -89,12 +89,12 @@ def _describe(shared: Shared) -> None:
     except PolicyError as error:
         store = None
         warnings.append(str(error))
-    for name, rule in policy.operations.items():
-        warnings += (f"{name} {trap}." for trap in _traps(rule, mode))
+    for name, operation in policy.operations.items():
+        warnings += (f"{name} {trap}." for trap in _traps(operation, mode))
     if store is not None:
         warnings += _budget_warnings(policy, mode, place)
         notes += [] if is_url(place) else _sqlite_notes()
-    operations = {name: _summary(rule) for name, rule in policy.operations.items()}
+    operations = {name: _summary(operation) for name, operation in policy.operations.items()}
     if shared.json:
         facts = {"path": str(policy.path), "mode": mode, "owner": policy.owner, "store": store}
         rules = {"digest": policy.digest, "operations": operations, "hook": hook}
@@ -125,7 +125,9 @@ def _describe(shared: Shared) -> None:
 
 def _budget_warnings(policy: Policy, mode: Mode, place: str | os.PathLike[str]) -> list[str]:
     """The store is opened only for a budget, and is neither created nor upgraded."""
-    has_budget = any(limit.sum for rule in policy.operations.values() for limit in rule.limits)
+    has_budget = any(
+        limit.sum for operation in policy.operations.values() for limit in operation.limits
+    )
     if not has_budget or not (is_url(place) or os.path.lexists(place)):
         return []
     try:
@@ -140,8 +142,8 @@ def _budget_warnings(policy: Policy, mode: Mode, place: str | os.PathLike[str]) 
 def _unknown_spending(policy: Policy, mode: Mode, tx: Transaction) -> list[str]:
     space = "mock" if mode is Mode.MOCK else "live"
     warnings = []
-    for name, rule in policy.operations.items():
-        for limit in rule.limits:
+    for name, operation in policy.operations.items():
+        for limit in operation.limits:
             if limit.sum is None:
                 continue
             window = usage.Window(space, name, usage.WHOLE_OPERATION, limit.per, limit.sum)
@@ -166,29 +168,29 @@ def _sqlite_notes() -> list[str]:
     ]
 
 
-def _summary(rule: Operation) -> dict[str, object]:
+def _summary(operation: Operation) -> dict[str, object]:
     approval = None
-    if needed := rule.approval:
+    if needed := operation.approval:
         when = "always" if needed.field is None else f"when {needed.field} is over {needed.over}"
         approval = f"{when}, expires after {duration(needed.expires)}"
     return {
-        "kind": rule.kind,
-        "adapter": rule.adapter,
-        "targets": rule.targets,
-        "deny_targets": rule.deny_targets,
-        "max_text": rule.max_text,
-        "timeout": duration(rule.timeout),
+        "kind": operation.kind,
+        "adapter": operation.adapter,
+        "targets": operation.targets,
+        "deny_targets": operation.deny_targets,
+        "max_text": operation.max_text,
+        "timeout": duration(operation.timeout),
         "approval": approval,
-        "limits": tuple(map(str, rule.limits)),
-        "stop_on_unknown": rule.stop_on_unknown,
-        "schema": rule.schema is not None,
-        "show": rule.show,
-        **(_browser_rules(rule) if rule.adapter == "browser" else {}),
+        "limits": tuple(map(str, operation.limits)),
+        "stop_on_unknown": operation.stop_on_unknown,
+        "schema": operation.schema is not None,
+        "show": operation.show,
+        **(_browser_rules(operation) if operation.adapter == "browser" else {}),
     }
 
 
-def _browser_rules(rule: Operation) -> dict[str, tuple[str, ...]]:
-    given = read_options(rule)
+def _browser_rules(operation: Operation) -> dict[str, tuple[str, ...]]:
+    given = read_options(operation)
     return {
         "allow": tuple(map(_without_secrets, given.allow)),
         "final": tuple(map(_without_secrets, given.final)),
@@ -210,28 +212,28 @@ def _words(value: object) -> str:
     return "yes" if value is True else str(value)
 
 
-def _traps(rule: Operation, mode: Mode) -> Iterator[str]:
-    if not rule.targets:
+def _traps(operation: Operation, mode: Mode) -> Iterator[str]:
+    if not operation.targets:
         yield "lists no targets, so every request is denied"
-    if rule.adapter is None:
+    if operation.adapter is None:
         yield "names no adapter, so only code that supplies one can run it live"
-    elif rule.adapter == "mock":
+    elif operation.adapter == "mock":
         if mode is Mode.LIVE:
             yield "has the mock adapter in live mode: it uses live ids up, and sends nothing"
     else:
-        names = (name for text in strings(rule.options) for name in VARIABLE.findall(text))
+        names = (name for text in strings(operation.options) for name in VARIABLE.findall(text))
         for name in dict.fromkeys(names):
             if not os.environ.get(name):
                 yield f"needs the environment variable {name} for a real call, and it is not set"
-        for key in _with_bare_variable(rule):
+        for key in _with_bare_variable(operation):
             yield f"has a $NAME in options.{key}, which is used as it stands. Write ${{NAME}}"
-        if mode is Mode.LIVE and rule.options.get("url") == PLACEHOLDER_URL:
+        if mode is Mode.LIVE and operation.options.get("url") == PLACEHOLDER_URL:
             yield "still has the placeholder URL that `actlatch init` wrote"
 
 
-def _with_bare_variable(rule: Operation) -> Iterator[str]:
+def _with_bare_variable(operation: Operation) -> Iterator[str]:
     """The keys alone, since what follows a $ may be part of a password."""
-    for key, value in rule.options.items():
+    for key, value in operation.options.items():
         texts = list(strings(value))
         if key == "argv":
             # A shell fills its own script's variables in.

@@ -62,9 +62,9 @@ def _choose(
     if action is not None and operation is not None:
         raise click.UsageError("An action has one operation. Leave --operation out.")
     if action is not None or traffic:
-        with shared.desk() as desk:
-            action = action and desk._copied_id(action)
-            return diagram(desk, action=action, traffic=traffic, operation=operation)
+        with shared.admin() as admin:
+            action = action and admin._copied_id(action)
+            return diagram(admin, action=action, traffic=traffic, operation=operation)
     if against is not None:
         if shared.mode is not None:
             raise click.UsageError("--against compares the policies' own modes. Leave --mode out.")

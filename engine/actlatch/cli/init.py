@@ -5,7 +5,7 @@ import os
 import shlex
 from pathlib import Path
 
-from actlatch.admin.admin import Desk
+from actlatch.admin.admin import Admin
 from actlatch.cli import options, output
 from actlatch.cli.options import Shared
 from actlatch.model.errors import ActlatchError, StoreError
@@ -83,10 +83,10 @@ def init_command(shared: Shared) -> None:
         policy = shared.load_policy()
         place = store_path(policy) if shared.store is None else shared.store
     try:
-        Desk(policy, store=place).close()
+        Admin(policy, store=place).close()
         had_store = True
     except StoreError:
-        Desk(policy, store=place, create=True).close()
+        Admin(policy, store=place, create=True).close()
         had_store = False
 
     created: dict[str, tuple[Path | str, bool]] = {"policy": (path, _write_new(path, text))}

@@ -16,8 +16,8 @@ from actlatch.store.opening import store_name
 @options.command("recover")
 def recover_command(shared: Shared) -> None:
     """Settle what stopped workers left. This sends nothing."""
-    with shared.desk() as desk:
-        settled = desk.recover()
+    with shared.admin() as admin:
+        settled = admin.recover()
         for action in settled:
             if shared.json:
                 emit_action(action)
@@ -25,7 +25,7 @@ def recover_command(shared: Shared) -> None:
                 say(action.message)
         if not shared.json:
             say(f"Settled {output.counted(len(settled), 'action')}.")
-        say_in_flight(desk, desk.status().counts, err=shared.json)
+        say_in_flight(admin, admin.status().counts, err=shared.json)
 
 
 @options.command("audit")
@@ -34,15 +34,15 @@ def audit_command(shared: Shared) -> int:
 
     Exits 1 on a conflict, a history that the lifecycle does not allow, or damage to the store.
     """
-    with shared.desk() as desk:
-        findings = desk.audit()
+    with shared.admin() as admin:
+        findings = admin.audit()
     for finding in findings:
         if shared.json:
             output.emit(finding)
         else:
             say(Styled(finding.kind, "red"), ": ", finding.message)
     if not shared.json:
-        say(f"{output.counted(len(findings), 'finding')} among the {space(desk)} actions.")
+        say(f"{output.counted(len(findings), 'finding')} among the {space(admin)} actions.")
     return exits.NOT_ALL_WELL if findings else exits.OK
 
 
@@ -60,8 +60,8 @@ def prune_command(shared: Shared, older_than: timedelta) -> None:
 
     What blocks a repeat stays, and so does all of an action that is not confirmed or failed.
     """
-    with shared.desk() as desk:
-        pruned = desk.prune(older_than)
+    with shared.admin() as admin:
+        pruned = admin.prune(older_than)
     if shared.json:
         output.emit(pruned)
     else:
@@ -77,8 +77,8 @@ def migrate_command(shared: Shared, url: str) -> None:
 
     The copy is verified, and the old store then refuses to run. If interrupted, run it again.
     """
-    with shared.desk() as desk:
-        rows = desk.migrate(url)
+    with shared.admin() as admin:
+        rows = admin.migrate(url)
     name = store_name(fill_in_store(url))
     if shared.json:
         output.emit({"store": name, "rows": rows})

@@ -43,7 +43,7 @@ mcp_command.allow_interspersed_args = False
 
 def _serve(shared: Shared, command: tuple[str, ...]) -> None:
     policy = shared.load_policy()
-    if not any(rule.adapter == "mcp" for rule in policy.operations.values()):
+    if not any(operation.adapter == "mcp" for operation in policy.operations.values()):
         raise PolicyError(
             f'{shared.policy_file} has no operation with adapter = "mcp". '
             "`actlatch mcp --draft-policy -- COMMAND...` prints a policy that does."

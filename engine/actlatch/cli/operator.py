@@ -5,7 +5,7 @@ from typing import Literal
 
 import click
 
-from actlatch.admin.admin import Desk
+from actlatch.admin.admin import Admin
 from actlatch.admin.commands import RESOLUTIONS
 from actlatch.cli import exits, options, output
 from actlatch.cli.options import Shared
@@ -40,7 +40,7 @@ def resolve_command(
     by: str | None,
 ) -> int:
     """Settle unknown actions, once you have checked."""
-    return give_each(shared, ids, lambda desk, id: desk.resolve(id, as_, note, by=by))
+    return give_each(shared, ids, lambda admin, id: admin.resolve(id, as_, note, by=by))
 
 
 @options.command("reopen")
@@ -49,7 +49,7 @@ def resolve_command(
 @options.by
 def reopen_command(shared: Shared, ids: tuple[str, ...], note: str, by: str | None) -> int:
     """Let failed actions run again. This sends nothing."""
-    return give_each(shared, ids, lambda desk, id: desk.reopen(id, note, by=by))
+    return give_each(shared, ids, lambda admin, id: admin.reopen(id, note, by=by))
 
 
 @options.command("approve")
@@ -58,7 +58,7 @@ def reopen_command(shared: Shared, ids: tuple[str, ...], note: str, by: str | No
 @options.by
 def approve_command(shared: Shared, ids: tuple[str, ...], note: str | None, by: str | None) -> int:
     """Allow held actions one submission each. This sends nothing."""
-    return give_each(shared, ids, lambda desk, id: desk.approve(id, note, by=by))
+    return give_each(shared, ids, lambda admin, id: admin.approve(id, note, by=by))
 
 
 @options.command("reject")
@@ -67,7 +67,7 @@ def approve_command(shared: Shared, ids: tuple[str, ...], note: str | None, by: 
 @options.by
 def reject_command(shared: Shared, ids: tuple[str, ...], note: str | None, by: str | None) -> int:
     """Fail held or approved actions, and erase their payloads."""
-    return give_each(shared, ids, lambda desk, id: desk.reject(id, note, by=by))
+    return give_each(shared, ids, lambda admin, id: admin.reject(id, note, by=by))
 
 
 @options.command("pause", mode=_ANY_MODE)
@@ -78,9 +78,9 @@ def pause_command(
     shared: Shared, operation: str | None, reason: str | None, by: str | None
 ) -> None:
     """Stop new sends, in every process that uses the store."""
-    with shared.desk(urgent=True, operation=operation) as desk:
-        desk.pause(operation, reason=reason, by=by)
-        _print_pauses(shared, desk)
+    with shared.admin(urgent=True, operation=operation) as admin:
+        admin.pause(operation, reason=reason, by=by)
+        _print_pauses(shared, admin)
 
 
 @options.command("resume", mode=_ANY_MODE)
@@ -88,22 +88,22 @@ def pause_command(
 @options.by
 def resume_command(shared: Shared, operation: str | None, by: str | None) -> None:
     """Lift every pause, or that of one operation."""
-    with shared.desk(urgent=True) as desk:
-        before = desk.status().pauses
-        desk.resume(operation, by=by)
+    with shared.admin(urgent=True) as admin:
+        before = admin.status().pauses
+        admin.resume(operation, by=by)
         for pause in before:
             if not shared.json and (not operation or pause.operation == operation):
                 output.say(f"Lifted the pause on {pause.operation or 'everything'}.")
-        _print_pauses(shared, desk)
+        _print_pauses(shared, admin)
 
 
-def give_each(shared: Shared, ids: Iterable[str], order: Callable[[Desk, str], Action]) -> int:
+def give_each(shared: Shared, ids: Iterable[str], order: Callable[[Admin, str], Action]) -> int:
     """Try the order on each id. One that is refused does not stop the rest."""
     code = exits.OK
-    with shared.desk() as desk:
+    with shared.admin() as admin:
         for id in dict.fromkeys(ids):
             try:
-                action = order(desk, desk._copied_id(id))
+                action = order(admin, admin._copied_id(id))
             except OperatorError as error:
                 output.complain(str(error))
                 code = exits.BAD_CALL
@@ -115,13 +115,13 @@ def give_each(shared: Shared, ids: Iterable[str], order: Callable[[Desk, str], A
     return code
 
 
-def _print_pauses(shared: Shared, desk: Desk) -> None:
-    pauses = desk.status().pauses
+def _print_pauses(shared: Shared, admin: Admin) -> None:
+    pauses = admin.status().pauses
     if shared.json:
         output.emit({"pauses": pauses})
         return
     for pause in pauses:
         say_pause(pause)
     output.say(
-        f"To go on, run: {options.offer(desk, 'resume')}" if pauses else "Nothing is paused."
+        f"To go on, run: {options.offer(admin, 'resume')}" if pauses else "Nothing is paused."
     )

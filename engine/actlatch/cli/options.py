@@ -10,7 +10,7 @@ from typing import Any
 import attrs
 import click
 
-from actlatch.admin.admin import Desk
+from actlatch.admin.admin import Admin
 from actlatch.cli import output
 from actlatch.model.errors import PolicyError
 from actlatch.model.states import Mode
@@ -39,7 +39,7 @@ class Shared:
     def load_policy(self) -> Policy:
         return Policy.load(self.policy_file)
 
-    def desk(self, *, urgent: bool = False, operation: str | None = None) -> Desk:
+    def admin(self, *, urgent: bool = False, operation: str | None = None) -> Admin:
         """Open the store, which must exist. With `--store`, there need be no policy.
 
         An `urgent` command also goes on past a broken policy, and takes `operation` on trust.
@@ -59,23 +59,23 @@ class Shared:
             if operation is not None:
                 output.warn(f"With no policy, the spelling of {operation} is not checked.")
             policy = _stand_in(operation)
-        desk = Desk(policy, store=self.store, mode=self.mode)
-        if moved_to := desk._store.moved_to:
+        admin = Admin(policy, store=self.store, mode=self.mode)
+        if moved_to := admin._store.moved_to:
             output.warn(f"This store has moved to {moved_to}, and is out of date.")
-        return desk
+        return admin
 
 
 def _stand_in(operation: str | None) -> Policy:
-    """A policy for a desk alone. It allows no target, and a desk sends nothing."""
+    """A policy for an `Admin` alone. It allows no target."""
     text = 'mode = "live"\n'
     if operation is not None:
         text += f"[operations.{json.dumps(operation, ensure_ascii=False)}]"
     return Policy.parse(text)
 
 
-def offer(desk: Desk, verb: str, options: str = "") -> str:
-    """A command to copy, with the options that lead to this desk's store."""
-    return messages.command(desk._setting, verb, None, options)
+def offer(admin: Admin, verb: str, options: str = "") -> str:
+    """A command to copy, with the options that lead to this admin's store."""
+    return messages.command(admin._setting, verb, None, options)
 
 
 def command(

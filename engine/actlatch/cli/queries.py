@@ -6,7 +6,7 @@ from datetime import datetime
 import attrs
 import click
 
-from actlatch.admin.admin import Desk
+from actlatch.admin.admin import Admin
 from actlatch.cli import options, output
 from actlatch.cli.options import Shared
 from actlatch.cli.output import Part, Styled, say
@@ -20,10 +20,10 @@ _ONLY_IN_SHOW = ("result", "payload", "history", "evidence")
 @options.command("status")
 def status_command(shared: Shared) -> None:
     """Show the mode, the pauses and the counts by state."""
-    with shared.desk(urgent=True) as desk:
-        status = desk.status()
+    with shared.admin(urgent=True) as admin:
+        status = admin.status()
         # Without a policy, nothing says which mode a run would have.
-        mode = status.mode if desk.policy.path else shared.mode
+        mode = status.mode if admin.policy.path else shared.mode
         if shared.json:
             output.emit(attrs.asdict(status, recurse=False) | {"mode": mode})
             return
@@ -32,16 +32,16 @@ def status_command(shared: Shared) -> None:
         for pause in status.pauses:
             say_pause(pause)
         if status.pauses:
-            say("To go on, run: ", options.offer(desk, "resume"))
-        say(f"{output.counted(sum(status.counts.values()), f'{space(desk)} action')}.")
+            say("To go on, run: ", options.offer(admin, "resume"))
+        say(f"{output.counted(sum(status.counts.values()), f'{space(admin)} action')}.")
         counts = ((s, status.counts[s]) for s in State if s in status.counts)
         output.table(None, ([output.state(s), f"{n:,}"] for s, n in counts), "  ")
         if status.approved:
-            listing = options.offer(desk, "list", "--reason approved")
+            listing = options.offer(admin, "list", "--reason approved")
             say(f"Approved and not yet sent: {status.approved:,}. To see them, run: {listing}")
-        say_in_flight(desk, status.counts)
+        say_in_flight(admin, status.counts)
         if State.UNKNOWN in status.counts:
-            say("To see what is in doubt, run: ", options.offer(desk, "list", "--state unknown"))
+            say("To see what is in doubt, run: ", options.offer(admin, "list", "--state unknown"))
 
 
 @options.command("list")
@@ -57,14 +57,14 @@ def list_command(
     since: datetime | None,
 ) -> None:
     """List stored actions, oldest first."""
-    with shared.desk() as desk:
-        if not print_actions(shared, desk._each_action(state, reason, operation, since)):
+    with shared.admin() as admin:
+        if not print_actions(shared, admin._each_action(state, reason, operation, since)):
             if not shared.json:
-                say(f"No {space(desk)} action matches.")
+                say(f"No {space(admin)} action matches.")
             if state == State.UNKNOWN:
-                say_in_flight(desk, desk.status().counts, err=shared.json)
+                say_in_flight(admin, admin.status().counts, err=shared.json)
             if state in (State.DENIED, State.PREVIEWED):
-                ledger = options.offer(desk, "ledger")
+                ledger = options.offer(admin, "ledger")
                 say(f"A {state} run stores no action. For those, run: {ledger}", err=True)
 
 
@@ -72,8 +72,8 @@ def list_command(
 @click.argument("id")
 def show_command(shared: Shared, id: str) -> None:
     """Show one action with its key, result and history."""
-    with shared.desk() as desk:
-        action = desk.show(desk._copied_id(id))
+    with shared.admin() as admin:
+        action = admin.show(admin._copied_id(id))
     if shared.json:
         output.emit(action)
         return
@@ -107,8 +107,8 @@ def show_command(shared: Shared, id: str) -> None:
 @options.since
 def ledger_command(shared: Shared, id: str | None, since: datetime | None) -> None:
     """List every run, denials and replays included."""
-    with shared.desk() as desk:
-        rows = desk._each_ledger_row(id and desk._copied_id(id), since)
+    with shared.admin() as admin:
+        rows = admin._each_ledger_row(id and admin._copied_id(id), since)
         if shared.json:
             for row in rows:
                 output.emit(row)
@@ -118,8 +118,8 @@ def ledger_command(shared: Shared, id: str | None, since: datetime | None) -> No
             say("No run matches.")
 
 
-def space(desk: Desk) -> str:
-    return "mock" if desk.mode == Mode.MOCK else "live"
+def space(admin: Admin) -> str:
+    return "mock" if admin.mode == Mode.MOCK else "live"
 
 
 def emit_action(action: Action) -> None:
@@ -143,7 +143,7 @@ def print_actions(shared: Shared, actions: Iterable[Action]) -> int:
     return count
 
 
-def say_in_flight(desk: Desk, counts: Mapping[State, int], *, err: bool = False) -> None:
+def say_in_flight(admin: Admin, counts: Mapping[State, int], *, err: bool = False) -> None:
     """After a crash, these are the doubts to come, which no list of unknowns has yet."""
     for state in State:
         if state in IN_FLIGHT and counts.get(state):
@@ -151,7 +151,7 @@ def say_in_flight(desk: Desk, counts: Mapping[State, int], *, err: bool = False)
             say(
                 f"Still in flight: {output.counted(counts[state], f'{state} action')}. One whose "
                 f"run was killed becomes {fate} when its lease ends. To see them, run: ",
-                options.offer(desk, "list", f"--state {state}"),
+                options.offer(admin, "list", f"--state {state}"),
                 err=err,
             )
 

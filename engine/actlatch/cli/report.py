@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from actlatch.admin.admin import Desk
+from actlatch.admin.admin import Admin
 from actlatch.cli import options, output
 from actlatch.cli.options import Shared
 from actlatch.model.errors import ActlatchError, PolicyError
@@ -23,9 +23,9 @@ def report_command(shared: Shared, file: str) -> None:
 
     if file == "-" and shared.json:
         raise click.UsageError("With --json, -o must name a file.")
-    with shared.desk() as desk:
-        _refuse_overwriting(Path(file), shared, desk)
-        made = report(desk)
+    with shared.admin() as admin:
+        _refuse_overwriting(Path(file), shared, admin)
+        made = report(admin)
     if made.trouble:
         output.warn(f"The report lacks diagrams. {made.trouble}")
     if file == "-":
@@ -41,10 +41,10 @@ def report_command(shared: Shared, file: str) -> None:
         output.say(f"Wrote {file}: {made.unknown:,} unknown, {made.held:,} held.")
 
 
-def _refuse_overwriting(file: Path, shared: Shared, desk: Desk) -> None:
+def _refuse_overwriting(file: Path, shared: Shared, admin: Admin) -> None:
     stores = [shared.store] if shared.store else []
     with suppress(PolicyError):
-        stores.append(str(store_path(desk.policy)))
+        stores.append(str(store_path(admin.policy)))
     kept = [("the policy", shared.policy_file)]
     kept += [("the store", f"{path}{end}") for path in stores for end in ("", "-wal", "-shm")]
     for what, path in kept:

@@ -41,7 +41,7 @@ class Decorated(NamedTuple):
         """The operation's binding, with this call in the adapter's place."""
         name, call = self.function.name, prepared.call
         identity, older = prepared.identity, prepared.older_identities
-        if mode is Mode.MOCK or listed.rule is None:
+        if mode is Mode.MOCK or listed.operation is None:
             return attrs.evolve(
                 listed,
                 targets=None,
@@ -52,7 +52,7 @@ class Decorated(NamedTuple):
             )
         live = mode is Mode.LIVE
         return Binding(
-            rule=listed.rule,
+            operation=listed.operation,
             check_schema=listed.check_schema,
             adapter_name=name,
             caller=name,
@@ -62,7 +62,7 @@ class Decorated(NamedTuple):
             inline=self.inline,
             submit=call if live else None,
             verify=self.verify if live else None,
-            read=call if listed.rule.kind == "read" else None,
+            read=call if listed.operation.kind == "read" else None,
         )
 
 
@@ -100,7 +100,7 @@ class Register:
             return attrs.evolve(listed, approved_for=destination)
         revived = self._revive(request, caller) if revivable else None
         if revived is None:
-            return Unrevived(rule=listed.rule, caller=caller)
+            return Unrevived(operation=listed.operation, caller=caller)
         return revived[0].bind(listed, mode, revived[1])
 
     def _revive(self, request: Request, name: str) -> tuple[Decorated, "Prepared"] | None:

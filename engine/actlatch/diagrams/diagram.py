@@ -2,7 +2,7 @@
 
 import attrs
 
-from actlatch.admin.admin import Desk
+from actlatch.admin.admin import Admin
 from actlatch.diagrams.graph import Graph
 from actlatch.model.errors import ActlatchError
 from actlatch.model.text import printable, suggestion
@@ -45,7 +45,7 @@ class Diagram:
 
 
 def diagram(
-    source: Policy | Desk | None = None,
+    source: Policy | Admin | None = None,
     *,
     against: Policy | None = None,
     action: str | None = None,
@@ -60,7 +60,7 @@ def diagram(
     from actlatch.diagrams.views.lifecycle import lifecycle_graph
     from actlatch.diagrams.views.policy import policy_graph
 
-    if not isinstance(source, Policy | Desk | None) or not isinstance(against, Policy | None):
+    if not isinstance(source, Policy | Admin | None) or not isinstance(against, Policy | None):
         raise TypeError('Give a Policy, such as Policy.load("actlatch.toml"), or an Engine.')
     if (against is not None) + (action is not None) + bool(traffic) > 1:
         raise TypeError("Give only one of against, action and traffic.")
@@ -70,7 +70,7 @@ def diagram(
         from actlatch.diagrams.views.action import action_graph
         from actlatch.diagrams.views.traffic import traffic_graph
 
-        if not isinstance(source, Desk):
+        if not isinstance(source, Admin):
             raise TypeError("action and traffic come from a store. Give an Engine first.")
         return Diagram(
             traffic_graph(source, operation) if action is None else action_graph(source, action)

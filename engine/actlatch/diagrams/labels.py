@@ -64,24 +64,24 @@ def keys_on(row: Row, mode: Mode) -> list[str]:
     return [key for guard in guards for key in _KEYS.get(guard, ())]
 
 
-def values(rule: Operation, key: str) -> list[str]:
+def values(operation: Operation, key: str) -> list[str]:
     """What the operation says for a key, or nothing if it is not set."""
-    approval = rule.approval
+    approval = operation.approval
     match key:
         case "targets":
-            return [f"to {globs(rule.targets)}"] if rule.targets else []
-        case "deny_targets" if rule.deny_targets:
-            return [f"never to {globs(rule.deny_targets)}"]
-        case "schema" if rule.schema is not None:
+            return [f"to {globs(operation.targets)}"] if operation.targets else []
+        case "deny_targets" if operation.deny_targets:
+            return [f"never to {globs(operation.deny_targets)}"]
+        case "schema" if operation.schema is not None:
             return ["payload fits a schema"]
-        case "max_text" if rule.max_text is not None:
-            return [f"text up to {rule.max_text:,} character{'s' * (rule.max_text != 1)}"]
-        case "stop_on_unknown" if rule.stop_on_unknown:
+        case "max_text" if operation.max_text is not None:
+            return [f"text up to {operation.max_text:,} character{'s' * (operation.max_text != 1)}"]
+        case "stop_on_unknown" if operation.stop_on_unknown:
             return ["no unknown for the target"]
         case "limits":
             return [
-                *(f"at most {limit}" for limit in rule.limits),
-                *filter(None, [unlimited(rule)]),
+                *(f"at most {limit}" for limit in operation.limits),
+                *filter(None, [unlimited(operation)]),
             ]
         case "approval" if approval:
             when = f"if {approval.field} > {approval.over}" if approval.field else "always"
@@ -89,19 +89,22 @@ def values(rule: Operation, key: str) -> list[str]:
         case "expires" if approval:
             return [f"after {duration(approval.expires)}"]
         case "timeout":
-            return [f"timeout {duration(rule.timeout)}"]
-        case "unknown_if" if rule.adapter == "http" and key in rule.options:
+            return [f"timeout {duration(operation.timeout)}"]
+        case "unknown_if" if operation.adapter == "http" and key in operation.options:
             return ["a reply that unknown_if matches"]
-        case "not_sent_status" if rule.adapter in ("http", "browser") and rule.options.get(key):
-            return [f"also on status {', '.join(map(str, sorted(set(rule.options[key]))))}"]
+        case "not_sent_status" if operation.adapter in (
+            "http",
+            "browser",
+        ) and operation.options.get(key):
+            return [f"also on status {', '.join(map(str, sorted(set(operation.options[key]))))}"]
     return []
 
 
-def unlimited(rule: Operation) -> str:
+def unlimited(operation: Operation) -> str:
     """What the limits leave open, or nothing if one covers the whole operation."""
-    if not rule.limits:
+    if not operation.limits:
         return "no limit"
-    return "no limit across targets" if all(limit.each for limit in rule.limits) else ""
+    return "no limit across targets" if all(limit.each for limit in operation.limits) else ""
 
 
 def hook(rules: HookRules) -> str:

@@ -21,13 +21,13 @@ class Reach:
     barred: dict[Move, str]
 
 
-def reach(rule: Operation | None, mode: Mode) -> Reach:
+def reach(operation: Operation | None, mode: Mode) -> Reach:
     """A guard counts as passed unless the policy alone makes it fail. None is an unlisted name."""
-    failing = _always_failing(rule, mode)
+    failing = _always_failing(operation, mode)
     names = (*GUARDS, *ACTION_GUARDS)
     best = {g: Verdict.FAILED if g in failing else Verdict.PASSED for g in names}
     cases = [best]
-    if rule is not None and rule.approval is not None:
+    if operation is not None and operation.approval is not None:
         cases.append(best | {"approved": Verdict.FAILED})
     states, moves, barred = [State.REQUESTED], set(), {}
     for state in states:
@@ -42,25 +42,25 @@ def reach(rule: Operation | None, mode: Mode) -> Reach:
     return Reach(frozenset(states), frozenset(moves), barred)
 
 
-def _always_failing(rule: Operation | None, mode: Mode) -> dict[str, str]:
+def _always_failing(operation: Operation | None, mode: Mode) -> dict[str, str]:
     failing = {"mode_permits": f"the mode is {mode}"} if guards.mode_permits(mode) else {}
-    if rule is None or rule.kind == "read":
+    if operation is None or operation.kind == "read":
         return failing | {"operation_allowed": "no action is listed"}
-    if all(_is_denied(glob, rule) for glob in rule.targets):
+    if all(_is_denied(glob, operation) for glob in operation.targets):
         failing["target_allowed"] = "no target is allowed"
-    if rule.approval is None:
+    if operation.approval is None:
         failing[HAS_APPROVAL] = "needs no approval"
-    for limit in rule.limits:
+    for limit in operation.limits:
         if guards.within_limit(limit, Decimal(1 if limit.sum is None else 0), Decimal(0), ()):
             failing["within_limits"] = f"the limit is {limit}"
     return failing
 
 
-def _is_denied(glob: str, rule: Operation) -> bool:
+def _is_denied(glob: str, operation: Operation) -> bool:
     """True only where it is certain, since a move drawn as impossible is a promise."""
     if set(glob).isdisjoint("*?["):
-        return rule.denies(glob)
-    return glob in rule.deny_targets or "*" in rule.deny_targets
+        return operation.denies(glob)
+    return glob in operation.deny_targets or "*" in operation.deny_targets
 
 
 def _why_not(row: Row, mode: Mode, failing: dict[str, str]) -> str:

@@ -14,7 +14,9 @@ from functools import partial
 from typing import Any, TypeVar
 
 from actlatch.drivers.sync import Driver, finished, is_future
-from actlatch.run.instructions import Answer, Body, Call, Need, Read, Steps, Write
+from actlatch.run.call import Answer, Call
+from actlatch.run.instructions import Instruction, Read, Steps, Write
+from actlatch.store.base import Body
 
 T = TypeVar("T")
 
@@ -27,31 +29,31 @@ async def drive(driver: Driver, steps: Steps[T]) -> T:
     error: BaseException | None = None
     while True:
         try:
-            need = steps.send(value) if error is None else steps.throw(error)
+            instruction = steps.send(value) if error is None else steps.throw(error)
         except StopIteration as stop:
             result: T = stop.value
             return result
         try:
-            value, error = await _meet(driver, need), None
+            value, error = await _meet(driver, instruction), None
         except BaseException as raised:
             error = raised
 
 
-async def _meet(driver: Driver, need: Need) -> Any:
-    if isinstance(need, Read | Write):
+async def _meet(driver: Driver, instruction: Instruction) -> Any:
+    if isinstance(instruction, Read | Write):
         stored = _Uncancellable()
         try:
-            driver.store_lane.put((need, partial(wake, stored)))
+            driver.store_lane.put((instruction, partial(wake, stored)))
         except RuntimeError:
             # With no thread to be had, holding the loop up is better than storing nothing.
-            return driver.meet(need)
+            return driver.meet(instruction)
         answer: Answer = await stored
         if answer.error is not None:
             raise answer.error
         return answer.value
-    if isinstance(need, Call):
-        return await _Entry(driver, need).wait()
-    return await asyncio.sleep(need.seconds)
+    if isinstance(instruction, Call):
+        return await _Entry(driver, instruction).wait()
+    return await asyncio.sleep(instruction.seconds)
 
 
 def wake(future: "asyncio.Future[Any]", value: object = None) -> None:

@@ -19,7 +19,8 @@ import attrs
 from actlatch.drivers.sync import Driver, runs_inline
 from actlatch.model.outcome import Outcome
 from actlatch.model.request import Request
-from actlatch.run.instructions import MOST_IN_ONE_COMMIT, Answer, Call, Read, Sleep, Steps, Write
+from actlatch.run.call import Answer, Call
+from actlatch.run.instructions import MOST_IN_ONE_COMMIT, Read, Sleep, Steps, Write
 from actlatch.run.run import Run
 
 MAX_CONCURRENCY = 1024
@@ -162,7 +163,7 @@ class Batch:
         waiting = self._reading or self._writing
         served = waiting[:MOST_IN_ONE_COMMIT]
         del waiting[:MOST_IN_ONE_COMMIT]
-        answers = self._driver.meet_together([need for _, need in served])
+        answers = self._driver.meet_together([instruction for _, instruction in served])
         for (slot, _), answer in zip(served, answers, strict=True):
             self._advance(slot, answer)
 
@@ -194,9 +195,11 @@ class Batch:
                 slot.outcome = None
                 slot.run, slot.steps = slot.job.start()
             steps = slot.steps
-            need = steps.send(answer.value) if answer.error is None else steps.throw(answer.error)
-            while not self._waits_for(slot, need):
-                need = steps.send(self._driver.meet(need))
+            instruction = (
+                steps.send(answer.value) if answer.error is None else steps.throw(answer.error)
+            )
+            while not self._waits_for(slot, instruction):
+                instruction = steps.send(self._driver.meet(instruction))
         except StopIteration as stop:
             self._ran(slot, stop.value)
         except Exception as error:
@@ -205,23 +208,23 @@ class Batch:
             self._end(slot)
         return None
 
-    def _waits_for(self, slot: _Slot, need: object) -> bool:
-        if isinstance(need, Write):
-            self._writing.append((slot, need))
-        elif isinstance(need, Read):
-            self._reading.append((slot, need))
-        elif isinstance(need, Call) and self._interrupted:
+    def _waits_for(self, slot: _Slot, instruction: object) -> bool:
+        if isinstance(instruction, Write):
+            self._writing.append((slot, instruction))
+        elif isinstance(instruction, Read):
+            self._reading.append((slot, instruction))
+        elif isinstance(instruction, Call) and self._interrupted:
             raise KeyboardInterrupt
-        elif isinstance(need, Call) and not runs_inline(need):
-            need.on_end = partial(self._ended_calls.put, (slot, need))
-            if need.answer is not None:
+        elif isinstance(instruction, Call) and not runs_inline(instruction):
+            instruction.on_end = partial(self._ended_calls.put, (slot, instruction))
+            if instruction.answer is not None:
                 return False
-            self._driver.enter_on_thread(need)
-            slot.call, slot.wake_at = need, need.deadline
-        elif isinstance(need, Sleep):
-            slot.wake_at = time.monotonic() + need.seconds
-            if need.lease_until is not None:
-                self._consumer.waiting(slot.job.request, need.lease_until)
+            self._driver.enter_on_thread(instruction)
+            slot.call, slot.wake_at = instruction, instruction.deadline
+        elif isinstance(instruction, Sleep):
+            slot.wake_at = time.monotonic() + instruction.seconds
+            if instruction.lease_until is not None:
+                self._consumer.waiting(slot.job.request, instruction.lease_until)
         else:
             return False
         return True

@@ -5,7 +5,6 @@ thread keeps them all, whatever the callers' threads and event loops are doing. 
 a call stands once its deadline has passed or its caller has gone.
 """
 
-import logging
 import os
 import threading
 import time
@@ -13,14 +12,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from actlatch.drivers.threads import run_logged
+from actlatch.model.log import LOG
 from actlatch.model.process_local import ProcessLocal
 from actlatch.model.text import printable
-from actlatch.run.instructions import MOST_IN_ONE_COMMIT, Answer, Lease, NoThread, Write
+from actlatch.run.call import RENEWAL_S, Answer, Lease, NoThread
+from actlatch.run.instructions import MOST_IN_ONE_COMMIT, Write
 from actlatch.store import actions
 from actlatch.store.base import Transaction
-
-# How long each renewal keeps a lease.
-RENEWAL_S = 2.0
 
 _RENEW_EVERY_S = 0.4
 _TICK_S = 0.05
@@ -28,8 +26,6 @@ _TICK_S = 0.05
 _TRIES_AFTER_CLOSE = 20
 
 Commit = Callable[[Sequence[Write]], list[Answer]]
-
-_LOG = logging.getLogger("actlatch")
 
 
 def needs_renewal(lease: Lease) -> bool:
@@ -126,7 +122,7 @@ class _Keeper:
         count = self._failures[lease] = self._failures.get(lease, 0) + 1
         id, state = printable(lease.id, 200), lease.describe()
         if count == 1:
-            _LOG.warning("The call for %s %s. That is not stored yet: %s", id, state, error)
+            LOG.warning("The call for %s %s. That is not stored yet: %s", id, state, error)
         elif self._is_closed() and count >= _TRIES_AFTER_CLOSE and not lease.call.is_running:
-            _LOG.error("The call for %s %s. That could not be stored: %s", id, state, error)
+            LOG.error("The call for %s %s. That could not be stored: %s", id, state, error)
             lease.end()

@@ -13,6 +13,7 @@ from typing import Any
 
 from actlatch.drivers.sync import run_in_new_loop
 from actlatch.drivers.threads import Lane, Threads, run_logged
+from actlatch.model.log import LOG
 from actlatch.model.outcome import Outcome
 from actlatch.model.records import REMARKS, Transition
 from actlatch.model.states import State
@@ -21,9 +22,6 @@ from actlatch.run import views
 from actlatch.store.rows import Entry, StoredAction
 
 Listener = Callable[[Transition], object]
-
-LOG = logging.getLogger("actlatch")
-LOG.addHandler(logging.NullHandler())
 
 # How long a caller waits for listeners to hear of its run, and how far they may fall behind.
 CATCH_UP_S = 1.0

@@ -15,25 +15,16 @@ from actlatch.model.errors import InDoubt
 from actlatch.model.outcome import Outcome
 from actlatch.model.results import reported_failure
 from actlatch.model.states import State
-from actlatch.run.instructions import (
-    MOST_IN_ONE_COMMIT,
-    Answer,
-    Body,
-    Call,
-    Need,
-    NoThread,
-    Read,
-    Steps,
-    Write,
-)
-from actlatch.store.base import Glance, Store, Transaction
+from actlatch.run.call import Answer, Call, NoThread
+from actlatch.run.instructions import MOST_IN_ONE_COMMIT, Instruction, Read, Steps, Write
+from actlatch.store.base import Body, SingleQuery, Store, Transaction
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
 T = TypeVar("T")
 
-Errand = tuple[Read | Write, Callable[[Answer], None]]
+StoreJob = tuple[Read | Write, Callable[[Answer], None]]
 
 _LAZY = (GeneratorType, map, filter, zip, enumerate)
 _PLAIN = frozenset({dict, list, str, int, bool, type(None)})
@@ -47,7 +38,7 @@ class Driver:
         self.threads = Threads()
         self.leases = LeaseKeeper(self.meet_together)
         # For event loops: the store's steps with whom to tell, and the adapters' tasks.
-        self.store_lane: Lane[Errand] = Lane(self.threads, self._run_errands)
+        self.store_lane: Lane[StoreJob] = Lane(self.threads, self._run_store_jobs)
         self.tasks: set[object] = set()
 
     def drive(self, steps: Steps[T], error: BaseException | None = None) -> T:
@@ -56,10 +47,10 @@ class Driver:
         while True:
             try:
                 # The loop is inside the `try`, since Ctrl-C can land between any two lines.
-                need = steps.send(None) if error is None else steps.throw(error)
+                instruction = steps.send(None) if error is None else steps.throw(error)
                 while True:
-                    value = self.meet(need)
-                    need = steps.send(value)
+                    value = self.meet(instruction)
+                    instruction = steps.send(value)
             except StopIteration as stop:
                 result: T = stop.value
                 return result
@@ -68,24 +59,24 @@ class Driver:
                     raise
                 error = raised
 
-    def meet(self, need: Need) -> Any:
-        if isinstance(need, Write):
-            if need.lease is not None:
-                self.leases.keep(need.lease)
-            return self.store.write(need.body, need.sync)
-        if isinstance(need, Read):
-            return self.store.read(need.body)
-        if isinstance(need, Call):
-            if runs_inline(need):
-                self.enter_inline(need)
+    def meet(self, instruction: Instruction) -> Any:
+        if isinstance(instruction, Write):
+            if instruction.lease is not None:
+                self.leases.keep(instruction.lease)
+            return self.store.write(instruction.body, instruction.sync)
+        if isinstance(instruction, Read):
+            return self.store.read(instruction.body)
+        if isinstance(instruction, Call):
+            if runs_inline(instruction):
+                self.enter_inline(instruction)
             else:
-                self.enter_on_thread(need)
-                need.wait(need.timeout_s)
+                self.enter_on_thread(instruction)
+                instruction.wait(instruction.timeout_s)
         else:
-            time.sleep(need.seconds)
+            time.sleep(instruction.seconds)
         return None
 
-    def meet_together(self, needs: Sequence[Read | Write]) -> list[Answer]:
+    def meet_together(self, instructions: Sequence[Read | Write]) -> list[Answer]:
         """Serve several runs in one transaction, which is synced if any of them needs that.
 
         If one of them fails it, each is served alone, so that the others do not share the fault.
@@ -95,34 +86,34 @@ class Driver:
         def serve(tx: Transaction) -> list[Answer]:
             nonlocal begun, served
             begun = True
-            answers = [Answer(need.body(tx)) for need in needs]
+            answers = [Answer(instruction.body(tx)) for instruction in instructions]
             tx.flush()
             served = True
             return answers
 
-        writes = [need for need in needs if isinstance(need, Write)]
+        writes = [instruction for instruction in instructions if isinstance(instruction, Write)]
         for write in writes:
             if write.lease is not None:
                 self.leases.keep(write.lease)
         try:
             if writes:
                 return self.store.write(serve, any(write.sync for write in writes))
-            glances = all(isinstance(need.body, Glance) for need in needs)
-            return self.store.read(Glance(serve) if glances else serve) if needs else []
+            single = all(isinstance(instruction.body, SingleQuery) for instruction in instructions)
+            return self.store.read(SingleQuery(serve) if single else serve) if instructions else []
         except Exception as error:
             # A commit that fails may have been stored, so it is never made again.
-            if len(needs) == 1 or served or not begun:
-                return [Answer(error=error)] * len(needs)
-        return [self.meet_together([need])[0] for need in needs]
+            if len(instructions) == 1 or served or not begun:
+                return [Answer(error=error)] * len(instructions)
+        return [self.meet_together([instruction])[0] for instruction in instructions]
 
     def close(self) -> None:
         self.threads.close()
         self.leases.close()
 
-    def _run_errands(self, errands: list[Errand]) -> None:
-        for start in range(0, len(errands), MOST_IN_ONE_COMMIT):
-            some = errands[start : start + MOST_IN_ONE_COMMIT]
-            answers = self.meet_together([need for need, _ in some])
+    def _run_store_jobs(self, jobs: list[StoreJob]) -> None:
+        for start in range(0, len(jobs), MOST_IN_ONE_COMMIT):
+            some = jobs[start : start + MOST_IN_ONE_COMMIT]
+            answers = self.meet_together([instruction for instruction, _ in some])
             for (_, tell), answer in zip(some, answers, strict=True):
                 tell(answer)
 

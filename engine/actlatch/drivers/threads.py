@@ -1,6 +1,5 @@
 """An engine's background threads. They are daemons, so a hung call cannot keep a process alive."""
 
-import logging
 import os
 import queue
 import threading
@@ -9,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Generic, TypeVar
 
+from actlatch.model.log import LOG
 from actlatch.model.process_local import ProcessLocal
 from actlatch.model.text import describe_error
 
@@ -23,7 +23,7 @@ def run_logged(job: Job) -> None:
     try:
         job()
     except BaseException as error:
-        logging.getLogger("actlatch").error("Background work raised %s.", describe_error(error))
+        LOG.error("Background work raised %s.", describe_error(error))
 
 
 class Threads:

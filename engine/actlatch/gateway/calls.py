@@ -41,7 +41,11 @@ class Ended(NamedTuple):
 
 def tools_only(policy: Policy) -> Policy:
     """Without the other operations, which an agent must not reach by naming them as tools."""
-    tools = {name: rule for name, rule in policy.operations.items() if rule.adapter == "mcp"}
+    tools = {
+        name: operation
+        for name, operation in policy.operations.items()
+        if operation.adapter == "mcp"
+    }
     return attrs.evolve(policy, operations=FrozenDict(tools))
 
 
@@ -51,7 +55,7 @@ class ToolEngine(Engine):
     def __init__(self, policy: Policy, *, store: str | None, mode: str | None) -> None:
         super().__init__(tools_only(policy), store=store, mode=mode)
         self.options: Mapping[str, McpOptions] = {
-            name: read_options(rule) for name, rule in self.policy.operations.items()
+            name: read_options(operation) for name, operation in self.policy.operations.items()
         }
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
@@ -64,7 +68,7 @@ class ToolEngine(Engine):
         if tool not in self.options:
             return Ended(await self._adrive(self._steps(bare, bindings.UNLISTED)))
         binding, options = self._bind(tool, exchange), self.options[tool]
-        rule = self.policy.operations[tool]
+        operation = self.policy.operations[tool]
         try:
             if schema is None:
                 raise RequestError("the server has no such tool")
@@ -72,18 +76,18 @@ class ToolEngine(Engine):
         except RequestError as error:
             refusing = attrs.evolve(binding, targets=partial(_refuse, error))
             return Ended(await self._adrive(self._steps(bare, refusing)))
-        if rule.kind == "read":
+        if operation.kind == "read":
             return Ended(await self._adrive(self._steps(request, binding)))
         spellings = Spellings(request.payload, schema)
         turn: AbstractAsyncContextManager[None] = nullcontext()
-        if rule.stop_on_unknown:
+        if operation.stop_on_unknown:
             turn = self._turns.setdefault(request.target, asyncio.Lock())
         differs: list[bool] = []
         # The window is measured now, since the call may wait long for its turn.
         window_start = await asynchronous.drive(self._driver, _now()) - options.repeat_window
 
         def action_steps() -> Steps[Outcome[Any]]:
-            if rule.stop_on_unknown and self.mode in (Mode.LIVE, Mode.MOCK):
+            if operation.stop_on_unknown and self.mode in (Mode.LIVE, Mode.MOCK):
                 yield from self._wait_for_earlier(request.target)
             if options.id is not None:
                 return (yield from self._steps(request, _identified(binding, spellings)))

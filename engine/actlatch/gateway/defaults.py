@@ -49,15 +49,17 @@ def _fill(value: Any, schemas: list[Any], root: Data, nested: int) -> tuple[Any,
     if isinstance(value, list):
         items = []
         for index, item in enumerate(value):
-            item, inner = _fill(item, [_item_schema(rule, index) for rule in rules], root, nested)
+            item, inner = _fill(
+                item, [_item_schema(operation, index) for operation in rules], root, nested
+            )
             items.append(item)
             paths += [(index, *path) for path in inner]
         return items, paths
     fields = {}
-    required = [name for rule in rules for name in _part(rule, "required", list)]
-    declared = (name for rule in rules for name in _part(rule, "properties", dict))
+    required = [name for operation in rules for name in _part(operation, "required", list)]
+    declared = (name for operation in rules for name in _part(operation, "properties", dict))
     for name in sorted({*value, *declared}):
-        own = [_field_schema(rule, name) for rule in rules]
+        own = [_field_schema(operation, name) for operation in rules]
         may_omit = name not in required and nested < _MOST_NESTED_DEFAULTS
         defaults = [_fill(d, own, root, nested + 1) for d in _default(own, root) if may_omit]
         if name in value or defaults:
@@ -75,9 +77,13 @@ def _default(schemas: list[Any], root: Data) -> list[Any]:
     stating: list[Data] = [
         schema for schema in schemas if isinstance(schema, dict) and "default" in schema
     ]
-    stating = stating or [rule for rule in _followed(schemas, root) if "default" in rule]
+    stating = stating or [
+        operation for operation in _followed(schemas, root) if "default" in operation
+    ]
     try:
-        found = {canonical(freeze(rule["default"])): rule["default"] for rule in stating}
+        found = {
+            canonical(freeze(operation["default"])): operation["default"] for operation in stating
+        }
     except RequestError:
         return []
     return list(found.values()) if len(found) == 1 else []
@@ -110,9 +116,9 @@ def _rules(value: Any, schemas: list[Any], root: Data) -> list[Data]:
     rules = _followed(schemas, root)
     kind = "object" if isinstance(value, dict) else "array"
     # The list grows as it is read, since a branch may hold a union too.
-    for rule in rules:
+    for operation in rules:
         for union in ("anyOf", "oneOf"):
-            branches = [_followed([branch], root) for branch in _part(rule, union, list)]
+            branches = [_followed([branch], root) for branch in _part(operation, union, list)]
             branches = [b for b in branches if all(_has_type(each, kind) for each in b)]
             if len(branches) > 1 and isinstance(value, dict):
                 branches = _by_tag(value, branches)
@@ -121,8 +127,8 @@ def _rules(value: Any, schemas: list[Any], root: Data) -> list[Data]:
     return rules
 
 
-def _has_type(rule: Data, kind: str) -> bool:
-    types = rule.get("type", kind)
+def _has_type(operation: Data, kind: str) -> bool:
+    types = operation.get("type", kind)
     return kind in (types if isinstance(types, list) else [types])
 
 
@@ -138,23 +144,25 @@ def _by_tag(value: Data, branches: list[list[Data]]) -> list[list[Data]]:
 
 
 def _constants(rules: list[Data]) -> dict[str, Any]:
-    fields = (field for rule in rules for field in _part(rule, "properties", dict).items())
+    fields = (
+        field for operation in rules for field in _part(operation, "properties", dict).items()
+    )
     return {name: s["const"] for name, s in fields if isinstance(s, dict) and "const" in s}
 
 
-def _field_schema(rule: Data, name: str) -> Any:
-    others = None if "patternProperties" in rule else rule.get("additionalProperties")
-    return _part(rule, "properties", dict).get(name, others)
+def _field_schema(operation: Data, name: str) -> Any:
+    others = None if "patternProperties" in operation else operation.get("additionalProperties")
+    return _part(operation, "properties", dict).get(name, others)
 
 
-def _item_schema(rule: Data, index: int) -> Any:
-    first = _part(rule, "prefixItems", list) or _part(rule, "items", list)
-    return first[index] if index < len(first) else rule.get("items")
+def _item_schema(operation: Data, index: int) -> Any:
+    first = _part(operation, "prefixItems", list) or _part(operation, "items", list)
+    return first[index] if index < len(first) else operation.get("items")
 
 
-def _part(rule: Data, keyword: str, kind: type) -> Any:
+def _part(operation: Data, keyword: str, kind: type) -> Any:
     """A server's schema may be malformed."""
-    part = rule.get(keyword)
+    part = operation.get(keyword)
     return part if isinstance(part, kind) else kind()
 
 

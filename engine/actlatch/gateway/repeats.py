@@ -24,12 +24,12 @@ from actlatch.model.payload import canonical
 from actlatch.model.request import Request
 from actlatch.model.states import State
 from actlatch.run import steps
-from actlatch.run.instructions import Body, Steps, Write
+from actlatch.run.instructions import Steps, Write
 from actlatch.run.moves import load_settled
 from actlatch.run.run import Run
 from actlatch.run.setting import Setting
 from actlatch.store import actions
-from actlatch.store.base import Transaction
+from actlatch.store.base import Body, Transaction
 from actlatch.store.rows import StoredAction
 
 _OVERTAKEN = object()

@@ -63,12 +63,14 @@ class Gateway:
         self, context: ServerRequestContext[Any], call: types.CallToolRequestParams
     ) -> types.CallToolResult:
         engine, upstream, name = self._engine, self._upstream, call.name
-        rule = engine.policy.operations.get(name)
-        if rule is not None and name not in upstream.tools:
+        operation = engine.policy.operations.get(name)
+        if operation is not None and name not in upstream.tools:
             with suppress(MCPError, TimeoutError):
                 await upstream.list_tools()
         schema = upstream.tools[name].input_schema if name in upstream.tools else None
-        exchange = Exchange(upstream, rule.timeout if rule else 0, context.session.report_progress)
+        exchange = Exchange(
+            upstream, operation.timeout if operation else 0, context.session.report_progress
+        )
         try:
             ended = await _cancelled_once(engine.call(name, call.arguments or {}, schema, exchange))
         except RequestError as error:
@@ -76,7 +78,7 @@ class Gateway:
         except StoreError as error:
             _LOG.error("%s", printable(str(error)))
             return replies.store_failure(exchange)
-        if rule is not None and rule.kind == "read":
+        if operation is not None and operation.kind == "read":
             return replies.to_read(upstream, ended, exchange)
         return replies.to_action(upstream, name, ended, exchange)
 

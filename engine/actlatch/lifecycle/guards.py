@@ -96,9 +96,11 @@ def fits_schema(payload: Mapping[str, Any], check: SchemaCheck) -> Objection | N
     return None if fault is None else Objection(Reason.INVALID_INPUT, fault)
 
 
-def read_amounts(payload: Mapping[str, Any], rule: Operation) -> dict[str, Decimal] | Objection:
+def read_amounts(
+    payload: Mapping[str, Any], operation: Operation
+) -> dict[str, Decimal] | Objection:
     amounts = {}
-    for field in rule.amount_fields:
+    for field in operation.amount_fields:
         values = list(readings(payload, field))
         if len(values) != 1:
             fault = "has two fields that could be" if values else "lacks"
@@ -126,15 +128,19 @@ def list_recipients(
     return recipients or Objection(Reason.INVALID_INPUT, "the request has no recipient")
 
 
-def target_allowed(target: str, recipients: Sequence[str], rule: Operation) -> Objection | None:
-    if rule.denies(target):
+def target_allowed(
+    target: str, recipients: Sequence[str], operation: Operation
+) -> Objection | None:
+    if operation.denies(target):
         return Objection(Reason.TARGET_NOT_ALLOWED, f"the target {target} is in deny_targets")
     for n, recipient in enumerate(recipients, 1):
-        if not rule.allows(recipient):
+        if not operation.allows(recipient):
             # A recipient other than the target may come from the payload.
             named = recipient == target
             who = f"the target {target}" if named else f"recipient {n} of {len(recipients)}"
-            why = "is in deny_targets" if rule.denies(recipient) else "is not among the targets"
+            why = (
+                "is in deny_targets" if operation.denies(recipient) else "is not among the targets"
+            )
             return Objection(Reason.TARGET_NOT_ALLOWED, f"{who} {why}")
     return None
 
@@ -181,8 +187,8 @@ def latest(objections: Iterable[Objection | None]) -> Objection | None:
     return max(found, key=lambda objection: objection.retry_at or float("inf"), default=None)
 
 
-def needs_approval(rule: Operation, amounts: Mapping[str, Decimal]) -> bool:
-    approval = rule.approval
+def needs_approval(operation: Operation, amounts: Mapping[str, Decimal]) -> bool:
+    approval = operation.approval
     if approval is None or approval.field is None or approval.over is None:
         return approval is not None
     return approval.field not in amounts or amounts[approval.field] > approval.over

@@ -3,7 +3,7 @@
 from base64 import b64encode
 from typing import NamedTuple
 
-from actlatch.admin.admin import Desk
+from actlatch.admin.admin import Admin
 from actlatch.diagrams.diagram import diagram
 from actlatch.model.errors import ActlatchError
 
@@ -26,16 +26,16 @@ class Figures(NamedTuple):
     trouble: str | None
 
 
-def draw(desk: Desk) -> Figures:
-    names = list(desk.policy.operations)
+def draw(admin: Admin) -> Figures:
+    names = list(admin.policy.operations)
     drawn: list[Figure] = []
     room, trouble = _MOST_BYTES, None
     for name in (None, *names[:MOST_OPERATIONS]):
         try:
             if name is None:
-                svg = diagram(desk, traffic=True).render("svg")
+                svg = diagram(admin, traffic=True).render("svg")
             else:
-                svg = diagram(desk.policy, operation=name).render("svg")
+                svg = diagram(admin.policy, operation=name).render("svg")
         except ActlatchError as error:
             trouble = str(error)
             break

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jinja2
 from markupsafe import Markup, escape
 
-from actlatch.admin.admin import Desk
+from actlatch.admin.admin import Admin
 from actlatch.model.states import State
 from actlatch.model.text import printable
 from actlatch.report import facts, figures
@@ -29,12 +29,12 @@ class Report(NamedTuple):
     trouble: str | None
 
 
-def report(desk: Desk) -> Report:
+def report(admin: Admin) -> Report:
     """Like every look at a store, this first settles the leases and holds that have run out."""
-    desk.recover()
-    setting = desk._setting
-    found = desk._store.read(partial(facts.gather, setting))
-    drawings = figures.draw(desk)
+    admin.recover()
+    setting = admin._setting
+    found = admin._store.read(partial(facts.gather, setting))
+    drawings = figures.draw(admin)
     templates = _templates()
     templates.globals |= {"command": partial(messages.command, setting), "now": found.now}
     parts: Any = templates.get_template("parts.html").module
@@ -42,11 +42,11 @@ def report(desk: Desk) -> Report:
     html = templates.get_template("page.html").render(
         facts=found,
         figures=drawings,
-        policy=desk.policy,
-        has_policy=desk.policy.path is not None,
-        mode=desk.mode,
+        policy=admin.policy,
+        has_policy=admin.policy.path is not None,
+        mode=admin.mode,
         space=setting.space,
-        store=desk._store.name,
+        store=admin._store.name,
         cards={state: _fitting(map(parts.card, some)) for state, some in found.waiting.items()},
         rows=_fitting(map(parts.run, found.recent)),
         style=style,

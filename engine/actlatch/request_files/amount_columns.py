@@ -14,7 +14,7 @@ _ADVICE = "Write each amount with a decimal point and no other separator, as in 
 
 def check_amounts(spool: Spool, policy: Policy) -> list[str]:
     """Raise `RequestError` if a column mixes decimal commas and points. Else return warnings."""
-    fields = {name: rule.amount_fields for name, rule in policy.operations.items()}
+    fields = {name: operation.amount_fields for name, operation in policy.operations.items()}
     if not any(fields.values()):
         return []
     first: dict[tuple[str, Notation], int] = {}

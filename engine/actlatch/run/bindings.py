@@ -28,7 +28,7 @@ class Binding:
     digest of the only destination for a request that was made from a held payload.
     """
 
-    rule: Operation | None = None
+    operation: Operation | None = None
     check_schema: SchemaCheck | None = None
     adapter_name: str | None = None
     caller: str | None = None
@@ -47,36 +47,38 @@ class Binding:
 
     @property
     def timeout_s(self) -> float:
-        return self.rule.timeout if self.rule else 0.0
+        return self.operation.timeout if self.operation else 0.0
 
 
 UNLISTED = Binding()
 
 
-def bundled(rule: Operation) -> object | None:
+def bundled(operation: Operation) -> object | None:
     """The adapter that the policy names, if it names one. Making it contacts nothing."""
-    if rule.adapter == "mock":
+    if operation.adapter == "mock":
         return ForgetfulMock()
-    if rule.adapter == "http":
+    if operation.adapter == "http":
         from actlatch.adapters.http.adapter import HttpAdapter
 
-        return HttpAdapter(rule)
-    if rule.adapter == "smtp":
+        return HttpAdapter(operation)
+    if operation.adapter == "smtp":
         from actlatch.adapters.smtp.adapter import SmtpAdapter
 
-        return SmtpAdapter(rule)
-    if rule.adapter == "command":
+        return SmtpAdapter(operation)
+    if operation.adapter == "command":
         from actlatch.adapters.command.adapter import CommandAdapter
 
-        return CommandAdapter(rule)
+        return CommandAdapter(operation)
     # The browser adapter needs the program's `fill`, so the program supplies it.
     return None
 
 
-def bind(rule: Operation, adapter: object | None, mode: Mode, name: str | None = None) -> Binding:
+def bind(
+    operation: Operation, adapter: object | None, mode: Mode, name: str | None = None
+) -> Binding:
     if require_rule := getattr(type(adapter), "_require_rule", None):
-        require_rule(adapter, rule)
-    sends_by = rule if name is not None or require_rule else None
+        require_rule(adapter, operation)
+    sends_by = operation if name is not None or require_rule else None
     # The real adapter still says who would receive a request, so mock mode denies as live would.
     targets = getattr(adapter, "targets", None)
     if mode is Mode.MOCK and not isinstance(adapter, MockAdapter):
@@ -86,8 +88,8 @@ def bind(rule: Operation, adapter: object | None, mode: Mode, name: str | None =
     sends = mode in (Mode.MOCK, Mode.LIVE)
     observes = sends or (mode is Mode.DRY_RUN and getattr(adapter, "offline", False) is True)
     return Binding(
-        rule=rule,
-        check_schema=None if rule.schema is None else compile_schema(rule.schema),
+        operation=operation,
+        check_schema=None if operation.schema is None else compile_schema(operation.schema),
         adapter_name=None if adapter is None else name or type(adapter).__name__,
         sends_by=sends_by,
         inline=bool(getattr(adapter, "inline", False)),

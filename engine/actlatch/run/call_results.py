@@ -4,7 +4,6 @@ import json
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from actlatch.drivers.leases import RENEWAL_S
 from actlatch.lifecycle import table
 from actlatch.lifecycle.guards import Objection
 from actlatch.model.errors import InDoubt, NotSent, Refused, StoreError
@@ -13,7 +12,7 @@ from actlatch.model.records import CONFLICT, MARK, NOTE
 from actlatch.model.states import Reason, State
 from actlatch.model.text import describe_error, moment, printable, utc
 from actlatch.run import claims, messages
-from actlatch.run.instructions import Answer, Call
+from actlatch.run.call import RENEWAL_S, Answer, Call
 from actlatch.run.moves import contradict, drop_claim, expire, move, remark
 from actlatch.run.run import Run
 from actlatch.store import actions, ledger
@@ -26,7 +25,7 @@ MAX_NOTE_CHARS = 200
 _result_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
-class Ending(NamedTuple):
+class CallResult(NamedTuple):
     """The state that a call's end argues for. `kept` is its result as it is stored."""
 
     state: State
@@ -38,10 +37,10 @@ class Ending(NamedTuple):
     still_running: bool = False
 
 
-OVERDUE = Ending(State.UNKNOWN, Reason.UNKNOWN_AFTER_TIMEOUT, still_running=True)
-INTERRUPTED = Ending(State.UNKNOWN, Reason.UNKNOWN_AFTER_CANCEL, still_running=True)
-CANCELLED = Ending(State.RELEASED, Reason.CANCELLED)
-NEVER_STARTED = Ending(State.RELEASED, Reason.NOT_SENT, "never_started")
+OVERDUE = CallResult(State.UNKNOWN, Reason.UNKNOWN_AFTER_TIMEOUT, still_running=True)
+INTERRUPTED = CallResult(State.UNKNOWN, Reason.UNKNOWN_AFTER_CANCEL, still_running=True)
+CANCELLED = CallResult(State.RELEASED, Reason.CANCELLED)
+NEVER_STARTED = CallResult(State.RELEASED, Reason.NOT_SENT, "never_started")
 
 CANCEL = Objection(Reason.CANCELLED, "the caller cancelled")
 
@@ -60,7 +59,7 @@ _IN_WORDS = {
 }
 
 
-def ending_of(run: Run, call: Call, cancelled: bool) -> Ending:
+def result_of(run: Run, call: Call, cancelled: bool) -> CallResult:
     """Stop waiting for `call`, and say how it stands."""
     if call.cancel() if cancelled else call.give_up():
         if cancelled or call.answer is None:
@@ -73,23 +72,25 @@ def ending_of(run: Run, call: Call, cancelled: bool) -> Ending:
 
 
 def keeps_result(run: Run) -> bool:
-    return run.binding.rule is not None and run.binding.rule.keep_result
+    return run.binding.operation is not None and run.binding.operation.keep_result
 
 
-def read_answer(answer: Answer, keep_result: bool) -> Ending:
+def read_answer(answer: Answer, keep_result: bool) -> CallResult:
     error = answer.error
     if error is None:
         return confirmation(answer.value, keep_result)
     if isinstance(error, NotSent):
-        return Ending(State.RELEASED, Reason.NOT_SENT, code_of(error), retry_at=retry_time(error))
+        return CallResult(
+            State.RELEASED, Reason.NOT_SENT, code_of(error), retry_at=retry_time(error)
+        )
     if isinstance(error, Refused):
-        return Ending(State.FAILED, Reason.REFUSED, code_of(error))
+        return CallResult(State.FAILED, Reason.REFUSED, code_of(error))
     reason = Reason.UNKNOWN_AFTER_ERROR
     if not isinstance(error, Exception):
         reason = Reason.UNKNOWN_AFTER_CANCEL
     elif isinstance(error, TimeoutError) or (isinstance(error, InDoubt) and error.timed_out):
         reason = Reason.UNKNOWN_AFTER_TIMEOUT
-    return Ending(State.UNKNOWN, reason, code_of(error))
+    return CallResult(State.UNKNOWN, reason, code_of(error))
 
 
 def retry_time(error: object) -> float | None:
@@ -108,16 +109,16 @@ def code_of(error: BaseException) -> str | None:
     return printable(str(code), MAX_NOTE_CHARS) or None
 
 
-def confirmation(result: Any, keep_result: bool) -> Ending:
+def confirmation(result: Any, keep_result: bool) -> CallResult:
     if result is None or not keep_result:
-        return Ending(State.CONFIRMED, None, result=result)
+        return CallResult(State.CONFIRMED, None, result=result)
     try:
         kept = _result_json(result)
     except Exception:
-        return Ending(State.CONFIRMED, None, "result is not JSON, and was not kept", result)
+        return CallResult(State.CONFIRMED, None, "result is not JSON, and was not kept", result)
     if len(kept) > MAX_RESULT_CHARS:
-        return Ending(State.CONFIRMED, None, "result is too large, and was not kept", result)
-    return Ending(State.CONFIRMED, None, None, result, kept)
+        return CallResult(State.CONFIRMED, None, "result is too large, and was not kept", result)
+    return CallResult(State.CONFIRMED, None, None, result, kept)
 
 
 def _load(run: Run, tx: Transaction) -> StoredAction:
@@ -127,7 +128,7 @@ def _load(run: Run, tx: Transaction) -> StoredAction:
     return action
 
 
-def record(run: Run, ending: Ending, tx: Transaction) -> StoredAction:
+def record(run: Run, ending: CallResult, tx: Transaction) -> StoredAction:
     """Store how the run's call ended, or that it still runs. Once is enough; twice does no harm."""
     action = _load(run, tx)
     ours = action.token == run.id
@@ -156,9 +157,9 @@ def record(run: Run, ending: Ending, tx: Transaction) -> StoredAction:
     return action
 
 
-def _standing(run: Run) -> Ending:
+def _standing(run: Run) -> CallResult:
     call = run.own_lease().call
-    return ending_of(run, call, call.cancelled)
+    return result_of(run, call, call.cancelled)
 
 
 def describe(run: Run) -> str:
@@ -179,7 +180,7 @@ def store_news(run: Run, tx: Transaction) -> bool:
     return ending.still_running
 
 
-def _settle(run: Run, action: StoredAction, ending: Ending, tx: Transaction) -> None:
+def _settle(run: Run, action: StoredAction, ending: CallResult, tx: Transaction) -> None:
     late = action.state is State.UNKNOWN
     if not (late and ending.state is State.UNKNOWN):
         reason = ending.reason or (Reason.CONFIRMED_LATE if late else None)
@@ -191,7 +192,7 @@ def _settle(run: Run, action: StoredAction, ending: Ending, tx: Transaction) -> 
         remark(tx, action, NOTE, f"the call ended, still in doubt ({ending.code})", run.id)
 
 
-def _disagrees(run: Run, action: StoredAction, ending: Ending) -> bool:
+def _disagrees(run: Run, action: StoredAction, ending: CallResult) -> bool:
     """Whether the call's end is at odds with what was decided without it."""
     if ending.still_running:
         return False
@@ -202,7 +203,7 @@ def _disagrees(run: Run, action: StoredAction, ending: Ending) -> bool:
     return action.state is not ending.state
 
 
-def _outlasts_release(run: Run, action: StoredAction, ending: Ending) -> bool:
+def _outlasts_release(run: Run, action: StoredAction, ending: CallResult) -> bool:
     """Whether `released` rests on an operator's word, given while the run's call could send."""
     if not ending.still_running or action.state is not State.RELEASED:
         return False
@@ -210,7 +211,7 @@ def _outlasts_release(run: Run, action: StoredAction, ending: Ending) -> bool:
     return not (answer and isinstance(answer.error, NotSent))
 
 
-def conclude(run: Run, ending: Ending, tx: Transaction) -> Outcome[Any]:
+def conclude(run: Run, ending: CallResult, tx: Transaction) -> Outcome[Any]:
     """Record the ending, and end the run with it."""
     action = record(run, ending, tx)
     state, reason, code = action.state, action.reason, action.code
@@ -265,7 +266,7 @@ def store_mark(run: Run, boundary: object, tx: Transaction) -> None:
 
 
 def verified(
-    space: str, id: str, found: Ending, run_id: str | None, tx: Transaction
+    space: str, id: str, found: CallResult, run_id: str | None, tx: Transaction
 ) -> StoredAction:
     """Record that `verify` found the effect."""
     action = actions.load(tx, space, id)

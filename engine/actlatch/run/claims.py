@@ -108,15 +108,15 @@ def _submit(run: Run, action: StoredAction, tx: Transaction) -> Progress:
 
 
 def _hold(run: Run, action: StoredAction, tx: Transaction) -> Outcome[Any]:
-    rule = run.binding.rule
-    if rule is None or rule.approval is None:
+    operation = run.binding.operation
+    if operation is None or operation.approval is None:
         raise RuntimeError("A request was held, but its operation asks for no approval.")
     _guarded(run, action, tx, "hold", Reason.APPROVAL_REQUIRED)
     action.token = None
     action.end_lease()
     # It may have an approval for another destination.
     actions.erase_payload(tx, action)
-    action.expires_at = tx.now + rule.approval.expires
+    action.expires_at = tx.now + operation.approval.expires
     actions.save(tx, action)
     payload, destination = json.dumps(run.request.payload), destination_digests(run)[0]
     actions.keep_payload(tx, action, payload, run.binding.revivable, destination)

@@ -11,24 +11,24 @@ from actlatch.policy.variables import VARIABLE, expand
 _CREDENTIAL = re.compile(r"token|key|secret|sig|pass|auth|code", re.IGNORECASE)
 
 
-def destination(rule: Operation | None, resolved: bool) -> bytes:
+def destination(operation: Operation | None, resolved: bool) -> bytes:
     """The place that a bundled adapter sends to, without credentials. Its digest is stored.
 
     None is for code that the program supplies. `resolved` fills variables in, and so may raise
     `UnsetVariable`.
     """
-    if rule is None:
+    if operation is None:
         return b""
-    options = read_options(rule)
+    options = read_options(operation)
     fill = expand if resolved else str
     place: object = None
-    if rule.adapter in ("http", "browser") and options.url is not None:
+    if operation.adapter in ("http", "browser") and options.url is not None:
         place = _url_place(fill(re.sub(r"(?<=://)[^/?#]*@", "", options.url, count=1)))
-    elif rule.adapter == "smtp":
+    elif operation.adapter == "smtp":
         place = [fill(str(part)) for part in (options.host, options.port, options.sender)]
-    elif rule.adapter == "command":
+    elif operation.adapter == "command":
         place = [word if _names_a_credential(word) else fill(word) for word in options.argv]
-    return canonical([rule.adapter, place])
+    return canonical([operation.adapter, place])
 
 
 def _url_place(url: str) -> object:

@@ -16,8 +16,9 @@ from actlatch.policy.operation import Limit, Operation
 from actlatch.policy.variables import UnsetVariable
 from actlatch.run import messages
 from actlatch.run.bindings import Method
+from actlatch.run.call import Answer, Call
 from actlatch.run.destinations import destination
-from actlatch.run.instructions import Answer, Call, Steps
+from actlatch.run.instructions import Steps
 from actlatch.run.run import Run
 from actlatch.store import actions, pauses, usage
 from actlatch.store.base import Transaction
@@ -48,9 +49,11 @@ def judge_action(run: Run) -> None:
 
 def judge_policy(run: Run, missing_method: str | None) -> None:
     """The guards that an action and a read share."""
-    checks, request, rule = run.checks, run.request, run.binding.rule
+    checks, request, operation = run.checks, run.request, run.binding.operation
     objection = guards.operation_listed(request.operation, run.setting.policy.operations)
-    is_tool = run.binding.caller == messages.AGENT or (rule is not None and rule.adapter == "mcp")
+    is_tool = run.binding.caller == messages.AGENT or (
+        operation is not None and operation.adapter == "mcp"
+    )
     if objection is None and missing_method and is_tool:
         detail = "only an agent's call through `actlatch mcp` reaches this tool. Ask the agent"
         objection = Objection(Reason.ADAPTER_MISSING, f"{detail} to make the call")
@@ -66,27 +69,31 @@ def judge_policy(run: Run, missing_method: str | None) -> None:
     elif objection is None and not _is_this_destination(run, run.binding.approved_for):
         objection = messages.other_destination(run.setting, request.id)
     checks.judge("operation_allowed", objection)
-    if rule is None:
+    if operation is None:
         return
-    recipients = _judge_payload(run, rule)
+    recipients = _judge_payload(run, operation)
     if isinstance(recipients, Objection):
         checks.judge("payload_valid", recipients)
     else:
         checks.judge("payload_valid", None)
-        checks.judge("target_allowed", guards.target_allowed(request.target, recipients, rule))
+        checks.judge("target_allowed", guards.target_allowed(request.target, recipients, operation))
         run.recipients = [run.setting.recipient_digest(recipient) for recipient in recipients]
-    too_long = None if rule.max_text is None else guards.text_fits(request.payload, rule.max_text)
+    too_long = (
+        None
+        if operation.max_text is None
+        else guards.text_fits(request.payload, operation.max_text)
+    )
     checks.judge("text_fits", too_long)
 
 
-def _judge_payload(run: Run, rule: Operation) -> list[str] | Objection:
+def _judge_payload(run: Run, operation: Operation) -> list[str] | Objection:
     request, binding = run.request, run.binding
     if binding.check_schema and (
         fault := guards.fits_schema(request.payload, binding.check_schema)
     ):
         return fault
-    if rule.amount_fields:
-        amounts = guards.read_amounts(request.payload, rule)
+    if operation.amount_fields:
+        amounts = guards.read_amounts(request.payload, operation)
         if isinstance(amounts, Objection):
             return amounts
         run.amounts = amounts
@@ -102,19 +109,21 @@ def judge_pause(run: Run, tx: Transaction) -> None:
 def judge_store(run: Run, action: StoredAction | None, tx: Transaction) -> None:
     """The guards whose facts another process can change."""
     judge_pause(run, tx)
-    checks, rule = run.checks, run.binding.rule
-    if rule is None or not run.recipients:
+    checks, operation = run.checks, run.binding.operation
+    if operation is None or not run.recipients:
         return
     space = run.setting.space
-    doubtful = actions.in_doubt_for(tx, space, run.recipients) if rule.stop_on_unknown else None
+    doubtful = (
+        actions.in_doubt_for(tx, space, run.recipients) if operation.stop_on_unknown else None
+    )
     checks.judge("target_settled", guards.target_settled(doubtful))
     full = [
         _judge_limit(run, tx, limit, scope)
-        for limit in rule.limits
+        for limit in operation.limits
         for scope in (run.recipients if limit.each else [usage.WHOLE_OPERATION])
     ]
     checks.judge("within_limits", guards.latest(full) if full else None)
-    needed = guards.needs_approval(rule, run.amounts)
+    needed = guards.needs_approval(operation, run.amounts)
     granted = action is not None and action.approved and tx.now < (action.expires_at or 0)
     if granted and action is not None:
         granted = _is_this_destination(run, actions.held_destination(tx, action))
@@ -123,10 +132,10 @@ def judge_store(run: Run, action: StoredAction | None, tx: Transaction) -> None:
 
 def destination_digests(run: Run) -> list[str]:
     """The first is for a new hold. A process that only asks may lack the policy's variables."""
-    rule, found = run.binding.sends_by, []
+    operation, found = run.binding.sends_by, []
     with suppress(UnsetVariable):
-        found.append(destination(rule, resolved=True))
-    found.append(destination(rule, resolved=False))
+        found.append(destination(operation, resolved=True))
+    found.append(destination(operation, resolved=False))
     return [*map(run.setting.destination_digest, found)]
 
 

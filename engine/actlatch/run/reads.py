@@ -17,7 +17,8 @@ from actlatch.model.states import Reason, State
 from actlatch.model.text import duration, printable
 from actlatch.run import call_results, guard_facts
 from actlatch.run.bindings import Method
-from actlatch.run.instructions import Answer, Call, Read, Steps, Write
+from actlatch.run.call import Answer, Call
+from actlatch.run.instructions import Read, Steps, Write
 from actlatch.run.run import Run
 from actlatch.store import inbox
 from actlatch.store.base import Transaction
@@ -40,7 +41,7 @@ def _read(run: Run) -> Steps[Outcome[Any]]:
     if malformed := guard_facts.judge_form(run):
         return (yield from _stop(run, malformed))
     guard_facts.judge_policy(run, None if binding.read else "read")
-    if binding.rule is not None and binding.rule.kind != "read":
+    if binding.operation is not None and binding.operation.kind != "read":
         detail = f'{request.operation} is an action. Only an operation with kind = "read" is read'
         checks.judge("operation_allowed", Objection(Reason.OPERATION_NOT_ALLOWED, detail))
     yield Read(partial(guard_facts.judge_pause, run))
@@ -101,13 +102,13 @@ def _is_allowed(run: Run, target: str) -> bool:
         check_name("target", target)
     except RequestError:
         return False
-    return run.binding.rule is not None and run.binding.rule.allows(target)
+    return run.binding.operation is not None and run.binding.operation.allows(target)
 
 
 def _fetch(run: Run, function: Method | None, source: str) -> Steps[Answer | Objection]:
     """Ask the one source, if no guard objects. There is no fallback to another."""
     binding = run.binding
-    tries = 2 if binding.rule is not None and binding.rule.retry else 1
+    tries = 2 if binding.operation is not None and binding.operation.retry else 1
     while function is not None and run.checks.objection is None:
         call = Call(function, run.request, binding.timeout_s, binding.inline)
         try:

@@ -14,7 +14,7 @@ from actlatch.model.states import State, Verdict
 from actlatch.model.text import printable, utc
 from actlatch.run import messages
 from actlatch.run.bindings import Binding
-from actlatch.run.instructions import Call, Lease
+from actlatch.run.call import Call, Lease
 from actlatch.run.setting import Setting
 from actlatch.store import ledger
 from actlatch.store.base import Transaction
@@ -189,10 +189,10 @@ class Run:
         self.ledger_seq = ledger.add(tx, opening, progress)
 
     def _shown(self) -> str | None:
-        rule = self.binding.rule
-        if not (rule and rule.show and self.fingerprint):
+        operation = self.binding.operation
+        if not (operation and operation.show and self.fingerprint):
             return None
-        values = {name: pick(self.request.payload, name) for name in rule.show}
+        values = {name: pick(self.request.payload, name) for name in operation.show}
         return _compact_json({name: v for name, v in values.items() if v is not MISSING})
 
 

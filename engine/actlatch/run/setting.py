@@ -12,7 +12,7 @@ from actlatch.model.request import Request
 from actlatch.model.states import Mode
 from actlatch.policy.policy import Policy
 
-Guard = Callable[[Request], Any]
+GuardFunction = Callable[[Request], Any]
 
 
 @attrs.frozen(kw_only=True)
@@ -24,7 +24,7 @@ class Setting:
     key: bytes = attrs.field(repr=False)
     clock: Callable[[], float]
     flags: tuple[str, ...] = ()
-    guards: Mapping[str, Guard] = FrozenDict()
+    guards: Mapping[str, GuardFunction] = FrozenDict()
     space: str = attrs.field(init=False)
 
     @space.default

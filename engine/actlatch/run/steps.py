@@ -1,8 +1,8 @@
 """The steps of a run, written once and without I/O.
 
-Each generator yields what it needs (see `needs`) and is sent the answer, or has the exception
-thrown in. A driver does the work, so the same steps serve every caller, and a test can stop,
-crash or interleave them at any yield.
+Each generator yields an instruction and is sent the answer, or has the exception thrown in. A
+driver does the work, so the same steps serve every caller, and a test can stop, crash or
+interleave them at any yield.
 
 Only two commits of a run are synced: `submitted`, before the adapter is entered, and the outcome,
 before the caller hears it.
@@ -22,10 +22,11 @@ from actlatch.model.states import IN_FLIGHT, Reason, State
 from actlatch.model.text import printable
 from actlatch.run import call_results, claims, guard_facts, messages, views
 from actlatch.run.bindings import Binding
-from actlatch.run.instructions import Call, Lease, Read, Sleep, Steps, Submission, Write
+from actlatch.run.call import Call, Lease, Submission
+from actlatch.run.instructions import Read, Sleep, Steps, Write
 from actlatch.run.run import Run
 from actlatch.store import pauses
-from actlatch.store.base import Glance
+from actlatch.store.base import SingleQuery
 from actlatch.store.rows import StoredAction
 
 _FIRST_POLL_S, _SLOWEST_POLL_S = 0.002, 0.1
@@ -104,7 +105,7 @@ def _look_up(run: Run) -> Steps[StoredAction | None]:
     """The stored action, once nobody works on it: in flight is no answer."""
     poll_s = _FIRST_POLL_S
     while True:
-        found: tuple[StoredAction | None, bool] = yield Read(Glance(claims.look_up, run))
+        found: tuple[StoredAction | None, bool] = yield Read(SingleQuery(claims.look_up, run))
         action, due = found
         if due:
             yield Write(partial(claims.load, run), True)
@@ -148,14 +149,14 @@ def _replay(run: Run, action: StoredAction) -> Steps[Outcome[Any]]:
 
 def verify(binding: Binding, action: Action, run_id: str | None) -> Steps[StoredAction | None]:
     """Ask the adapter to find the effect. An error or an empty answer proves nothing."""
-    if binding.verify is None or binding.rule is None:
+    if binding.verify is None or binding.operation is None:
         return None
     answer = yield from guard_facts.ask(
         Call(binding.verify, action, binding.timeout_s, binding.inline)
     )
     if answer is None or not _is_something(answer.value):
         return None
-    found = call_results.confirmation(answer.value, binding.rule.keep_result)
+    found = call_results.confirmation(answer.value, binding.operation.keep_result)
     body = partial(call_results.verified, action.mode, action.id, found, run_id)
     settled: StoredAction = yield Write(body, True)
     return settled
@@ -187,13 +188,13 @@ def _submit(run: Run) -> Steps[Outcome[Any]]:
     """Enter the adapter, once, and record what came of it."""
     call = run.call = run.own_lease().call
     yield call
-    ending = call_results.ending_of(run, call, cancelled=False)
+    ending = call_results.result_of(run, call, cancelled=False)
     if call.answer and call.answer.error and ending.reason is Reason.UNKNOWN_AFTER_CANCEL:
         raise call.answer.error
     return (yield from _conclude(run, ending))
 
 
-def _conclude(run: Run, ending: call_results.Ending) -> Steps[Outcome[Any]]:
+def _conclude(run: Run, ending: call_results.CallResult) -> Steps[Outcome[Any]]:
     outcome: Outcome[Any] = yield Write(partial(call_results.conclude, run, ending), True)
     run.own_lease().note_stored(ending.still_running)
     return outcome
@@ -201,7 +202,7 @@ def _conclude(run: Run, ending: call_results.Ending) -> Steps[Outcome[Any]]:
 
 def _record_cancel(run: Run) -> Steps[None]:
     if run.call is not None:
-        run.cancelled_as = yield from _conclude(run, call_results.ending_of(run, run.call, True))
+        run.cancelled_as = yield from _conclude(run, call_results.result_of(run, run.call, True))
         return
     run.cancelled_as = yield Write(partial(call_results.withdraw, run), True)
     if run.lease is not None:

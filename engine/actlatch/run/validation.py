@@ -4,13 +4,13 @@ import inspect
 from collections.abc import Iterable, Mapping, Set
 from functools import partial
 
-from actlatch.drivers.listeners import LOG
 from actlatch.lifecycle.table import GUARDS
 from actlatch.model.errors import PolicyError
+from actlatch.model.log import LOG
 from actlatch.model.payload import FrozenDict
 from actlatch.model.text import printable
 from actlatch.policy.policy import Policy
-from actlatch.run.setting import Guard
+from actlatch.run.setting import GuardFunction
 
 
 def check_adapter(operation: str, adapter: object) -> None:
@@ -34,7 +34,9 @@ def refuse_generator(function: object, what: str) -> None:
 
 def refuse_misspelt(supplied: Set[str], policy: Policy) -> None:
     """An adapter for an unlisted operation is idle. A slip would leave the policy's own in use."""
-    displaced = {name.casefold(): name for name, rule in policy.operations.items() if rule.adapter}
+    displaced = {
+        name.casefold(): name for name, operation in policy.operations.items() if operation.adapter
+    }
     for name in supplied - policy.operations.keys():
         import difflib
 
@@ -47,9 +49,11 @@ def refuse_misspelt(supplied: Set[str], policy: Policy) -> None:
         LOG.warning("The policy does not list %s, so its adapter will not be used.", name)
 
 
-def name_guards(guards: Iterable[Guard] | Mapping[str, Guard]) -> Mapping[str, Guard]:
+def name_guards(
+    guards: Iterable[GuardFunction] | Mapping[str, GuardFunction],
+) -> Mapping[str, GuardFunction]:
     """Each guard under the name that verdicts and diagrams show."""
-    named: dict[str, Guard] = {}
+    named: dict[str, GuardFunction] = {}
     pairs = guards.items() if isinstance(guards, Mapping) else ((None, guard) for guard in guards)
     for given, guard in pairs:
         if not callable(guard):

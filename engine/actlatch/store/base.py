@@ -69,7 +69,11 @@ class Transaction:
         raise NotImplementedError
 
 
-class Glance(partial[T]):
+# What one transaction does.
+Body = Callable[[Transaction], Any]
+
+
+class SingleQuery(partial[T]):
     """A body with a single query, which needs no transaction around it."""
 
 
@@ -89,7 +93,7 @@ class Store:
     def read(self, body: Callable[[Transaction], T]) -> T:
         """Run `body`, which only reads, without holding up any writer.
 
-        It sees the store as of one moment, unless it is a `Glance`.
+        It sees the store as of one moment, unless it is a `SingleQuery`.
         """
         raise NotImplementedError
 

@@ -101,8 +101,8 @@ def _subject(given: Any, request: Request, timeout: float) -> Iterator[tuple[Pol
         text = f'mode = "live"\n[operations.{json.dumps(request.operation)}]\n{rules}'
         yield Policy.parse(text), given
         return
-    rule = given.operations.get(request.operation)
-    adapter = bindings.bundled(rule) if rule else None
+    operation = given.operations.get(request.operation)
+    adapter = bindings.bundled(operation) if operation else None
     if adapter is None or given.mode is not Mode.LIVE:
         raise ValueError(f"The policy must be live, and name an adapter for {request.operation}.")
     try:
@@ -164,12 +164,12 @@ def _submit(
 
 
 def _sending_faults(situation: str, state: State, reason: str | None, count: int) -> Iterator[str]:
-    rule = _RULES[situation]
+    operation = _RULES[situation]
     ended = f"{state} ({reason})" if reason else state
     if count > 1:
         yield f"one run had {count} effects, and an adapter must never retry or send twice"
-    elif count not in rule.arrivals:
-        yield f"{count} arrived where {rule.arrivals.start} should, and the run ended {ended}"
+    elif count not in operation.arrivals:
+        yield f"{count} arrived where {operation.arrivals.start} should, and the run ended {ended}"
         return
-    if state not in rule.states:
+    if state not in operation.states:
         yield _LIES.get(state, f"the run ended {ended}")

@@ -28,10 +28,10 @@ def make_engine(
     options = {"store": store, "mode": "mock", **options}
     engine = cleanup.enter_context(Engine(policy, **options))
     if engine.mode == Mode.MOCK:
-        for name, rule in policy.operations.items():
+        for name, operation in policy.operations.items():
             if not isinstance((options.get("adapters") or {}).get(name), MockAdapter):
                 # Not through `adapters`: the real adapter must still say who would receive it.
                 targets = engine._bindings[name].targets
-                mocked = bindings.bind(rule, mock, Mode.MOCK)
+                mocked = bindings.bind(operation, mock, Mode.MOCK)
                 engine._bindings[name] = attrs.evolve(mocked, targets=targets)
     return engine

@@ -13,7 +13,7 @@ from unittest.mock import patch
 
 from actlatch.drivers.sync import run_in_new_loop
 from actlatch.model.outcome import OutcomeError
-from actlatch.run.instructions import Answer, Call
+from actlatch.run.call import Answer, Call
 from actlatch.store import opening
 from actlatch.store.base import Transaction
 from actlatch.store.sqlite.store import SqliteStore

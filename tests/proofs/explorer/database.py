@@ -70,7 +70,7 @@ class Database(SqliteStore):
         try:
             return self._with_fault(commit, body)
         except NotQuiet as refusal:
-            # The desk would ask again for some seconds. Here that is a later order.
+            # The admin would ask again for some seconds. Here that is a later order.
             raise OperatorError(str(refusal)) from None
 
     def _with_fault(self, transact, body):

@@ -30,7 +30,7 @@ from actlatch.model.outcome import Outcome
 from actlatch.model.records import Action
 from actlatch.model.request import Request
 from actlatch.run.bindings import Binding
-from actlatch.run.instructions import Call, Lease
+from actlatch.run.call import Call, Lease
 from actlatch.run.run import Run
 from actlatch.run.setting import Setting
 from actlatch.store.rows import StoredAction

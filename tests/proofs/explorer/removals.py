@@ -8,7 +8,7 @@ from actlatch.drivers import leases
 from actlatch.lifecycle.table import NOT_SENT, QUIET
 from actlatch.model.states import Reason, Verdict
 from actlatch.run import claims, moves, steps
-from actlatch.run.instructions import Call
+from actlatch.run.call import Call
 from actlatch.store import actions
 
 

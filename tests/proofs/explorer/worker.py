@@ -14,7 +14,8 @@ import attrs
 from actlatch import NotSent, Observation, Refused, State
 from actlatch.drivers import leases
 from actlatch.model.errors import StoreError
-from actlatch.run.instructions import Answer, Call, Read, Sleep, Write
+from actlatch.run.call import Answer, Call
+from actlatch.run.instructions import Read, Sleep, Write
 from actlatch.run.run import Run
 
 from . import keys

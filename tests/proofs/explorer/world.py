@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from actlatch import Engine, OperatorError, Policy, Request, State
 from actlatch.drivers.sync import Driver
-from actlatch.run.instructions import Answer
+from actlatch.run.call import Answer
 
 from . import keys, promises
 from .database import Database, Snapshot

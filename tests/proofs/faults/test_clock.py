@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from actlatch import Observation, State
-from actlatch.run.instructions import Call
+from actlatch.run.call import Call
 from actlatch.testing.receiver import Reply
 from support import crash_at, eventually, request
 

@@ -18,7 +18,7 @@ import pytest
 from actlatch import Engine, NotSent, OperatorError, Policy, StoreError, diagram
 from actlatch.drivers import sync
 from actlatch.report import facts
-from actlatch.run.instructions import Call
+from actlatch.run.call import Call
 from actlatch.store import pruning, usage
 from actlatch.store.sqlite.store import SqliteStore
 from proofs.faults.disk import sql

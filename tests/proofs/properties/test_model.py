@@ -17,7 +17,7 @@ from hypothesis.stateful import (
 )
 
 from actlatch import NotSent, Observation, OperatorError, Refused
-from actlatch.run.instructions import Call
+from actlatch.run.call import Call
 from proofs.properties.effort import seeded
 from support import crash_at, post, request
 

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from actlatch import NotSent, Observation, OperatorError, Refused, State
-from actlatch.run.instructions import Call
+from actlatch.run.call import Call
 from actlatch.store import actions
 from support import crash_at, eventually, raising, request, triggers
 

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from actlatch import OperatorError, State, StoreError
-from actlatch.run.instructions import Call
+from actlatch.run.call import Call
 from support import crash_at, eventually, raising, request, triggers
 
 BRIEF = 'targets = ["*"]\ntimeout = "200ms"'

@@ -10,7 +10,7 @@ from decimal import Decimal
 import pytest
 
 from actlatch import NotSent, Observation, Refused, State
-from actlatch.run.instructions import Call
+from actlatch.run.call import Call
 from actlatch.store import usage
 from support import crash_at, policy_text, raising, request
 from support.cli import invoke

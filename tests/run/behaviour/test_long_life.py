@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 
 from actlatch import NotSent, Refused, State, diagram
-from actlatch.run.instructions import Call
+from actlatch.run.call import Call
 from actlatch.store import pruning, usage
 from support import crash_at, raising, request, triggers
 

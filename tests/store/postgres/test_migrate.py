@@ -5,7 +5,7 @@ import psycopg
 import pytest
 
 from actlatch import Event, MockAdapter, OperatorError, State, StoreError
-from actlatch.run.instructions import Call
+from actlatch.run.call import Call
 from actlatch.store.postgres import from_sqlite
 from support import crash_at, raising, request
 from support.cli import invoke

@@ -12,7 +12,7 @@ from contextlib import suppress
 import pytest
 
 from actlatch import Engine, Policy, State, StoreError
-from actlatch.run.instructions import Call
+from actlatch.run.call import Call
 from actlatch.store import actions
 from actlatch.store.postgres.store import PostgresStore
 from support import crash_at, eventually, request

@@ -1,7 +1,7 @@
 """The HTTP adapter: one request for one attempt, never repeated and never redirected.
 
 `http_request` makes the request, `http_wire` carries it, and `http_reply` judges the answer
-by the rule in `http_status`.
+by the rule in `status`.
 """
 
 import time

@@ -106,7 +106,7 @@ def run_command(
             spool = None
             if file is None:
                 # With a mistaken --store, finding nothing approved would pass for success.
-                shared.desk().close()
+                shared.admin().close()
             else:
                 spool = read_spool(file, Layout(**layout), encoding)
                 _warn(check_amounts(spool, policy))

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from actlatch.admin.admin import Desk
+from actlatch.admin.admin import Admin
 from actlatch.cli import exits, options, output
 from actlatch.cli.output import Part, Styled, counted
 from actlatch.model.outcome import Outcome
@@ -88,7 +88,7 @@ class Tally:
         all_well = not self.untried and all(state in _GOOD for state in self._states)
         return exits.OK if all_well else exits.NOT_ALL_WELL
 
-    def summary(self, desk: Desk, stop: str | None) -> Iterator[Sequence[Part]]:
+    def summary(self, admin: Admin, stop: str | None) -> Iterator[Sequence[Part]]:
         """The lines that end a run. `stop` says why it ended early, if it did."""
         for kind in sorted(self._kinds, key=lambda kind: _ORDER.index(kind[0])):
             yield from ([message] for message in self._examples[kind])
@@ -96,7 +96,7 @@ class Tally:
                 reason = f" ({kind[1]})" if kind[1] else ""
                 yield [f"... and {more:,} more {kind[0]}{reason}."]
             yield []
-        yield [Styled(f"{counted(self.rows, 'row')} in {desk.mode} mode", "bold")]
+        yield [Styled(f"{counted(self.rows, 'row')} in {admin.mode} mode", "bold")]
         width = len(f"{self.rows:,}")
         for state in filter(self._states.__contains__, _ORDER):
             yield [f"  {self._states[state]:>{width},} ", output.state(state), self._split(state)]
@@ -104,7 +104,7 @@ class Tally:
             yield [f"  {self.untried:>{width},} not tried"]
         if self._unanswered:
             yield [f"  {self._unanswered:>{width},} stopped by the error below"]
-        yield from ([line] for line in (stop, *self._advice(desk)) if line)
+        yield from ([line] for line in (stop, *self._advice(admin)) if line)
 
     def _split(self, state: State) -> str:
         replays = self._replays[state]
@@ -112,13 +112,13 @@ class Tally:
             return ""
         return f" ({self._states[state] - replays:,} new, {replays:,} replayed)"
 
-    def _advice(self, desk: Desk) -> Iterator[str]:
+    def _advice(self, admin: Admin) -> Iterator[str]:
         def listing(state: State) -> str:
-            return options.offer(desk, "list", f"--state {state}")
+            return options.offer(admin, "list", f"--state {state}")
 
-        if desk.mode != Mode.LIVE:
+        if admin.mode != Mode.LIVE:
             how = "leave --mode out"
-            if desk.policy.mode is not Mode.LIVE:
+            if admin.policy.mode is not Mode.LIVE:
                 how = 'set mode = "live" in the policy'
             would_send = not self._kinds or any(
                 state is not State.DENIED or reason == Reason.READ_ONLY
@@ -130,14 +130,14 @@ class Tally:
                 yield "Nothing real was sent, and no row got past the guards."
         yield from self._remedies
         if any(reason == Reason.CAPABILITY_DISABLED for _, reason in self._kinds):
-            yield f"A pause stopped rows. To lift it, run: {options.offer(desk, 'resume')}"
+            yield f"A pause stopped rows. To lift it, run: {options.offer(admin, 'resume')}"
         if self._waiting_helps:
             yield "Some rows can go later. To sleep until then, run again with --wait."
         if any(
             state is State.DENIED and reason != Reason.CAPABILITY_DISABLED
             for state, reason in self._kinds
         ):
-            yield f"A denied row was not sent. For each one, run: {options.offer(desk, 'ledger')}"
+            yield f"A denied row was not sent. For each one, run: {options.offer(admin, 'ledger')}"
         for state in (State.HELD, State.FAILED):
             if state in self._states:
                 yield f"For the {state} actions, run: {listing(state)}"

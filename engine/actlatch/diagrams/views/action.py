@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import attrs
 
-from actlatch.admin.admin import Desk
+from actlatch.admin.admin import Admin
 from actlatch.diagrams.graph import Edge, Fact, Graph, Node, Stress
 from actlatch.diagrams.labels import edge_lines
 from actlatch.diagrams.views.lifecycle import Move, lifecycle_graph, word_lines
@@ -56,10 +56,10 @@ class _Step(NamedTuple):
     faults: str = ""
 
 
-def action_graph(desk: Desk, id: str) -> Graph:
-    runs = desk.ledger(id=id) if id else []
+def action_graph(admin: Admin, id: str) -> Graph:
+    runs = admin.ledger(id=id) if id else []
     try:
-        action = desk.show(id)
+        action = admin.show(id)
     except OperatorError:
         # A request that was only denied or previewed is in the ledger alone.
         if not any(run.state in _UNSTORED for run in runs):
@@ -102,7 +102,9 @@ def action_graph(desk: Desk, id: str) -> Graph:
 
     graph = lifecycle_graph(node, edge)
     what = f"{subject.operation} to {subject.target}, in {subject.mode} mode, from {moment(start)}"
-    row = desk._store.read(lambda tx: actions.load(tx, desk._setting.space, id)) if action else None
+    row = (
+        admin._store.read(lambda tx: actions.load(tx, admin._setting.space, id)) if action else None
+    )
     rest = "none on record" if row and row.pruned_in else "not taken"
     key = ((Stress.TAKEN, "taken"), (Stress.FAINT, rest))
     return attrs.evolve(

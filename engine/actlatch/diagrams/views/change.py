@@ -48,9 +48,9 @@ class _Side:
 
     def __init__(self, policy: Policy, names: list[str]) -> None:
         self.rules = {
-            name: rule
+            name: operation
             for name in names
-            if (rule := policy.operations.get(name)) and rule.kind == "action"
+            if (operation := policy.operations.get(name)) and operation.kind == "action"
         }
         self.reaches = {name: reach(self.rules.get(name), policy.mode) for name in names}
         found = [reach(None, policy.mode), *self.reaches.values()]
@@ -150,7 +150,9 @@ def _spelt_out(text: str) -> str:
 def _limits(old: Operation, new: Operation) -> Iterator[tuple[list[str], set[Stress]]]:
     """The counts, and each field's budgets, apart: one may rise while another falls."""
     for field in dict.fromkeys(limit.sum for limit in (*old.limits, *new.limits)):
-        sides = [[limit for limit in rule.limits if limit.sum == field] for rule in (old, new)]
+        sides = [
+            [limit for limit in operation.limits if limit.sum == field] for operation in (old, new)
+        ]
         if found := {_STRESS[direction] for direction, _ in limit_changes(*sides)}:
             unset = "no limit on the count" if field is None else f"no limit on {field}"
             then, present = ([f"at most {limit}" for limit in side] or [unset] for side in sides)

@@ -24,8 +24,10 @@ def policy_graph(
     policy: Policy, mode: Mode, operation: str | None = None, own_guards: tuple[str, ...] = ()
 ) -> Graph:
     listed = {name: policy.operations[name] for name in words.chosen(operation, policy)}
-    rules = {name: rule for name, rule in listed.items() if rule.kind == "action"}
-    reaches = {name: reach(rule, mode) for name, rule in rules.items()} or {"": reach(None, mode)}
+    actions = {name: action for name, action in listed.items() if action.kind == "action"}
+    reaches = {name: reach(action, mode) for name, action in actions.items()} or {
+        "": reach(None, mode)
+    }
     states = {state for found in reaches.values() for state in found.states}
 
     def node(state: State, node: Node) -> Node:
@@ -36,9 +38,9 @@ def policy_graph(
     def edge(move: Move, row: Row, edge: Edge) -> Edge:
         possible = any(move in found.moves for found in reaches.values())
         said = {}
-        for name, rule in rules.items():
+        for name, action in actions.items():
             said[name] = [
-                text for key in words.keys_on(row, mode) for text in words.values(rule, key)
+                text for key in words.keys_on(row, mode) for text in words.values(action, key)
             ]
         barred = {
             n: ["impossible:", r.barred[move]] for n, r in reaches.items() if move in r.barred
@@ -68,17 +70,25 @@ def policy_graph(
 def _facts(
     policy: Policy, mode: Mode, listed: Mapping[str, Operation], with_hook: bool
 ) -> Iterator[Fact]:
-    actions = [_named(name, rule) for name, rule in listed.items() if rule.kind == "action"]
-    reads = [(name, rule) for name, rule in listed.items() if rule.kind == "read"]
+    actions = [
+        _named(name, operation) for name, operation in listed.items() if operation.kind == "action"
+    ]
+    reads = [(name, operation) for name, operation in listed.items() if operation.kind == "read"]
     if actions:
         yield Fact("actions", ", ".join(actions[:_MOST_NAMES]))
-    if free := [n for n, rule in listed.items() if rule.kind == "action" and not rule.limits]:
+    if free := [
+        n for n, operation in listed.items() if operation.kind == "action" and not operation.limits
+    ]:
         rest = f" and {len(free[_MOST_NAMES:]):,} more" if free[_MOST_NAMES:] else ""
         yield Fact("no limit", f"No count or budget caps {', '.join(free[:_MOST_NAMES])}{rest}.")
-    for name, rule in reads[:_MOST_NAMES]:
-        text = f"{_named(name, rule)} reads from {words.globs(rule.targets) or 'no target'}"
-        text += f", never from {words.globs(rule.deny_targets)}" if rule.deny_targets else ""
-        timeout = words.values(rule, "timeout")[0]
+    for name, operation in reads[:_MOST_NAMES]:
+        text = (
+            f"{_named(name, operation)} reads from {words.globs(operation.targets) or 'no target'}"
+        )
+        text += (
+            f", never from {words.globs(operation.deny_targets)}" if operation.deny_targets else ""
+        )
+        timeout = words.values(operation, "timeout")[0]
         yield Fact("read", f"{text}, {timeout}. It runs in every mode, outside this lifecycle.")
     if more := len(actions[_MOST_NAMES:]) + len(reads[_MOST_NAMES:]):
         yield Fact("not named", f"{more:,} more operations")
@@ -90,5 +100,5 @@ def _facts(
     yield Fact("policy", f"{policy.digest}{owner}")
 
 
-def _named(name: str, rule: Operation) -> str:
-    return f"{name} ({rule.adapter or 'own adapter'})"
+def _named(name: str, operation: Operation) -> str:
+    return f"{name} ({operation.adapter or 'own adapter'})"

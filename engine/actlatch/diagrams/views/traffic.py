@@ -2,7 +2,7 @@
 
 import attrs
 
-from actlatch.admin.admin import Desk
+from actlatch.admin.admin import Admin
 from actlatch.diagrams import labels
 from actlatch.diagrams.graph import Edge, Fact, Graph, Node, Stress
 from actlatch.diagrams.views.lifecycle import Move, lifecycle_graph, word_lines
@@ -21,17 +21,17 @@ _TERMS = (
 )
 
 
-def traffic_graph(desk: Desk, operation: str | None = None) -> Graph:
-    space = desk._setting.space
+def traffic_graph(admin: Admin, operation: str | None = None) -> Graph:
+    space = admin._setting.space
     if operation is not None:
         check_name("operation", operation)
-    desk.recover()
-    counts, pruned = desk._store.read(
+    admin.recover()
+    counts, pruned = admin._store.read(
         lambda tx: (traffic.count(tx, space, operation), pruned_actions(tx, space, operation))
     )
     if not (counts.standing or counts.unstored):
         # A misspelt name would look like a quiet operation.
-        labels.chosen(operation, desk.policy)
+        labels.chosen(operation, admin.policy)
 
     def node(state: State, node: Node) -> Node:
         if state in counts.unstored:

@@ -104,7 +104,11 @@ def _mode(old: Policy, new: Policy) -> _Found:
     sends = ", so actions are really sent" * (new.mode is Mode.LIVE)
     yield _wider_if(stronger), f"The mode goes from {old.mode} to {new.mode}{sends}."
     rules = new.operations.items()
-    reads = [name for name, rule in rules if rule.kind == "read" and rule.adapter != "mock"]
+    reads = [
+        name
+        for name, operation in rules
+        if operation.kind == "read" and operation.adapter != "mock"
+    ]
     if old.mode is Mode.MOCK and reads and not stronger:
         yield "wider", f"Outside mock mode, reads go to the real source: {', '.join(reads)}."
 
@@ -118,7 +122,7 @@ def _owner(old: Policy, new: Policy) -> _Found:
 
 
 def _adapter(old: Operation, new: Operation) -> _Found:
-    before, after = (rule.adapter or "the program's own" for rule in (old, new))
+    before, after = (operation.adapter or "the program's own" for operation in (old, new))
     yield "wider", f"The adapter goes from {before} to {after}, which is another destination."
 
 
@@ -201,7 +205,7 @@ def _confirm_status(before: set[int], after: set[int]) -> tuple[Direction, str]:
 
 
 def _mcp_options(old: Operation, new: Operation, names: list[str]) -> _Found:
-    before, after = (read_options(rule).repeat_window for rule in (old, new))
+    before, after = (read_options(operation).repeat_window for operation in (old, new))
     if "target" in names:
         yield "wider", "The target is made another way, so its rules judge something else."
     if "id" in names or "repeat_key" in names:
@@ -226,7 +230,7 @@ def _targets(old: Operation, new: Operation) -> _Found:
 
 def _deny_targets(old: Operation, new: Operation) -> _Found:
     fold = old.adapter == new.adapter == "smtp"
-    before, after = (changes_globs.spellings(rule.deny_targets) for rule in (old, new))
+    before, after = (changes_globs.spellings(operation.deny_targets) for operation in (old, new))
     if lost := changes_globs.uncovered(before, after, fold):
         yield "wider", f"It no longer denies {_some(lost)}."
     if gained := changes_globs.uncovered(after, before, fold):
@@ -244,9 +248,9 @@ def _max_text(old: Operation, new: Operation) -> _Found:
     longer = new.max_text is None or (old.max_text is not None and new.max_text > old.max_text)
     before, after = (
         "any length"
-        if rule.max_text is None
-        else f"{rule.max_text} character{'s' * (rule.max_text != 1)}"
-        for rule in (old, new)
+        if operation.max_text is None
+        else f"{operation.max_text} character{'s' * (operation.max_text != 1)}"
+        for operation in (old, new)
     )
     yield _wider_if(longer), f"The longest text goes from {before} to {after}."
 
@@ -337,11 +341,11 @@ def _show(old: Operation, new: Operation) -> _Found:
 
 
 def _switch(key: str, wide: bool, on: str, off: str) -> Callable[[Operation, Operation], _Found]:
-    def rule(_old: Operation, new: Operation) -> _Found:
+    def compare_key(_old: Operation, new: Operation) -> _Found:
         value = getattr(new, key)
         yield _wider_if(value is wide), on if value else off
 
-    return rule
+    return compare_key
 
 
 def _hook(old: Policy, new: Policy) -> _Found:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from actlatch.admin.admin import Desk
+from actlatch.admin.admin import Admin
 from actlatch.engine import Engine
 from actlatch.explore.drill.fixture import BOUNDARY, Fixture, findings
 from actlatch.explore.drill.plan import Plan, Subject
@@ -36,9 +36,9 @@ class Stage:
         fixtures = {self.plan.read.name: self.source, self.plan.action.name: self.destination}
         return Engine(self.plan.policy, store=self._store, mode=mode, adapters=fixtures)
 
-    def desk(self, mode: Mode = Mode.MOCK) -> Desk:
+    def admin(self, mode: Mode = Mode.MOCK) -> Admin:
         """An operator's own connection, as `actlatch pause` would open from another terminal."""
-        return Desk(self.plan.policy, store=self._store, mode=mode)
+        return Admin(self.plan.policy, store=self._store, mode=mode)
 
     @property
     def invocations(self) -> int:
@@ -79,8 +79,8 @@ class Case(NamedTuple):
 
 
 def cases(plan: Plan) -> tuple[Case, ...]:
-    tries = 2 if plan.read.rule.retry else 1
-    decisions = (None, Reason.APPROVAL_REQUIRED) if plan.action.rule.approval else (None,)
+    tries = 2 if plan.read.operation.retry else 1
+    decisions = (None, Reason.APPROVAL_REQUIRED) if plan.action.operation.approval else (None,)
     return (
         Case("valid_read", _valid_read, State.CONFIRMED, (None,), 1),
         Case("invalid_input", _invalid_input, State.DENIED, (Reason.INVALID_INPUT,), 0),
@@ -128,7 +128,7 @@ def _outage(stage: Stage, id: str) -> Seen:
     outcome = stage.engine.read(_request(read, id))
     source, owner = (read.sample.target, read.name), printable(stage.plan.policy.owner or "")
     said = outcome.message.removeprefix(id)
-    retry = " The policy has retry = true, so two tries are due." if read.rule.retry else ""
+    retry = " The policy has retry = true, so two tries are due." if read.operation.retry else ""
     return Seen(
         f"Read {' of '.join(source)} while the fixture raised a connection error.{retry}",
         outcome,
@@ -176,8 +176,8 @@ def _timeout(stage: Stage, id: str) -> Seen:
 
 
 def _pause(stage: Stage, id: str) -> Seen:
-    with stage.desk() as desk:
-        desk.pause(reason="source unavailable", by=_OPERATOR)
+    with stage.admin() as admin:
+        admin.pause(reason="source unavailable", by=_OPERATOR)
     outcome = stage.engine.read(_request(stage.plan.read, id))
     action = stage.engine.run(_request(stage.plan.action, f"{id}-action"))
     return Seen(

@@ -96,13 +96,15 @@ def _matrix(rows: Iterable[Row]) -> str:
 
 
 def _decision(row: Row) -> str:
-    rule = (
+    operation = (
         "A call that times out after typing may have had its effect, so it must be stored as "
         "unknown and never retried. A person checks the destination, and then resolves it."
     )
     if row.passed:
-        return f"{rule} The engine did so, and a repeat of the request did not reach the fixture."
-    return f"{rule} **This drill did not show that:** {_text('; '.join(row.problems))}."
+        return (
+            f"{operation} The engine did so, and a repeat of the request did not reach the fixture."
+        )
+    return f"{operation} **This drill did not show that:** {_text('; '.join(row.problems))}."
 
 
 def _bullets(lines: Iterable[str]) -> str:

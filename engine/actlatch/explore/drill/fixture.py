@@ -31,7 +31,7 @@ class Fixture(MockAdapter):
         super().__init__()
         self.targets = subject.sampler.targets
         # On the caller's thread, a busy machine cannot make a read miss a short timeout.
-        self.inline = subject.rule.kind == "read"
+        self.inline = subject.operation.kind == "read"
         self.down = False
         self.typed_in_time = False
         self.hung_up = threading.Event()

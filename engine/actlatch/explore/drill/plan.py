@@ -22,7 +22,7 @@ _SHORTEST_APPROVAL = Seconds(60)
 class Subject:
     """An operation under drill. `own` is False for one that the drill supplied."""
 
-    rule: Operation
+    operation: Operation
     sampler: Sampler
     sample: Request
     own: bool = True
@@ -62,20 +62,20 @@ def make_plan(
         subject = _choose(policy, kind, names, samples, warnings)
         if subject is None:
             subject = _stand_in(policy, kind)
-            listed = any(rule.kind == kind for rule in policy.operations.values())
+            listed = any(operation.kind == kind for operation in policy.operations.values())
             lack = f"no {kind} with a sample" if listed else f"no {kind}"
             changes.append(f"The policy has {lack}, so the drill supplies one: {subject.name}.")
         subjects.append(subject)
     read, action = subjects
     if not policy.owner:
         changes.append("The policy names no owner, so the drill supplies one.")
-    action = attrs.evolve(action, rule=_for_the_drill(action, timeout_s, changes))
+    action = attrs.evolve(action, operation=_for_the_drill(action, timeout_s, changes))
     drilled = attrs.evolve(
         policy,
         mode=Mode.MOCK,
         path=None,
         owner=policy.owner or _STAND_IN_OWNER,
-        operations=FrozenDict({read.name: read.rule, action.name: action.rule}),
+        operations=FrozenDict({read.name: read.operation, action.name: action.operation}),
     )
     return Plan(
         policy=drilled, read=read, action=action, changes=tuple(changes), warnings=tuple(warnings)
@@ -85,26 +85,28 @@ def make_plan(
 def _choose(
     policy: Policy, kind: str, names: Sequence[str], samples: Sequence[Request], warnings: list[str]
 ) -> Subject | None:
-    rules = {name: rule for name, rule in policy.operations.items() if rule.kind == kind}
+    rules = {
+        name: operation for name, operation in policy.operations.items() if operation.kind == kind
+    }
     named = [name for name in dict.fromkeys(names) if name in rules]
     if len(named) > 1:
         raise PolicyError(f"A drill takes one {kind}. Run it once for each of {', '.join(named)}.")
     for sample in samples:
         if sample.operation in (named or rules):
-            rule = rules[sample.operation]
-            sampler = Sampler(sample.operation, rule)
+            operation = rules[sample.operation]
+            sampler = Sampler(sample.operation, operation)
             if refusal := sampler.refusal(sample):
                 raise RequestError(
                     f"The policy does not accept the sample for {sample.operation}: {refusal.why}."
                 )
-            return Subject(rule=rule, sampler=sampler, sample=sample)
+            return Subject(operation=operation, sampler=sampler, sample=sample)
     if any(sample.operation in rules for sample in samples):
         raise RequestError(f"The samples have no request for {named[0]}.")
     for name in named or rules:
         sampler = Sampler(name, rules[name])
         built = sampler.build()
         if not isinstance(built, Refusal):
-            return Subject(rule=rules[name], sampler=sampler, sample=built)
+            return Subject(operation=rules[name], sampler=sampler, sample=built)
         complaint = f"The drill could not build a request that {name} accepts: {built.why}."
         complaint += " Give one with --sample FILE." if rules[name].targets else ""
         if named:
@@ -117,18 +119,20 @@ def _stand_in(policy: Policy, kind: str) -> Subject:
     name = f"drill_{kind}"
     while name in policy.operations:
         name += "_"
-    rule = Operation(kind="read" if kind == "read" else "action", targets=("fixture",), max_text=80)
+    operation = Operation(
+        kind="read" if kind == "read" else "action", targets=("fixture",), max_text=80
+    )
     sample = Request("drill", name, "fixture", {"text": "drill"})
-    return Subject(rule=rule, sampler=Sampler(name, rule), sample=sample, own=False)
+    return Subject(operation=operation, sampler=Sampler(name, operation), sample=sample, own=False)
 
 
 def _for_the_drill(action: Subject, timeout_s: float, changes: list[str]) -> Operation:
-    rule, approval = action.rule, action.rule.approval
-    if action.own and rule.timeout != timeout_s:
-        was, now = duration(rule.timeout), duration(timeout_s)
+    operation, approval = action.operation, action.operation.approval
+    if action.own and operation.timeout != timeout_s:
+        was, now = duration(operation.timeout), duration(timeout_s)
         changes.append(f"The timeout of {action.name} is {now}, in place of {was}.")
     if approval and approval.expires < _SHORTEST_APPROVAL:
         was, now = duration(approval.expires), duration(_SHORTEST_APPROVAL)
         changes.append(f"An approval of {action.name} lasts {now}, in place of {was}.")
         approval = attrs.evolve(approval, expires=_SHORTEST_APPROVAL)
-    return attrs.evolve(rule, timeout=Seconds(timeout_s), approval=approval)
+    return attrs.evolve(operation, timeout=Seconds(timeout_s), approval=approval)

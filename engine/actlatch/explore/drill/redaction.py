@@ -30,7 +30,11 @@ class Redactor:
     """Knows the common shapes of a credential, and the credentials of one policy."""
 
     def __init__(self, policy: Policy) -> None:
-        found = (text for rule in policy.operations.values() for text in _credentials(rule.options))
+        found = (
+            text
+            for operation in policy.operations.values()
+            for text in _credentials(operation.options)
+        )
         known = {PLANTED_SECRET, *(text for text in found if len(text) >= _SHORTEST)}
         longest_first = sorted(known, key=len, reverse=True)
         self._secret = re.compile("|".join([*map(re.escape, longest_first), *_SHAPES]))

@@ -153,5 +153,5 @@ def _ending(state: State, reason: str | None) -> str:
 
 def _ledger(stage: Stage) -> list[dict[str, Any]]:
     """Mock mode has a ledger of its own, so the dry run is in the other."""
-    with stage.desk(Mode.DRY_RUN) as desk:
-        return [attrs.asdict(row) for row in (*stage.engine.ledger(), *desk.ledger())]
+    with stage.admin(Mode.DRY_RUN) as admin:
+        return [attrs.asdict(row) for row in (*stage.engine.ledger(), *admin.ledger())]

@@ -33,18 +33,20 @@ class Refusal(NamedTuple):
 
 
 class Sampler:
-    def __init__(self, name: str, rule: Operation) -> None:
-        self._name, self._rule = name, rule
-        self._schema = None if rule.schema is None else compile_schema(rule.schema)
+    def __init__(self, name: str, operation: Operation) -> None:
+        self._name, self._rule = name, operation
+        self._schema = None if operation.schema is None else compile_schema(operation.schema)
         # The one part of a real adapter that the drill uses. It only reads the request.
-        self.targets: bindings.Method | None = getattr(bindings.bundled(rule), "targets", None)
+        self.targets: bindings.Method | None = getattr(bindings.bundled(operation), "targets", None)
 
     def build(self) -> Request | Refusal:
         """The first guess that is accepted, or why the best of them was not."""
-        rule = self._rule
-        guesses = (guess for glob in rule.targets for guess in glob_guesses(glob))
-        targets = [*dict.fromkeys(filter(rule.allows, guesses))][:_MOST_TARGETS]
-        best = Refusal(-1, "no allowed target was found" if rule.targets else "it lists no targets")
+        operation = self._rule
+        guesses = (guess for glob in operation.targets for guess in glob_guesses(glob))
+        targets = [*dict.fromkeys(filter(operation.allows, guesses))][:_MOST_TARGETS]
+        best = Refusal(
+            -1, "no allowed target was found" if operation.targets else "it lists no targets"
+        )
         for payload, target in product(self._payloads(), targets):
             request = Request("drill", self._name, target, payload)
             refusal = self.refusal(request)
@@ -54,16 +56,16 @@ class Sampler:
         return best
 
     def refusal(self, request: Request) -> Refusal | None:
-        rule = self._rule
+        operation = self._rule
         recipients = self._recipients(request)
         if isinstance(recipients, Refusal):
             return recipients
-        if rule.denies(request.target) or not all(map(rule.allows, recipients)):
+        if operation.denies(request.target) or not all(map(operation.allows, recipients)):
             return Refusal(4, "its target or one of its recipients is not allowed")
         longest = max(map(len, strings(request.payload)), default=0)
-        if rule.max_text is not None and longest > rule.max_text:
-            return Refusal(5, f"it has text longer than max_text, which is {rule.max_text}")
-        for limit in rule.limits:
+        if operation.max_text is not None and longest > operation.max_text:
+            return Refusal(5, f"it has text longer than max_text, which is {operation.max_text}")
+        for limit in operation.limits:
             if (amount(pick(request.payload, limit.sum)) if limit.sum else 1) > limit.ceiling:
                 return Refusal(6, f"it is over the limit of {limit}")
         return None
@@ -105,13 +107,15 @@ class Sampler:
             return Refusal(3, str(error))
 
     def _payloads(self) -> list[dict[str, Any]]:
-        rule, found = self._rule, []
-        text = {"text": WORD[: rule.max_text]}
+        operation, found = self._rule, []
+        text = {"text": WORD[: operation.max_text]}
         for turn, full in product(range(_TURNS), (False, True)):
-            guesser = Guesser(root=rule.schema or {}, max_text=rule.max_text, turn=turn, full=full)
+            guesser = Guesser(
+                root=operation.schema or {}, max_text=operation.max_text, turn=turn, full=full
+            )
             bare = guesser.payload()
             # An action with nothing in it would show little, and an e-mail needs its text.
-            bases = (bare, text | bare) if bare or rule.kind == "read" else (text, bare)
+            bases = (bare, text | bare) if bare or operation.kind == "read" else (text, bare)
             for payload in (payload for base in bases for payload in self._with_amounts(base)):
                 if payload not in found:
                     found.append(payload)

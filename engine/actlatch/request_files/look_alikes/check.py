@@ -107,7 +107,7 @@ class _Search:
 
     def _new_rows(self) -> Iterator[Entry]:
         rules = self._setting.policy.operations
-        actions = {name for name, rule in rules.items() if rule.kind == "action"}
+        actions = {name for name, operation in rules.items() if operation.kind == "action"}
         rows = (row for row in self._spool.entries() if row.operation in actions)
         while some := list(islice(rows, _IDS_PER_QUERY)):
             ids = [row.id for row in some]

@@ -8,7 +8,7 @@ from typing import TypeVar
 import psycopg
 
 from actlatch.model.errors import StoreError
-from actlatch.store.base import LOCK_WAIT_S, Glance, Store, Transaction
+from actlatch.store.base import LOCK_WAIT_S, SingleQuery, Store, Transaction
 from actlatch.store.migrations import migrations
 from actlatch.store.postgres.address import safe_name
 from actlatch.store.postgres.connections import POOL_SIZE, Connections, Silence
@@ -74,10 +74,10 @@ class PostgresStore(Store):
         }
 
     def read(self, body: Callable[[Transaction], T]) -> T:
-        glance = isinstance(body, Glance)
+        single = isinstance(body, SingleQuery)
 
         def read_all(db: Connection) -> T:
-            if glance:
+            if single:
                 return body(PostgresTransaction(db, self._skew()))
             db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
             try:

@@ -19,7 +19,7 @@ from actlatch.model.text import printable
 from actlatch.store import actions
 from actlatch.store.base import (
     LOCK_WAIT_S,
-    Glance,
+    SingleQuery,
     Store,
     Transaction,
     changed_meanwhile,
@@ -150,7 +150,7 @@ class SqliteStore(Store):
 
     def _read(self, body: Callable[[Transaction], T]) -> T:
         db = self._db or self._connect()
-        if not (isinstance(body, Glance) or db.in_transaction):
+        if not (isinstance(body, SingleQuery) or db.in_transaction):
             db.execute("BEGIN")
         return body(_SqliteTransaction(db, self._clock(), False))
 
