@@ -2,12 +2,14 @@
 
 import re
 import shlex
+import sqlite3
 import subprocess
+from contextlib import closing
 
 import pytest
 
 from actlatch.testing.receiver import Reply
-from support.cli import COMMAND, invoke, write_policy
+from support.cli import COMMAND, invoke, write_policy, write_rows
 
 
 def make_unknown(folder, receiver, *ids, flags=()):
@@ -48,3 +50,17 @@ def test_a_printed_command_finds_a_policy_in_a_folder_with_a_no_break_space(
     line = f"{shlex.join(COMMAND)} {offer} --as complete --note seen"
     done = subprocess.run([program("bash"), "-c", line], capture_output=True, text=True)
     assert "a is confirmed" in done.stdout
+
+
+def test_running_the_approved_actions_tells_of_one_whose_approval_ran_out(
+    tmp_path, actlatch_receiver
+):
+    write_policy(tmp_path, actlatch_receiver.url, keys="approval = true")
+    write_rows(tmp_path, 2)
+    invoke(tmp_path, "run", "rows.csv")
+    invoke(tmp_path, "approve", "r0", "r1")
+    with closing(sqlite3.connect(tmp_path / "actlatch.db")) as db, db:
+        db.execute("UPDATE actions SET expires_at = 1.0 WHERE id = 'r0'")
+    (offer,) = re.findall("run: actlatch (.*)", invoke(tmp_path, "run", "--approved").err)
+    assert [row["id"] for row in invoke(tmp_path, *shlex.split(offer), "--json").rows] == ["r0"]
+    assert [received.path for received in actlatch_receiver.requests] == ["/t1"]

@@ -89,7 +89,7 @@ def test_a_cancel_at_any_turn_of_the_loop_is_recorded_and_nothing_follows_it(wor
         task = asyncio.create_task(engine.arun(request(id)))
         for _ in range(turns):
             # Let the store's step end, so that the same turn is the same point each time.
-            while engine._driver.store_lane._backlog.get().busy:
+            while engine._runner.driver.store_lane._backlog.get().busy:
                 time.sleep(0.0005)
             await asyncio.sleep(0)
         sent_before = world.arrived[id]

@@ -88,7 +88,7 @@ def test_ctrl_c_leaves_a_true_record(world, monkeypatch):
 
 def test_an_interrupt_during_the_commit_of_submitted_starts_no_call(world):
     engine = world.engine()
-    batch = Batch(engine._driver, [engine._job(request())], 1, Collector())
+    batch = Batch(engine._runner.driver, [engine._runner.job(request())], 1, Collector())
     engine._store.on_commit = lambda _moves: batch.interrupt()
     with pytest.raises(KeyboardInterrupt):
         batch.drive()

@@ -136,7 +136,7 @@ async def test_a_repeat_does_not_outlive_its_window_by_waiting_for_its_turn(shop
         slow = asyncio.create_task(client.call_tool("send", {"to": "ben", "then": "hang"}))
         await until(lambda: len(shop.effects) == 2)
         again = asyncio.create_task(client.call_tool("send", HI))
-        await until(lambda: shop.engine._turns["send"]._waiters)
+        await until(lambda: shop.calls._turns["send"]._waiters)
         shop.world.clock.advance(21)
         shop.go()
         await slow
@@ -234,8 +234,8 @@ def test_the_newest_generation_takes_few_queries_to_find(count):
             asked.append(int(values[1].split(":")[1]))
             return self
 
-        def fetchone(self):
-            return (1,) if 1 <= asked[-1] <= count else None
+        def fetchall(self):
+            return [("s",)] if 1 <= asked[-1] <= count else []
 
     assert repeats._newest(Rows(), "live", "s") == count
     assert len(asked) <= 2 * count.bit_length() + 1

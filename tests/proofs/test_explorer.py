@@ -227,10 +227,10 @@ def test_a_worker_that_stalls_before_its_call_never_enters_it():
 )
 def test_a_caller_hears_released_only_from_its_own_call(world, proof, heard):
     engine = world.engine()
-    steps = engine._steps(request())
+    steps = engine._runner.steps(request())
     call = next(steps)
     while not isinstance(call, Call):
-        call = steps.send(engine._driver.meet(without_keeper(call)))
+        call = steps.send(engine._runner.driver.meet(without_keeper(call)))
     call.enter()
     conclude = steps.send(None)
 
@@ -240,5 +240,5 @@ def test_a_caller_hears_released_only_from_its_own_call(world, proof, heard):
     if proof:
         call.end(Answer(error=NotSent()))
     with pytest.raises(StopIteration) as end:
-        steps.send(engine._driver.meet(conclude))
+        steps.send(engine._runner.driver.meet(conclude))
     assert (end.value.value.state, end.value.value.stored_state) == (heard, State.RELEASED)

@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from actlatch import NotSent, Request, State
-from support import policy_text, raising
+from actlatch.run.call import Call
+from support import crash_at, policy_text, raising
 from support.cli import invoke
 
 HERE = Path(__file__).parent
@@ -123,6 +124,19 @@ def test_a_call_in_flight_during_the_upgrade_is_not_sent_again(world, store_kind
     world.clock.advance(3600)
     assert engine.run(request("in flight")).state == ("confirmed" if on_sqlite else "unknown")
     assert (world.arrived, engine.audit()) == ({"control": 1, "in flight": 1}, [])
+
+
+def test_an_older_operator_cannot_leave_a_used_approval_in_force(world, start_worker):
+    worker = start_worker()
+    world.clock.advance(-3600)
+    engine = world.engine('targets = ["*"]\napproval = true')
+    engine.run(request("paid"))
+    engine.approve("paid")
+    crash_at(engine, request("paid"), lambda instruction: isinstance(instruction, Call))
+    assert worker.run("paid", "safe").startswith("StoreError")
+    world.clock.advance(3600)
+    engine.resolve("paid", "safe", "nothing arrived")
+    assert (engine.run_approved(), engine.run(request("paid")).state) == ([], State.HELD)
 
 
 def test_check_reads_a_workers_store_and_lets_it_go_on(world, start_worker):

@@ -43,6 +43,7 @@ def main(store, url, observes):
             "sync": engine.run,
             "async": lambda request: asyncio.run(engine.arun(request)),
             "batch": lambda request: engine.run_many([request], 4)[0],
+            "safe": lambda request: engine.resolve(request.id, "safe", "nothing arrived"),
         }
         print(actlatch.__file__, flush=True)
         while line := sys.stdin.readline():

@@ -14,13 +14,12 @@ from pathlib import Path
 import pytest
 
 from actlatch import Engine, Policy, Refused, Request
+from actlatch.admin import overview, timeline
 from actlatch.hook import decision
 from actlatch.model.states import Reason
-from actlatch.report import facts, timeline
 from actlatch.report.page import report
 from actlatch.store.sqlite.store import SqliteStore
 from support import eventually
-from support.chromium import browser, page  # noqa: F401
 from support.cli import invoke
 
 POLICY = """mode = "live"
@@ -192,7 +191,7 @@ def test_each_reason_that_the_manual_ties_to_a_denial_is_explained():
         for reason, rest in re.findall(r"(?m)^\| `(\w+)` \|(.*)", section)
     ]
     assert {reason for reason, _ in rows} == set(Reason)
-    assert set(facts.DENIALS) == {reason for reason, denies in rows if denies}
+    assert set(overview.DENIALS) == {reason for reason, denies in rows if denies}
 
 
 def test_a_cancel_is_a_denial_only_before_the_claim(tmp_path):
@@ -204,7 +203,7 @@ def test_a_cancel_is_a_denial_only_before_the_claim(tmp_path):
             "UPDATE ledger SET state = 'released' WHERE id <> 'early'",
         ):
             engine._store.write(lambda tx, sql=sql: tx.execute(sql, ()), False)
-        found = engine._store.read(lambda tx: facts.gather(engine._setting, tx))
+        found = engine._store.read(lambda tx: overview.gather(engine._setting, tx))
     assert {d.reason: d.runs for d in found.denials} == {"cancelled": 1, "target_not_allowed": 1}
 
 
@@ -213,8 +212,8 @@ def test_a_tool_call_that_the_hook_passed_is_allowed_and_not_unfinished(tmp_path
     with Engine(policy, store=tmp_path / "s.db") as engine:
         for tool in ("Read", "Read", "Bash"):
             event = {"hook_event_name": "PreToolUse", "tool_name": tool, "tool_input": {}}
-            decision.decide(policy, engine._store, json.dumps(event).encode())
-        found = engine._store.read(lambda tx: facts.gather(engine._setting, tx))
+            decision.decide(policy, engine.status().store, json.dumps(event).encode())
+        found = engine._store.read(lambda tx: overview.gather(engine._setting, tx))
     assert found.timeline.totals == {"allowed": 2, "denied": 1}
     assert [(d.reason, bool(d.meaning)) for d in found.denials] == [("tool_not_allowed", True)]
 
@@ -260,7 +259,7 @@ def test_postgresql_gives_the_same_figures_as_sqlite(tmp_path, postgres_world):
             for id in ("held", "approved"):
                 engine.run(request(id, amount=11))
             engine.approve("approved")
-            found = engine._store.read(lambda tx: facts.gather(engine._setting, tx))
+            found = engine._store.read(lambda tx: overview.gather(engine._setting, tx))
             assert b"2 actions need a person" in report(engine).html
         return (
             (found.counts, found.timeline.totals, found.approved, found.conflicts),

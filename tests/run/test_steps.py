@@ -28,7 +28,7 @@ class Walk:
     """`need` is what the steps ask for now, or None once they have ended with `outcome`."""
 
     def __init__(self, engine, steps=None):
-        self.engine, self.steps = engine, steps or engine._steps(request())
+        self.engine, self.steps = engine, steps or engine._runner.steps(request())
         self.syncs, self.met = [], []
         self.send()
 
@@ -47,7 +47,7 @@ class Walk:
         self.met.append(type(self.need))
         if isinstance(self.need, Write):
             self.syncs.append(self.need.sync)
-        return self.send(self.engine._driver.meet(without_keeper(self.need)))
+        return self.send(self.engine._runner.driver.meet(without_keeper(self.need)))
 
     def until(self, kind=NoneType):
         for _ in range(20):
@@ -97,7 +97,7 @@ def test_the_claim_of_an_approved_action_a_replay_and_a_conflict_are_not_synced(
     engine.approve("a-1")
     assert Walk(engine).until().syncs == [False, True, True]
     assert Walk(engine).until().syncs == [False]
-    assert Walk(engine, engine._steps(request(text="other"))).until().syncs == [False]
+    assert Walk(engine, engine._runner.steps(request(text="other"))).until().syncs == [False]
     assert world.arrived == {"a-1": 1}
 
 
@@ -127,7 +127,7 @@ def test_a_cancel_is_raised_even_if_it_cannot_be_recorded(world):
 def test_steps_that_are_dropped_ask_for_nothing_more_and_free_an_unsent_id(world):
     Walk(world.engine()).steps.close()
     walk = Walk(world.engine()).until(Call)
-    walk.engine._driver.leases.keep(walk.run.lease)
+    walk.engine._runner.driver.leases.keep(walk.run.lease)
     walk.steps.close()
     eventually(lambda: walk.engine.show("a-1").state is State.RELEASED)
 
@@ -146,7 +146,7 @@ def test_a_waiting_run_looks_soon_and_then_ten_times_a_second(world):
 
 def test_other_content_under_an_id_in_flight_is_refused_without_a_wait(world):
     engine = sending(world)[0].engine
-    walk = Walk(engine, engine._steps(request(text="other"))).until(Write | Sleep)
+    walk = Walk(engine, engine._runner.steps(request(text="other"))).until(Write | Sleep)
     assert isinstance(walk.need, Write)
     assert walk.until().outcome.reason == "id_conflict"
 
@@ -168,7 +168,7 @@ def test_a_store_failure_after_a_call_that_never_started_says_that_nothing_was_s
 
 def test_a_store_failure_after_a_call_began_says_that_it_may_have_been_sent(world):
     walk, call = sending(world)
-    walk.engine._driver.leases.keep(walk.run.lease)
+    walk.engine._runner.driver.leases.keep(walk.run.lease)
     with pytest.raises(StoreError, match="a-1 may have been sent"):
         walk.send().send(error=FULL)
     call.end(Answer("sent"))
@@ -178,7 +178,7 @@ def test_a_store_failure_after_a_call_began_says_that_it_may_have_been_sent(worl
 
 def test_a_submission_whose_commit_was_reported_as_failed_is_released(world):
     walk = Walk(world.engine()).until(Write)
-    walk.engine._driver.meet(walk.need)
+    walk.engine._runner.driver.meet(walk.need)
     with pytest.raises(StoreError, match="sent nothing"):
         walk.send(error=FULL)
     eventually(lambda: walk.engine.show("a-1").state is State.RELEASED)
@@ -188,7 +188,7 @@ def test_a_submission_whose_commit_was_reported_as_failed_is_released(world):
 def test_a_store_failure_names_no_more_than_200_characters_of_an_id(world):
     engine = world.engine()
     with pytest.raises(StoreError) as caught:
-        Walk(engine, engine._steps(request("~" * 500))).send(error=FULL)
+        Walk(engine, engine._runner.steps(request("~" * 500))).send(error=FULL)
     assert caught.value.args[0].count("~") == 197
 
 
@@ -199,7 +199,7 @@ def test_a_cancel_keeps_the_lease_of_a_running_call_and_not_of_one_that_has_ende
     assert (call.cancelled, call.submission.lease.is_over) == (True, False)
     call.end(Answer("sent"))
     engine = world.engine()
-    done = Walk(engine, engine._steps(request("b"))).until(Call)
+    done = Walk(engine, engine._runner.steps(request("b"))).until(Call)
     lease = done.need.submission.lease
     with pytest.raises(KeyboardInterrupt):
         done.meet().send(error=KeyboardInterrupt()).until()
@@ -233,7 +233,7 @@ def test_a_verify_that_misses_its_deadline_proves_nothing(world):
 def test_nothing_is_verified_without_both_a_method_and_an_operation(world, lacking):
     engine = world.engine(adapter=world.poster(after=raising(OSError()), verify=lambda _: True))
     engine.run(request())
-    binding, action = engine._bindings["notify"], engine.show("a-1")
+    binding, action = engine._runner.bindings["notify"], engine.show("a-1")
     assert isinstance(next(steps.verify(binding, action, None)), Call)
     assert list(steps.verify(attrs.evolve(binding, **{lacking: None}), action, None)) == []
 

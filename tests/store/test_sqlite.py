@@ -65,7 +65,7 @@ def test_a_strangers_log_is_not_folded_into_their_file(tmp_path):
 def test_only_an_engine_creates_a_store_and_only_its_owner_can_read_it(tmp_path):
     path = tmp_path / "odd ?#%name.db"
     with pytest.raises(StoreError, match="There is no store"):
-        Admin(POLICY, store=path)
+        Admin.open(POLICY, store=path)
     with pytest.raises(StoreError, match="folder does not exist"):
         Engine(POLICY, store=tmp_path / "missing" / "s.db")
     assert files(tmp_path) == {}

@@ -128,7 +128,10 @@ def crash_at(engine, request, stop):
 
     Returns a function that thaws the run and gives its outcome.
     """
-    (run, steps), driver = engine._start(request, engine._binding(request)), engine._driver
+    (run, steps), driver = (
+        engine._runner.start(request, engine._runner.binding(request)),
+        engine._runner.driver,
+    )
     need = next(steps)
     while not stop(need):
         need = steps.send(driver.meet(without_keeper(need)))

@@ -1,6 +1,6 @@
 """Playwright fixtures for the `chromium` on PATH. Import both into a test module:
 
-    from chromium import browser, page  # noqa: F401
+    from support.chromium import browser, page  # noqa: F401
 
 Sync Playwright keeps an event loop running in its thread, and `asyncio.run` fails there until it
 stops. So the browser lasts for one module, and such a module must not call `asyncio.run` itself.

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from mcp import Client, StdioServerParameters
 
-from actlatch import Policy
-from actlatch.gateway.calls import ToolEngine
+from actlatch import Engine, Policy
+from actlatch.gateway.calls import ToolCalls
 from actlatch.gateway.server import opened
 
 SHOP = Path(__file__).parents[1] / "gateway/shop_server.py"
@@ -61,12 +61,13 @@ class Shop:
 
     @asynccontextmanager
     async def client(self, rules="", mode="live", protocol="auto", **options):
-        """A client of a new gateway in this process, whose engine is then `engine`."""
+        """A client of a new gateway in this process, and an operator's `engine` beside it."""
         rules = Policy.parse(policy(rules, mode))
-        self.engine = engine = ToolEngine(rules, store=self.world.store(), mode=None)
-        self.world.engines.append(engine)
+        self.calls = ToolCalls(rules, store=self.world.store(), mode=None)
+        self.engine = Engine(self.calls.policy, store=self.world.store())
+        self.world.engines += (self.calls, self.engine)
         async with (
-            opened(engine, self.argv) as gateway,
+            opened(self.calls, self.argv) as gateway,
             Client(gateway.server, mode=protocol, **options) as client,
         ):
             yield client

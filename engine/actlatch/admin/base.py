@@ -1,12 +1,10 @@
-"""The operator's side of an engine. It needs no adapter, so it works while they are all down."""
+"""The operators' commands and queries that are public, since `Engine` has them too."""
 
 import builtins
-import os
 import time
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from functools import partial
-from pathlib import Path
 from typing import Literal, Self, TypeVar
 
 from actlatch.admin import commands
@@ -14,15 +12,14 @@ from actlatch.model.errors import OperatorError, RequestError
 from actlatch.model.records import Action, Finding, LedgerRow, Pruned, Status
 from actlatch.model.request import check_name
 from actlatch.model.states import Mode, Reason, State
-from actlatch.model.text import printable, suggestion, unescaped
-from actlatch.policy.policy import Policy, choose_mode, store_path
+from actlatch.model.text import printable, suggestion
+from actlatch.policy.policy import Policy
 from actlatch.run import views
 from actlatch.run.call import RENEWAL_S
 from actlatch.run.moves import is_due
 from actlatch.run.setting import Setting
 from actlatch.store import actions, ledger, pauses
 from actlatch.store.base import Store, Transaction
-from actlatch.store.opening import open_store
 from actlatch.store.rows import StoredAction
 
 T = TypeVar("T")
@@ -31,38 +28,15 @@ MAX_NOTE_CHARS = 4000
 _PAGE = 1000
 
 
-class Admin:
-    """Looking at stored actions and giving orders about them. Each order is synced to disk.
+class AdminBase:
+    """Looking at stored actions, and the operators' commands. Each command is synced to disk.
 
-    `by` says who gives an order, and defaults to the user's login name. An order that is refused
+    `by` says who gives a command, and defaults to the user's login name. A command that is refused
     raises `OperatorError`.
     """
 
-    def __init__(
-        self,
-        policy: Policy,
-        *,
-        store: str | os.PathLike[str] | Store | None = None,
-        mode: str | None = None,
-        create: bool = False,
-    ) -> None:
-        if not isinstance(policy, Policy):
-            raise TypeError('The first argument is a Policy, such as Policy.load("actlatch.toml").')
-        chosen = choose_mode(policy, mode)
-        flags: builtins.list[str] = []
-        if policy.path is not None and policy.path != Path("actlatch.toml").resolve():
-            flags += ["--policy", str(policy.path)]
-        if isinstance(store, Store):
-            self._store = store
-        else:
-            self._store = open_store(store_path(policy) if store is None else store, create)
-        if store is not None or policy.path is None:
-            flags += ["--store", self._store.name]
-        if (chosen is Mode.MOCK) != (policy.mode is Mode.MOCK):
-            flags += ["--mode", chosen]
-        self._setting = Setting(
-            policy=policy, mode=chosen, key=self._store.key, clock=time.time, flags=tuple(flags)
-        )
+    def __init__(self, store: Store, setting: Setting) -> None:
+        self._store, self._setting = store, setting
 
     @property
     def mode(self) -> str:
@@ -165,19 +139,19 @@ class Admin:
         if as_ not in commands.RESOLUTIONS:
             advice = suggestion(str(as_), commands.RESOLUTIONS)
             raise OperatorError(f"An unknown cannot be resolved as that. {advice}")
-        return self._order(id, "resolve", as_, by, _required(note))
+        return self._give(id, "resolve", as_, by, _required(note))
 
     def reopen(self, id: str, note: str, *, by: str | None = None) -> Action:
         """Let a failed action run again. This sends nothing."""
-        return self._order(id, "reopen", None, by, _required(note))
+        return self._give(id, "reopen", None, by, _required(note))
 
     def approve(self, id: str, note: str | None = None, *, by: str | None = None) -> Action:
         """Allow one submission of a held action's payload. This sends nothing."""
-        return self._order(id, "approve", None, by, note)
+        return self._give(id, "approve", None, by, note)
 
     def reject(self, id: str, note: str | None = None, *, by: str | None = None) -> Action:
         """Fail a held or approved action, and erase its payload. It works until the submission."""
-        return self._order(id, "reject", None, by, note)
+        return self._give(id, "reject", None, by, note)
 
     def add_evidence(self, id: str, kind: str, note: str = "", *, by: str | None = None) -> Action:
         """Attach news of delivery, such as a `receipt` or a `bounce`. The state stays as it is."""
@@ -205,25 +179,6 @@ class Admin:
         """Lift every pause, or only that of one operation."""
         who = _who(by)
         self._write(partial(commands.resume, operation and _text(operation), who))
-
-    def _copied_id(self, text: str) -> str:
-        """The id that `text` stands for. On screen, a no-break space in an id reads `\\xa0`."""
-        meant = unescaped(text)
-        if meant == text or not self._has(meant):
-            return text
-        if self._has(text):
-            raise OperatorError(
-                f"{printable(text)} could mean two actions. Type the character itself, or write "
-                "a backslash that is part of the id as \\x5c."
-            )
-        return meant
-
-    def _has(self, id: str) -> bool:
-        try:
-            self._store.read(partial(self._load, self._checked(id)))
-        except OperatorError:
-            return False
-        return True
 
     def _each_action(
         self, state: str | None, reason: str | None, operation: str | None, since: datetime | None
@@ -261,11 +216,11 @@ class Admin:
             yield from (row for _, row in found)
             after = found[-1][0]
 
-    def _order(
+    def _give(
         self, id: str, trigger: str, word: str | None, by: str | None, note: str | None
     ) -> Action:
         id = self._checked(id)
-        order = partial(
+        command = partial(
             commands.give, self._setting, id, trigger, word, _who(by), note and _text(note)
         )
         self._settle(id)
@@ -273,7 +228,7 @@ class Admin:
         give_up_at, lease_until = time.monotonic() + RENEWAL_S + 0.5, None
         while True:
             try:
-                return views.summary(self._setting, self._write(order))
+                return views.summary(self._setting, self._write(command))
             except commands.NotQuiet as refusal:
                 renewed = lease_until not in (None, refusal.lease_until)
                 if renewed or time.monotonic() > give_up_at:
@@ -313,7 +268,7 @@ def _text(text: str) -> str:
 
 def _required(note: str) -> str:
     if not isinstance(note, str) or not note.strip():
-        raise OperatorError("This order needs a note that says what you found.")
+        raise OperatorError("This command needs a note that says what you found.")
     return note
 
 

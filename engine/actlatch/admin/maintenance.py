@@ -5,7 +5,8 @@ from functools import partial
 from actlatch.model.errors import OperatorError
 from actlatch.model.records import Pruned
 from actlatch.model.states import IN_FLIGHT, State
-from actlatch.policy.policy import fill_in_store, is_url
+from actlatch.model.store_address import is_url
+from actlatch.policy.policy import fill_in_store
 from actlatch.run.setting import Setting
 from actlatch.store import actions, pauses, pruning
 from actlatch.store.base import Store, Transaction

@@ -4,29 +4,26 @@ import os
 import re
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing
-from functools import partial
 
 import attrs
 import click
 
+from actlatch.admin.admin import Admin
 from actlatch.browser.rule_syntax import RuleParts
 from actlatch.cli import exits, options, output
 from actlatch.cli.init import PLACEHOLDER_URL
 from actlatch.cli.options import Shared
 from actlatch.cli.output import Styled, say
 from actlatch.explore.comparison.changes import compare
-from actlatch.model.errors import PolicyError, StoreError
+from actlatch.model.errors import NoStore, PolicyError, StoreError
 from actlatch.model.payload import strings
 from actlatch.model.states import Mode
+from actlatch.model.store_address import is_url, store_name
 from actlatch.model.text import duration
 from actlatch.policy.operation import Operation
 from actlatch.policy.options import read_options
-from actlatch.policy.policy import Policy, choose_mode, is_url, store_path
+from actlatch.policy.policy import Policy, choose_mode, store_path
 from actlatch.policy.variables import VARIABLE
-from actlatch.store import usage
-from actlatch.store.base import Transaction
-from actlatch.store.opening import open_store, store_name
 
 _MEANINGS = {
     Mode.READ_ONLY: "every action is denied",
@@ -131,29 +128,17 @@ def _budget_warnings(policy: Policy, mode: Mode, place: str | os.PathLike[str]) 
     if not has_budget or not (is_url(place) or os.path.lexists(place)):
         return []
     try:
-        with closing(open_store(place, create=False, upgrade=False)) as store:
-            return store.read(partial(_unknown_spending, policy, mode))
+        with Admin.open(policy, store=place, mode=mode, upgrade=False) as admin:
+            found = admin.unknown_spending()
+    except NoStore:
+        return []
     except StoreError as error:
-        if str(error).startswith("There is no store at "):
-            return []
         return [f"The budgets were not compared with what was spent. {error}"]
-
-
-def _unknown_spending(policy: Policy, mode: Mode, tx: Transaction) -> list[str]:
-    space = "mock" if mode is Mode.MOCK else "live"
-    warnings = []
-    for name, operation in policy.operations.items():
-        for limit in operation.limits:
-            if limit.sum is None:
-                continue
-            window = usage.Window(space, name, usage.WHOLE_OPERATION, limit.per, limit.sum)
-            if count := usage.without_amount(tx, window):
-                warnings.append(
-                    f"{name} has {output.counted(count, 'submission')} in the last "
-                    f"{duration(limit.per)} whose {limit.sum} is not known. The budget of {limit} "
-                    "leaves that spending out."
-                )
-    return warnings
+    return [
+        f"{name} has {output.counted(count, 'submission')} in the last {duration(limit.per)} whose "
+        f"{limit.sum} is not known. The budget of {limit} leaves that spending out."
+        for name, limit, count in found
+    ]
 
 
 def _sqlite_notes() -> list[str]:

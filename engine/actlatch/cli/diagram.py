@@ -63,7 +63,7 @@ def _choose(
         raise click.UsageError("An action has one operation. Leave --operation out.")
     if action is not None or traffic:
         with shared.admin() as admin:
-            action = action and admin._copied_id(action)
+            action = action and admin.copied_id(action)
             return diagram(admin, action=action, traffic=traffic, operation=operation)
     if against is not None:
         if shared.mode is not None:

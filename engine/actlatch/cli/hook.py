@@ -1,7 +1,6 @@
 """The command `hook`. It starts for every tool call, so it imports no more than it needs."""
 
 import sys
-from contextlib import closing
 
 import click
 
@@ -19,14 +18,11 @@ def hook_command(policy: str, store: str | None) -> int:
     """
     from actlatch.hook.call import MAX_INPUT_BYTES
     from actlatch.hook.decision import decide
-    from actlatch.policy.policy import load_policy, store_path
-    from actlatch.store.opening import open_store
+    from actlatch.policy.policy import load_policy
 
     # First, so that the host never writes to a closed pipe, which it may take for a mere fault.
     data = sys.stdin.buffer.read(MAX_INPUT_BYTES + 1)
-    rules = load_policy(policy, schemas=False)
-    with closing(open_store(store_path(rules) if store is None else store, True)) as opened:
-        decision = decide(rules, opened, data)
+    decision = decide(load_policy(policy, schemas=False), store, data)
     if decision.passes:
         return exits.OK
     output.complain(decision.message)

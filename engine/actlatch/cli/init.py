@@ -8,10 +8,11 @@ from pathlib import Path
 from actlatch.admin.admin import Admin
 from actlatch.cli import options, output
 from actlatch.cli.options import Shared
-from actlatch.model.errors import ActlatchError, StoreError
+from actlatch.engine import Engine
+from actlatch.model.errors import ActlatchError, NoStore
+from actlatch.model.store_address import is_url, store_name
 from actlatch.model.text import printable
-from actlatch.policy.policy import Policy, is_url, store_path
-from actlatch.store.opening import store_name
+from actlatch.policy.policy import Policy, store_path
 
 PLACEHOLDER_URL = "http://127.0.0.1:9/rooms/{target}/messages"
 
@@ -83,10 +84,10 @@ def init_command(shared: Shared) -> None:
         policy = shared.load_policy()
         place = store_path(policy) if shared.store is None else shared.store
     try:
-        Admin(policy, store=place).close()
+        Admin.open(policy, store=place).close()
         had_store = True
-    except StoreError:
-        Admin(policy, store=place, create=True).close()
+    except NoStore:
+        Engine(policy, store=place).close()
         had_store = False
 
     created: dict[str, tuple[Path | str, bool]] = {"policy": (path, _write_new(path, text))}

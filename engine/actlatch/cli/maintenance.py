@@ -8,9 +8,9 @@ from actlatch.cli import exits, options, output
 from actlatch.cli.options import Shared
 from actlatch.cli.output import Styled, say
 from actlatch.cli.queries import emit_action, say_in_flight, space
+from actlatch.model.store_address import store_name
 from actlatch.policy.policy import fill_in_store
 from actlatch.policy.reading import seconds
-from actlatch.store.opening import store_name
 
 
 @options.command("recover")

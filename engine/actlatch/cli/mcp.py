@@ -50,12 +50,12 @@ def _serve(shared: Shared, command: tuple[str, ...]) -> None:
         )
     from actlatch.gateway import calls, server
 
-    with calls.ToolEngine(policy, store=shared.store, mode=shared.mode) as engine:
-        say(f"actlatch guards this server in {engine.mode} mode.", err=True)
+    with calls.ToolCalls(policy, store=shared.store, mode=shared.mode) as tool_calls:
+        say(f"actlatch guards this server in {tool_calls.mode} mode.", err=True)
         # The SDK's read of standard input cannot be interrupted, so Ctrl-C would wait for a line.
         # To die at once is safe: the server is killed, and a call under way becomes unknown.
         before = signal.signal(signal.SIGINT, signal.SIG_DFL)
         try:
-            asyncio.run(server.serve(engine, command))
+            asyncio.run(server.serve(tool_calls, command))
         finally:
             signal.signal(signal.SIGINT, before)

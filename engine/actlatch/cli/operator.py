@@ -103,7 +103,7 @@ def give_each(shared: Shared, ids: Iterable[str], order: Callable[[Admin, str], 
     with shared.admin() as admin:
         for id in dict.fromkeys(ids):
             try:
-                action = order(admin, admin._copied_id(id))
+                action = order(admin, admin.copied_id(id))
             except OperatorError as error:
                 output.complain(str(error))
                 code = exits.BAD_CALL

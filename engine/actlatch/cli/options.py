@@ -16,7 +16,6 @@ from actlatch.model.errors import PolicyError
 from actlatch.model.states import Mode
 from actlatch.policy.policy import Policy
 from actlatch.policy.reading import seconds
-from actlatch.run import messages
 
 DEFAULT_POLICY = "actlatch.toml"
 
@@ -59,8 +58,8 @@ class Shared:
             if operation is not None:
                 output.warn(f"With no policy, the spelling of {operation} is not checked.")
             policy = _stand_in(operation)
-        admin = Admin(policy, store=self.store, mode=self.mode)
-        if moved_to := admin._store.moved_to:
+        admin = Admin.open(policy, store=self.store, mode=self.mode)
+        if moved_to := admin.moved_to:
             output.warn(f"This store has moved to {moved_to}, and is out of date.")
         return admin
 
@@ -75,7 +74,7 @@ def _stand_in(operation: str | None) -> Policy:
 
 def offer(admin: Admin, verb: str, options: str = "") -> str:
     """A command to copy, with the options that lead to this admin's store."""
-    return messages.command(admin._setting, verb, None, options)
+    return admin.command_line(verb, None, options)
 
 
 def command(
@@ -131,4 +130,4 @@ since = click.option(
     callback=_read_since,
     help="A duration such as 2h, or an ISO date or time, in UTC unless it has an offset.",
 )
-by = click.option("--by", metavar="NAME", help="Who gives the order. Default: your login name.")
+by = click.option("--by", metavar="NAME", help="Who gives the command. Default: your login name.")

@@ -58,7 +58,9 @@ def list_command(
 ) -> None:
     """List stored actions, oldest first."""
     with shared.admin() as admin:
-        if not print_actions(shared, admin._each_action(state, reason, operation, since)):
+        if not print_actions(
+            shared, admin.each_action(state=state, reason=reason, operation=operation, since=since)
+        ):
             if not shared.json:
                 say(f"No {space(admin)} action matches.")
             if state == State.UNKNOWN:
@@ -73,7 +75,7 @@ def list_command(
 def show_command(shared: Shared, id: str) -> None:
     """Show one action with its key, result and history."""
     with shared.admin() as admin:
-        action = admin.show(admin._copied_id(id))
+        action = admin.show(admin.copied_id(id))
     if shared.json:
         output.emit(action)
         return
@@ -108,7 +110,7 @@ def show_command(shared: Shared, id: str) -> None:
 def ledger_command(shared: Shared, id: str | None, since: datetime | None) -> None:
     """List every run, denials and replays included."""
     with shared.admin() as admin:
-        rows = admin._each_ledger_row(id and admin._copied_id(id), since)
+        rows = admin.each_ledger_row(id=id and admin.copied_id(id), since=since)
         if shared.json:
             for row in rows:
                 output.emit(row)

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import attrs
 import click
 
-from actlatch.admin.admin import Admin
 from actlatch.cli import options, output
 from actlatch.cli.interrupts import Interrupts
 from actlatch.cli.options import Shared
@@ -51,8 +50,7 @@ def rehearse_command(shared: Shared, operation: str | None, port: int, folder: s
     try:
         with (
             Interrupts(),
-            Admin(policy, store=shared.store, create=True) as admin,
-            Rehearsal(setup, admin._store, port=port) as rehearsal,
+            Rehearsal(setup, shared.store, port=port) as rehearsal,
             suppress(KeyboardInterrupt),
         ):
             settings = _write_settings(setup, rehearsal, place)

@@ -10,8 +10,6 @@ from actlatch.model.request import Request
 from actlatch.model.states import Mode
 from actlatch.run.approved import Approved
 from actlatch.run.bindings import Binding, Method
-from actlatch.run.run import Run
-from actlatch.store.rows import StoredAction
 
 if TYPE_CHECKING:
     from actlatch.decorator.function import GuardedFunction, Prepared
@@ -66,17 +64,6 @@ class Decorated(NamedTuple):
         )
 
 
-class Unrevived(Binding):
-    """For an approved action that only its own caller can send. It has no method."""
-
-
-class UnrevivedRun(Run):
-    """Its request came from the stored action, whose fingerprint may cover more than that."""
-
-    def is_same(self, action: StoredAction) -> bool:
-        return True
-
-
 class Register:
     """Finds the function behind a stored action, and never guesses between two."""
 
@@ -93,17 +80,14 @@ class Register:
     def _named(self, operation: str, name: str) -> list[tuple[Decorated, bool]]:
         return [found for key, found in list(self._found.items()) if key[:2] == (operation, name)]
 
-    def rebind(self, approved: Approved, listed: Binding, mode: Mode) -> Binding:
-        """No other function or adapter may stand in for the function that asked."""
-        request, caller, revivable, destination = approved
-        if caller is None:
-            return attrs.evolve(listed, approved_for=destination)
-        revived = self._revive(request, caller) if revivable else None
-        if revived is None:
-            return Unrevived(operation=listed.operation, caller=caller)
-        return revived[0].bind(listed, mode, revived[1])
+    def revive(self, mode: Mode, approved: Approved, listed: Binding) -> Binding | None:
+        """The binding that makes an approved call again, if exactly one function can."""
+        if approved.caller is None or not approved.revivable:
+            return None
+        found = self._fitting(approved.request, approved.caller)
+        return found and found[0].bind(listed, mode, found[1])
 
-    def _revive(self, request: Request, name: str) -> tuple[Decorated, "Prepared"] | None:
+    def _fitting(self, request: Request, name: str) -> tuple[Decorated, "Prepared"] | None:
         fitting = [
             (decorated, call, unique)
             for decorated, unique in self._named(request.operation, name)

@@ -3,6 +3,7 @@
 import attrs
 
 from actlatch.admin.admin import Admin
+from actlatch.admin.base import AdminBase
 from actlatch.diagrams.graph import Graph
 from actlatch.model.errors import ActlatchError
 from actlatch.model.text import printable, suggestion
@@ -45,7 +46,7 @@ class Diagram:
 
 
 def diagram(
-    source: Policy | Admin | None = None,
+    source: Policy | AdminBase | None = None,
     *,
     against: Policy | None = None,
     action: str | None = None,
@@ -60,7 +61,7 @@ def diagram(
     from actlatch.diagrams.views.lifecycle import lifecycle_graph
     from actlatch.diagrams.views.policy import policy_graph
 
-    if not isinstance(source, Policy | Admin | None) or not isinstance(against, Policy | None):
+    if not isinstance(source, Policy | AdminBase | None) or not isinstance(against, Policy | None):
         raise TypeError('Give a Policy, such as Policy.load("actlatch.toml"), or an Engine.')
     if (against is not None) + (action is not None) + bool(traffic) > 1:
         raise TypeError("Give only one of against, action and traffic.")
@@ -70,10 +71,11 @@ def diagram(
         from actlatch.diagrams.views.action import action_graph
         from actlatch.diagrams.views.traffic import traffic_graph
 
-        if not isinstance(source, Admin):
+        if not isinstance(source, AdminBase):
             raise TypeError("action and traffic come from a store. Give an Engine first.")
+        admin = Admin.of(source)
         return Diagram(
-            traffic_graph(source, operation) if action is None else action_graph(source, action)
+            traffic_graph(admin, operation) if action is None else action_graph(admin, action)
         )
     if source is None:
         if against is not None or operation is not None:
@@ -86,7 +88,7 @@ def diagram(
         return Diagram(change_graph(against, policy, operation))
     if isinstance(source, Policy):
         return Diagram(policy_graph(policy, policy.mode, operation))
-    setting = source._setting
+    setting = Admin.of(source).setting
     return Diagram(policy_graph(policy, setting.mode, operation, tuple(setting.guards)))
 
 

@@ -20,7 +20,7 @@ from actlatch.drivers.sync import Driver, runs_inline
 from actlatch.model.outcome import Outcome
 from actlatch.model.request import Request
 from actlatch.run.call import Answer, Call
-from actlatch.run.instructions import MOST_IN_ONE_COMMIT, Read, Sleep, Steps, Write
+from actlatch.run.instructions import Read, Sleep, Steps, Write
 from actlatch.run.run import Run
 
 MAX_CONCURRENCY = 1024
@@ -161,9 +161,9 @@ class Batch:
         """Serve whatever can go on. Reads go first, so that more writes share the next commit."""
         self._wake(block=not (self._reading or self._writing))
         waiting = self._reading or self._writing
-        served = waiting[:MOST_IN_ONE_COMMIT]
-        del waiting[:MOST_IN_ONE_COMMIT]
-        answers = self._driver.meet_together([instruction for _, instruction in served])
+        answers = self._driver.meet_some([instruction for _, instruction in waiting])
+        served = waiting[: len(answers)]
+        del waiting[: len(answers)]
         for (slot, _), answer in zip(served, answers, strict=True):
             self._advance(slot, answer)
 

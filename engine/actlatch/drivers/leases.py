@@ -16,7 +16,7 @@ from actlatch.model.log import LOG
 from actlatch.model.process_local import ProcessLocal
 from actlatch.model.text import printable
 from actlatch.run.call import RENEWAL_S, Answer, Lease, NoThread
-from actlatch.run.instructions import MOST_IN_ONE_COMMIT, Write
+from actlatch.run.instructions import Write
 from actlatch.store import actions
 from actlatch.store.base import Transaction
 
@@ -48,7 +48,7 @@ def renew(leases: Sequence[Lease], tx: Transaction) -> None:
 
 
 class LeaseKeeper:
-    """`commit` makes several writes in one transaction, and gives an answer for each."""
+    """`commit` makes the first few of some writes in one transaction, and gives their answers."""
 
     def __init__(self, commit: Commit) -> None:
         self._closed = threading.Event()
@@ -105,14 +105,14 @@ class _Keeper:
 
     def _round(self, leases: list[Lease], renewing: bool) -> None:
         """Between renewals, news is stored at once, unless the store has refused it before."""
+        if renewing and (due := [*filter(needs_renewal, leases)]):
+            # First and alone, since a lease is dated from the start of its transaction.
+            self._commit([Write(partial(renew, due), False)])
         failures = self._failures = {k: n for k, n in self._failures.items() if k in self._leases}
         news = [each for each in leases if has_news(each) and (renewing or each not in failures)]
         news.sort(key=lambda lease: failures.get(lease, 0))
-        del news[MOST_IN_ONE_COMMIT:]
-        writes = [Write(lease.store_news, True) for lease in news]
-        if renewing and (due := [*filter(needs_renewal, leases)]):
-            writes.append(Write(partial(renew, due), False))
-        for lease, answer in zip(news, self._commit(writes), strict=False):
+        answers = self._commit([Write(lease.store_news, True) for lease in news])
+        for lease, answer in zip(news, answers, strict=False):
             if answer.error is None:
                 lease.note_stored(still_running=answer.value)
             else:

@@ -100,12 +100,14 @@ class Listeners:
         self, listeners: tuple[Listener, ...], moves: list[tuple[StoredAction, Entry]]
     ) -> None:
         for action, entry in moves:
-            if entry.trigger in REMARKS:
-                continue
-            move = views.transition(action, entry, self._mode)
-            for listener in listeners:
-                try:
-                    if hasattr(answer := listener(move), "__await__"):
-                        run_in_new_loop(answer)
-                except BaseException as error:
-                    LOG.error("A listener raised %s on %s.", describe_error(error), move.id)
+            if entry.trigger not in REMARKS:
+                run_logged(partial(self._tell, listeners, action, entry))
+
+    def _tell(self, listeners: tuple[Listener, ...], action: StoredAction, entry: Entry) -> None:
+        move = views.transition(action, entry, self._mode)
+        for listener in listeners:
+            try:
+                if hasattr(answer := listener(move), "__await__"):
+                    run_in_new_loop(answer)
+            except BaseException as error:
+                LOG.error("A listener raised %s on %s.", describe_error(error), move.id)

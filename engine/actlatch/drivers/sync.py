@@ -2,6 +2,7 @@
 
 import contextvars
 import inspect
+import math
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
@@ -16,7 +17,7 @@ from actlatch.model.outcome import Outcome
 from actlatch.model.results import reported_failure
 from actlatch.model.states import State
 from actlatch.run.call import Answer, Call, NoThread
-from actlatch.run.instructions import MOST_IN_ONE_COMMIT, Instruction, Read, Steps, Write
+from actlatch.run.instructions import Instruction, Read, Steps, Write
 from actlatch.store.base import Body, SingleQuery, Store, Transaction
 
 if TYPE_CHECKING:
@@ -25,6 +26,9 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 StoreJob = tuple[Read | Write, Callable[[Answer], None]]
+
+# A shared commit keeps every other writer waiting, the renewal of leases too.
+LONGEST_SHARED_COMMIT_S = 0.1
 
 _LAZY = (GeneratorType, map, filter, zip, enumerate)
 _PLAIN = frozenset({dict, list, str, int, bool, type(None)})
@@ -36,7 +40,7 @@ class Driver:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.threads = Threads()
-        self.leases = LeaseKeeper(self.meet_together)
+        self.leases = LeaseKeeper(self.meet_some)
         # For event loops: the store's steps with whom to tell, and the adapters' tasks.
         self.store_lane: Lane[StoreJob] = Lane(self.threads, self._run_store_jobs)
         self.tasks: set[object] = set()
@@ -76,19 +80,28 @@ class Driver:
             time.sleep(instruction.seconds)
         return None
 
-    def meet_together(self, instructions: Sequence[Read | Write]) -> list[Answer]:
+    def meet_some(self, instructions: Sequence[Read | Write]) -> list[Answer]:
+        """`meet_together` for as many as fit into one short transaction, and at least one."""
+        return self.meet_together(instructions, LONGEST_SHARED_COMMIT_S)
+
+    def meet_together(
+        self, instructions: Sequence[Read | Write], longest_s: float = math.inf
+    ) -> list[Answer]:
         """Serve several runs in one transaction, which is synced if any of them needs that.
 
         If one of them fails it, each is served alone, so that the others do not share the fault.
         """
-        begun = served = False
+        begun, served = False, 0
 
         def serve(tx: Transaction) -> list[Answer]:
             nonlocal begun, served
-            begun = True
-            answers = [Answer(instruction.body(tx)) for instruction in instructions]
+            begun, answers = True, []
+            for instruction in instructions:
+                answers.append(Answer(instruction.body(tx)))
+                if time.monotonic() - tx.began > longest_s:
+                    break
             tx.flush()
-            served = True
+            served = len(answers)
             return answers
 
         writes = [instruction for instruction in instructions if isinstance(instruction, Write)]
@@ -103,7 +116,7 @@ class Driver:
         except Exception as error:
             # A commit that fails may have been stored, so it is never made again.
             if len(instructions) == 1 or served or not begun:
-                return [Answer(error=error)] * len(instructions)
+                return [Answer(error=error)] * (served or len(instructions))
         return [self.meet_together([instruction])[0] for instruction in instructions]
 
     def close(self) -> None:
@@ -111,11 +124,11 @@ class Driver:
         self.leases.close()
 
     def _run_store_jobs(self, jobs: list[StoreJob]) -> None:
-        for start in range(0, len(jobs), MOST_IN_ONE_COMMIT):
-            some = jobs[start : start + MOST_IN_ONE_COMMIT]
-            answers = self.meet_together([instruction for instruction, _ in some])
-            for (_, tell), answer in zip(some, answers, strict=True):
+        while jobs:
+            answers = self.meet_some([instruction for instruction, _ in jobs])
+            for (_, tell), answer in zip(jobs, answers, strict=False):
                 tell(answer)
+            jobs = jobs[len(answers) :]
 
     def enter_on_thread(
         self, call: Call, finish: Callable[[Awaitable[Any]], Any] | None = None

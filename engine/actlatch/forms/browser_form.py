@@ -86,7 +86,7 @@ class BrowserForm:
             if outcome.state not in (State.PREVIEWED, State.HELD):
                 raise OutcomeError(_not_rehearsed(outcome))
             try:
-                return self._walk(request, Rehearsal(setup, engine._store, request.id))
+                return self._walk(request, Rehearsal(setup, store, request.id))
             except NotSent as fault:
                 # As it stands, it would settle an enclosing action.
                 raise ActlatchError(f"The rehearsal did not get going: {fault.code}.") from None

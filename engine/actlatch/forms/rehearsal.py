@@ -11,8 +11,9 @@ from actlatch.model.errors import ActlatchError, StoreError
 from actlatch.model.states import Reason
 from actlatch.model.text import printable
 from actlatch.run import decisions
+from actlatch.run.opening import open_under
 from actlatch.store import pauses
-from actlatch.store.base import Store, Transaction
+from actlatch.store.base import Transaction
 
 _WATCH_S = 0.1
 
@@ -24,11 +25,18 @@ class Rehearsal:
     then raises it.
     """
 
-    def __init__(self, setup: Setup, store: Store, id: str | None = None, port: int = 0) -> None:
+    def __init__(
+        self,
+        setup: Setup,
+        store: str | os.PathLike[str] | None,
+        id: str | None = None,
+        port: int = 0,
+    ) -> None:
         self.id = id or f"rehearsal:{os.urandom(4).hex()}"
         self.guard = setup.guard(self._record, port)
         self.stopped: ActlatchError | None = None
-        self._setup, self._store = setup, store
+        self._setup = setup
+        self._store, _ = open_under(setup.policy, store, None, create=True)
         self._recorded = 0
         self._progress = threading.Condition()
         self._over = threading.Event()
@@ -45,6 +53,7 @@ class Rehearsal:
         self._watcher.join()
         with self._progress:
             self._progress.wait_for(lambda: self._recorded >= len(self.guard.held))
+        self._store.close()
         if self.stopped:
             raise self.stopped
 

@@ -4,14 +4,14 @@ import asyncio
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 from weakref import WeakValueDictionary
 
 import attrs
 
 from actlatch.adapters.mcp.options import McpOptions
 from actlatch.drivers import asynchronous
-from actlatch.engine import Engine
+from actlatch.drivers.runner import Runner
 from actlatch.gateway import arguments, repeats
 from actlatch.gateway.defaults import Spellings
 from actlatch.gateway.upstream import Exchange
@@ -24,7 +24,9 @@ from actlatch.policy.options import read_options
 from actlatch.policy.policy import Policy
 from actlatch.run import bindings, messages
 from actlatch.run.bindings import Binding
+from actlatch.run.claims import PreconditionUnmet
 from actlatch.run.instructions import Read, Sleep, Steps, Write
+from actlatch.run.opening import open_under
 from actlatch.store import actions
 from actlatch.store.base import Transaction
 
@@ -49,15 +51,28 @@ def tools_only(policy: Policy) -> Policy:
     return attrs.evolve(policy, operations=FrozenDict(tools))
 
 
-class ToolEngine(Engine):
-    """An engine whose operations are the policy's MCP tools."""
+class ToolCalls:
+    """Runs calls to the policy's MCP tools, for a `with` block."""
 
     def __init__(self, policy: Policy, *, store: str | None, mode: str | None) -> None:
-        super().__init__(tools_only(policy), store=store, mode=mode)
+        self.policy = tools_only(policy)
+        self._store, self._setting = open_under(self.policy, store, mode, create=True)
+        self._runner = Runner(self._store, self._setting, {})
+        self.mode = self._setting.mode
         self.options: Mapping[str, McpOptions] = {
             name: read_options(operation) for name, operation in self.policy.operations.items()
         }
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._runner.close()
+        self._store.close()
 
     async def call(
         self, tool: str, given: arguments.Data, schema: arguments.Data | None, exchange: Exchange
@@ -66,7 +81,7 @@ class ToolEngine(Engine):
         # The id of a read, or of a call that is denied before it has one.
         bare = Request(f"{tool}:call", tool, tool, given)
         if tool not in self.options:
-            return Ended(await self._adrive(self._steps(bare, bindings.UNLISTED)))
+            return Ended(await self._runner.adrive(self._runner.steps(bare, bindings.UNLISTED)))
         binding, options = self._bind(tool, exchange), self.options[tool]
         operation = self.policy.operations[tool]
         try:
@@ -75,33 +90,33 @@ class ToolEngine(Engine):
             request, series = self._request(bare, schema)
         except RequestError as error:
             refusing = attrs.evolve(binding, targets=partial(_refuse, error))
-            return Ended(await self._adrive(self._steps(bare, refusing)))
+            return Ended(await self._runner.adrive(self._runner.steps(bare, refusing)))
         if operation.kind == "read":
-            return Ended(await self._adrive(self._steps(request, binding)))
+            return Ended(await self._runner.adrive(self._runner.steps(request, binding)))
         spellings = Spellings(request.payload, schema)
         turn: AbstractAsyncContextManager[None] = nullcontext()
         if operation.stop_on_unknown:
             turn = self._turns.setdefault(request.target, asyncio.Lock())
         differs: list[bool] = []
         # The window is measured now, since the call may wait long for its turn.
-        window_start = await asynchronous.drive(self._driver, _now()) - options.repeat_window
+        window_start = await asynchronous.drive(self._runner.driver, _now()) - options.repeat_window
 
         def action_steps() -> Steps[Outcome[Any]]:
             if operation.stop_on_unknown and self.mode in (Mode.LIVE, Mode.MOCK):
                 yield from self._wait_for_earlier(request.target)
             if options.id is not None:
-                return (yield from self._steps(request, _identified(binding, spellings)))
+                return (yield from self._runner.steps(request, _identified(binding, spellings)))
             call = repeats.ToolCall(request, spellings, series, window_start)
             ended = yield from self._repeat_steps(call, binding, schema)
             differs.append(ended.differs)
             return ended.outcome
 
         async with turn:
-            return Ended(await self._adrive(action_steps()), any(differs))
+            return Ended(await self._runner.adrive(action_steps()), any(differs))
 
     def _bind(self, tool: str, exchange: Exchange) -> Binding:
         # With a caller, nothing but the same call can send it once it is approved.
-        binding = attrs.evolve(self._bindings[tool], caller=messages.AGENT, revivable=False)
+        binding = attrs.evolve(self._runner.bindings[tool], caller=messages.AGENT, revivable=False)
         if self.mode is Mode.MOCK:
             return binding
         submit = exchange.submit if self.mode is Mode.LIVE else None
@@ -141,10 +156,16 @@ class ToolEngine(Engine):
         conflicts = 0
         while True:
             request: Request = yield Write(choose, False)
-            own = _identified(binding, Spellings(request.payload, schema))
-            run = repeats.Repeat(self._setting, own, request, self._begin(request, own).id)
-            outcome = yield from repeats.run_while_chosen(run, choose)
-            if outcome is None:
+            own = attrs.evolve(
+                _identified(binding, Spellings(request.payload, schema)),
+                replays_any_payload=True,
+                # Or a released call and its correction, which have different ids, could both go.
+                precondition=partial(repeats.is_chosen, self._setting, call, request),
+            )
+            run, steps = self._runner.start(request, own)
+            try:
+                outcome = yield from steps
+            except PreconditionUnmet:
                 continue
             # A conflict says that the action was released meanwhile, and that this sent nothing.
             conflicts += 1

@@ -12,47 +12,26 @@ arguments as they were spelt, so a call also looks under the digest of each othe
 import hmac
 import json
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import attrs
 
 from actlatch.gateway.defaults import Spellings
-from actlatch.model.outcome import Outcome
 from actlatch.model.payload import canonical
 from actlatch.model.request import Request
 from actlatch.model.states import State
-from actlatch.run import steps
-from actlatch.run.instructions import Steps, Write
 from actlatch.run.moves import load_settled
-from actlatch.run.run import Run
 from actlatch.run.setting import Setting
 from actlatch.store import actions
-from actlatch.store.base import Body, Transaction
+from actlatch.store.base import Transaction
 from actlatch.store.rows import StoredAction
-
-_OVERTAKEN = object()
 
 
 def series(setting: Setting, tool: str, key: bytes) -> str:
     """What the ids of one repeat key start with. The digest is part of the store format."""
     digest = hmac.digest(setting.key, b"repeat\0%b\0%b" % (tool.encode(), key), "sha256")
     return f"{tool}:{digest[:10].hex()}"
-
-
-class Repeat(Run):
-    """A run that takes the stored action for its own, whatever the other arguments.
-
-    A released one is the exception. It can be sent, so its fingerprint has to be this run's.
-    """
-
-    differs = False
-
-    def is_same(self, action: StoredAction) -> bool:
-        self.differs = not super().is_same(action)
-        ours = action.operation == self.request.operation
-        return not self.differs or (ours and action.state is not State.RELEASED)
 
 
 class ToolCall(NamedTuple):
@@ -87,6 +66,10 @@ def choose(setting: Setting, call: ToolCall, tx: Transaction) -> Request:
     return attrs.evolve(request, id=f"{own}:{newest[own] + 1}")
 
 
+def is_chosen(setting: Setting, call: ToolCall, request: Request, tx: Transaction) -> bool:
+    return choose(setting, call, tx) == request
+
+
 def _current(
     tx: Transaction, space: str, series: str, newest: int, window_start: float
 ) -> StoredAction | None:
@@ -112,43 +95,8 @@ def _can_take(setting: Setting, call: ToolCall, released: StoredAction) -> bool:
 
 
 def _in_use(tx: Transaction, space: str, series: Sequence[str]) -> list[str]:
-    if not series:
-        return []
-    sql = f"SELECT id FROM actions WHERE space = ? AND id IN ({', '.join('?' * len(series))})"
-    rows = tx.execute(sql, (space, *(f"{each}:1" for each in series))).fetchall()
-    first_ids = {row[0] for row in rows}
+    first_ids = actions.existing(tx, space, [f"{each}:1" for each in series])
     return [each for each in series if f"{each}:1" in first_ids]
-
-
-def run_while_chosen(
-    run: Repeat, choose: Callable[[Transaction], Request]
-) -> Steps[Outcome[Any] | None]:
-    """The run's steps, or None, with nothing stored, if the choice changed before its claim.
-
-    The choice is made again in the claim's transaction. Otherwise a released call and its
-    correction, which have different ids, could both be sent.
-    """
-
-    def if_chosen(body: Body, tx: Transaction) -> Any:
-        return body(tx) if choose(tx) == run.request else _OVERTAKEN
-
-    inner = steps.action_steps(run)
-    value: Any = None
-    error: BaseException | None = None
-    while value is not _OVERTAKEN:
-        try:
-            need = inner.send(value) if error is None else inner.throw(error)
-        except StopIteration as stop:
-            outcome: Outcome[Any] = stop.value
-            return outcome
-        if isinstance(need, Write) and run.ledger_seq is None and error is None:
-            need = Write(partial(if_chosen, need.body), need.sync)
-        try:
-            value, error = (yield need), None
-        except BaseException as raised:
-            error = raised
-    inner.close()
-    return None
 
 
 def _is_over(action: StoredAction, window_start: float, now: float) -> bool:
@@ -168,8 +116,7 @@ def _newest(tx: Transaction, space: str, series: str) -> int:
     """The highest N, or 0. They have no gaps, since no action's row is ever removed."""
 
     def is_free(number: int) -> bool:
-        sql = "SELECT 1 FROM actions WHERE space = ? AND id = ?"
-        return tx.execute(sql, (space, f"{series}:{number}")).fetchone() is None
+        return not actions.existing(tx, space, [f"{series}:{number}"])
 
     free = 1
     while not is_free(free):

@@ -14,7 +14,7 @@ from mcp.server.stdio import stdio_server
 from mcp.shared.exceptions import MCPError
 
 from actlatch.gateway import arguments, replies
-from actlatch.gateway.calls import ToolEngine
+from actlatch.gateway.calls import ToolCalls
 from actlatch.gateway.passing import Passing
 from actlatch.gateway.upstream import Exchange, Upstream, connected
 from actlatch.model.errors import RequestError, StoreError
@@ -26,14 +26,14 @@ _LOG = logging.getLogger("actlatch")
 
 
 class Gateway:
-    def __init__(self, engine: ToolEngine, upstream: Upstream) -> None:
-        self._engine, self._upstream = engine, upstream
-        for name, options in engine.options.items():
+    def __init__(self, calls: ToolCalls, upstream: Upstream) -> None:
+        self._calls, self._upstream = calls, upstream
+        for name, options in calls.options.items():
             if tool := upstream.tools.get(name):
                 arguments.check_names(name, options, tool.input_schema)
             else:
                 _LOG.warning("The policy lists %s, but the server has no such tool.", name)
-            if not engine.policy.operations[name].targets:
+            if not calls.policy.operations[name].targets:
                 _LOG.warning("%s lists no targets, so every call of it is denied.", name)
         about = upstream.session.server_info or types.Implementation(name="actlatch", version="")
         self.server: Server[Any] = Server(
@@ -57,13 +57,13 @@ class Gateway:
         self._passing.remember(context)
         await self._upstream.list_tools()
         tools = self._upstream.tools.values()
-        return types.ListToolsResult(tools=[t for t in tools if t.name in self._engine.options])
+        return types.ListToolsResult(tools=[t for t in tools if t.name in self._calls.options])
 
     async def _call_tool(
         self, context: ServerRequestContext[Any], call: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        engine, upstream, name = self._engine, self._upstream, call.name
-        operation = engine.policy.operations.get(name)
+        calls, upstream, name = self._calls, self._upstream, call.name
+        operation = calls.policy.operations.get(name)
         if operation is not None and name not in upstream.tools:
             with suppress(MCPError, TimeoutError):
                 await upstream.list_tools()
@@ -72,7 +72,7 @@ class Gateway:
             upstream, operation.timeout if operation else 0, context.session.report_progress
         )
         try:
-            ended = await _cancelled_once(engine.call(name, call.arguments or {}, schema, exchange))
+            ended = await _cancelled_once(calls.call(name, call.arguments or {}, schema, exchange))
         except RequestError as error:
             return replies.error(f"NOT DONE: The input is not valid. {error}")
         except StoreError as error:
@@ -96,12 +96,12 @@ async def _cancelled_once(work: Coroutine[Any, Any, T]) -> T:
 
 
 @asynccontextmanager
-async def opened(engine: ToolEngine, argv: Sequence[str]) -> AsyncIterator[Gateway]:
+async def opened(calls: ToolCalls, argv: Sequence[str]) -> AsyncIterator[Gateway]:
     async with connected(argv) as upstream:
-        yield Gateway(engine, upstream)
+        yield Gateway(calls, upstream)
 
 
-async def serve(engine: ToolEngine, argv: Sequence[str]) -> None:
+async def serve(calls: ToolCalls, argv: Sequence[str]) -> None:
     """Speak MCP on standard input and output, until the host closes the input."""
-    async with opened(engine, argv) as gateway:
+    async with opened(calls, argv) as gateway:
         await gateway.serve_stdio()

@@ -1,14 +1,17 @@
 """One call of the PreToolUse hook: read it, judge it, and put the decision in the ledger."""
 
+from contextlib import closing
+
 from actlatch.hook.call import ToolCall, read_call
 from actlatch.hook.verdict import Decision, judge
 from actlatch.model.errors import RequestError
 from actlatch.model.payload import size
 from actlatch.model.states import Reason
-from actlatch.policy.policy import Policy
+from actlatch.policy.policy import Policy, store_path
 from actlatch.run import decisions
 from actlatch.store import pauses
-from actlatch.store.base import Store, Transaction
+from actlatch.store.base import Transaction
+from actlatch.store.opening import open_store
 
 OPERATION = "hook"
 
@@ -18,7 +21,7 @@ _PAUSED = Decision(
 )
 
 
-def decide(policy: Policy, store: Store, data: bytes) -> Decision:
+def decide(policy: Policy, store: str | None, data: bytes) -> Decision:
     """The decision on the host's input, once its row is committed. Raises `StoreError`."""
     try:
         call = read_call(data)
@@ -45,4 +48,5 @@ def decide(policy: Policy, store: Store, data: bytes) -> Decision:
         )
         return decision
 
-    return store.write(write, False)
+    with closing(open_store(store_path(policy) if store is None else store, True)) as opened:
+        return opened.write(write, False)

@@ -23,6 +23,10 @@ class StoreError(ActlatchError):
     """The store cannot be opened or written. The message says whether anything may be sent."""
 
 
+class NoStore(StoreError):
+    """Nothing has made the store yet."""
+
+
 class OperatorError(ActlatchError):
     """An operator's order was refused, and changed nothing."""
 

@@ -1,10 +1,23 @@
-"""Naming a PostgreSQL store without its password."""
+"""Telling a store's URL from a path, and naming either without a password."""
 
+import os
 import re
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from actlatch.model.errors import StoreError
 from actlatch.model.text import printable
+
+
+def is_url(place: str | os.PathLike[str]) -> bool:
+    """Also for what only looks like one. As a file it would be a new store, named by a password."""
+    looks = r"^\s*[A-Za-z][\w+.-]+:/|://|(?i:\b(?:password|host|dbname)\s*=)"
+    return re.search(looks, os.fspath(place)) is not None
+
+
+def store_name(place: str | os.PathLike[str]) -> str:
+    """What messages call the store."""
+    return safe_name(os.fspath(place)) if is_url(place) else printable(str(Path(place).absolute()))
 
 
 def safe_name(url: str) -> str:

@@ -15,6 +15,7 @@ from actlatch.model.errors import PolicyError, RequestError
 from actlatch.model.payload import FrozenDict, canonical, freeze
 from actlatch.model.request import check_name
 from actlatch.model.states import Mode
+from actlatch.model.store_address import is_url
 from actlatch.model.text import printable, suggestion
 from actlatch.policy.hook_rules import HookRules
 from actlatch.policy.operation import Operation
@@ -60,12 +61,6 @@ class Policy:
     def parse(cls, text: str) -> "Policy":
         """Read TOML text. With no file to go by, `store` is relative to the present folder."""
         return _parse(text.removeprefix("\ufeff"), None, Path.cwd())
-
-
-def is_url(place: str | os.PathLike[str]) -> bool:
-    """Also for what only looks like one. As a file it would be a new store, named by a password."""
-    looks = r"^\s*[A-Za-z][\w+.-]+:/|://|(?i:\b(?:password|host|dbname)\s*=)"
-    return re.search(looks, os.fspath(place)) is not None
 
 
 def fill_in_store(text: str) -> str:

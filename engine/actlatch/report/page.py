@@ -4,7 +4,6 @@ import hashlib
 from base64 import b64encode
 from collections.abc import Iterable
 from datetime import datetime, timedelta
-from functools import partial
 from typing import Any, NamedTuple
 
 import jinja2
@@ -13,8 +12,7 @@ from markupsafe import Markup, escape
 from actlatch.admin.admin import Admin
 from actlatch.model.states import State
 from actlatch.model.text import printable
-from actlatch.report import facts, figures
-from actlatch.run import messages
+from actlatch.report import figures
 
 # For each of the three lists. Rows are counted as well, but one id may swell to many kilobytes.
 _LIST_BYTES = 900_000
@@ -31,12 +29,10 @@ class Report(NamedTuple):
 
 def report(admin: Admin) -> Report:
     """Like every look at a store, this first settles the leases and holds that have run out."""
-    admin.recover()
-    setting = admin._setting
-    found = admin._store.read(partial(facts.gather, setting))
+    found = admin.overview()
     drawings = figures.draw(admin)
     templates = _templates()
-    templates.globals |= {"command": partial(messages.command, setting), "now": found.now}
+    templates.globals |= {"command": admin.command_line, "now": found.now}
     parts: Any = templates.get_template("parts.html").module
     style, script = (_asset(templates, name) for name in ("page.css", "page.js"))
     html = templates.get_template("page.html").render(
@@ -45,8 +41,8 @@ def report(admin: Admin) -> Report:
         policy=admin.policy,
         has_policy=admin.policy.path is not None,
         mode=admin.mode,
-        space=setting.space,
-        store=admin._store.name,
+        space=admin.setting.space,
+        store=admin.store_name,
         cards={state: _fitting(map(parts.card, some)) for state, some in found.waiting.items()},
         rows=_fitting(map(parts.run, found.recent)),
         style=style,

@@ -3,8 +3,11 @@
 import json
 from typing import NamedTuple
 
+import attrs
+
 from actlatch.model.request import Request
 from actlatch.model.states import State
+from actlatch.run.bindings import Binding
 from actlatch.store import actions
 from actlatch.store.base import Transaction
 
@@ -16,6 +19,12 @@ class Approved(NamedTuple):
     caller: str | None
     revivable: bool
     destination: str | None
+
+    def binding(self, listed: Binding) -> Binding:
+        """The operation's own adapter, or none at all if a function asked."""
+        if self.caller is not None:
+            return Binding(operation=listed.operation, caller=self.caller, from_store=True)
+        return attrs.evolve(listed, from_store=True, approved_for=self.destination)
 
 
 def find_approved(space: str, tx: Transaction) -> list[Approved]:

@@ -9,13 +9,14 @@ from actlatch.adapters.mock import ForgetfulMock, MockAdapter
 from actlatch.model.states import Mode
 from actlatch.policy.operation import Operation
 from actlatch.policy.schema.check import SchemaCheck, compile_schema
+from actlatch.store.base import Transaction
 
 Method = Callable[..., Any]
 
 
 @attrs.frozen(kw_only=True)
 class Binding:
-    """An operation's rule and its adapter's methods. A method that the mode forbids is None.
+    """An operation and its adapter's methods. A method that the mode forbids is None.
 
     For a decorated function, `caller` is its name, and `revivable` says whether the payload alone
     would give the same call again.
@@ -24,8 +25,13 @@ class Binding:
     from another. It is never stored. `older_identities` gives what an older release may have
     fingerprinted for the same call.
 
-    `sends_by` is the rule again, if its options say where requests go. `approved_for` is the
-    digest of the only destination for a request that was made from a held payload.
+    `sends_by` is the operation again, if its options say where requests go. `from_store` marks a
+    request that was made from a held payload, and `approved_for` is the digest of the only
+    destination that it may go to.
+
+    With `replays_any_payload`, a stored action answers for the request whatever its payload, unless
+    it is released. `precondition` is judged in the claim's transaction. If it is false, the run
+    stores nothing and raises `PreconditionUnmet`.
     """
 
     operation: Operation | None = None
@@ -36,7 +42,10 @@ class Binding:
     identity: Mapping[str, Any] | None = attrs.field(default=None, repr=False)
     older_identities: Callable[[], Iterable[Mapping[str, Any]]] = tuple
     sends_by: Operation | None = None
+    from_store: bool = False
     approved_for: str | None = None
+    replays_any_payload: bool = False
+    precondition: Callable[[Transaction], bool] | None = None
     inline: bool = False
     targets: Method | None = None
     observe: Method | None = None

@@ -19,9 +19,14 @@ from actlatch.store.rows import StoredAction
 # What a lease has beyond the operation's timeout, for the store's own work.
 LEASE_MARGIN_S = 1.0
 
-# How far a transaction got: the run's end, a state to go on from, or None if another run or an
-# operator was quicker.
-Progress = Outcome[Any] | State | None
+
+class PreconditionUnmet(Exception):
+    """The binding's precondition was false at the claim. The run stored nothing."""
+
+
+# How far a transaction got: the run's end, a state to go on from, an error for the steps to raise,
+# or None if another run or an operator was quicker.
+Progress = Outcome[Any] | State | PreconditionUnmet | None
 
 
 def look_up(run: Run, tx: Transaction) -> tuple[StoredAction | None, bool]:
@@ -54,6 +59,8 @@ def begin(run: Run, straight_on: bool, judge: bool, tx: Transaction) -> Progress
 
     With `judge`, the guards that need the store are judged anew.
     """
+    if run.binding.precondition is not None and not run.binding.precondition(tx):
+        return PreconditionUnmet()
     action = load(run, tx)
     if action is not None and (action.state is not State.RELEASED or not run.is_same(action)):
         return None

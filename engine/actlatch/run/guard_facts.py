@@ -126,7 +126,7 @@ def judge_store(run: Run, action: StoredAction | None, tx: Transaction) -> None:
     needed = guards.needs_approval(operation, run.amounts)
     granted = action is not None and action.approved and tx.now < (action.expires_at or 0)
     if granted and action is not None:
-        granted = _is_this_destination(run, actions.held_destination(tx, action))
+        granted = not waits_elsewhere(run, action, tx)
     checks.judge("approved", guards.approved(needed, granted))
 
 
@@ -137,6 +137,11 @@ def destination_digests(run: Run) -> list[str]:
         found.append(destination(operation, resolved=True))
     found.append(destination(operation, resolved=False))
     return [*map(run.setting.destination_digest, found)]
+
+
+def waits_elsewhere(run: Run, action: StoredAction, tx: Transaction) -> bool:
+    """Whether the action is held or approved for another destination than this run's."""
+    return not _is_this_destination(run, actions.held_destination(tx, action))
 
 
 def _is_this_destination(run: Run, held_for: str | None) -> bool:

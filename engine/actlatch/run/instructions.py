@@ -8,9 +8,6 @@ from actlatch.store.base import Body
 
 T = TypeVar("T")
 
-# A shared commit keeps every other writer waiting, the renewal of leases too.
-MOST_IN_ONE_COMMIT = 64
-
 
 class Read(NamedTuple):
     """Run `body`, which changes nothing, and send back its value."""

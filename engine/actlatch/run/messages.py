@@ -139,9 +139,9 @@ def id_conflict(request: Request, action: StoredAction) -> Objection:
 def other_destination(setting: Setting, id: str) -> Objection:
     return Objection(
         Reason.OTHER_DESTINATION,
-        "it was approved for another destination than this policy names, and stays approved. "
-        "Send it under the policy that held it, or make the request again to hold it for this "
-        f"one. To drop it, run: {command(setting, 'reject', id)}",
+        "it is held or approved for another destination than this policy names, and stays so. "
+        "Send it under the policy that held it. To send it here instead, reject it, reopen it and "
+        f"make the request again. To reject it, run: {command(setting, 'reject', id)}",
     )
 
 

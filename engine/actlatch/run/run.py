@@ -34,6 +34,7 @@ class Run:
         "call",
         "cancelled_as",
         "checks",
+        "differs",
         "fingerprint",
         "id",
         "invocations",
@@ -54,6 +55,8 @@ class Run:
         self.checks = Checks()
         # Empty while the request is not known to be well formed.
         self.fingerprint = b""
+        # Whether the action under its id, as last seen, has other content.
+        self.differs = False
         self.recipients: list[str] = []
         self.amounts: dict[str, Decimal] = {}
         # The call into `submit`, from the moment that the action is known to be submitted.
@@ -66,6 +69,14 @@ class Run:
         self.ledger_seq: int | None = None
 
     def is_same(self, action: StoredAction) -> bool:
+        """Whether the stored action answers for this request."""
+        self.differs = not (self.binding.from_store or self._has_content_of(action))
+        if self.differs and self.binding.replays_any_payload:
+            # A released one can still be sent, so its content has to be this run's.
+            return action.operation == self.request.operation and action.state is not State.RELEASED
+        return not self.differs
+
+    def _has_content_of(self, action: StoredAction) -> bool:
         if (action.operation, action.target) != (self.request.operation, self.request.target):
             return False
         return action.fingerprint == self.fingerprint or any(

@@ -42,7 +42,7 @@ def action_steps(run: Run) -> Steps[Outcome[Any]]:
             outcome = yield from _submit(run)
         elif run.lease is not None:
             run.lease.end()
-    except GeneratorExit:
+    except (GeneratorExit, claims.PreconditionUnmet):
         raise
     except StoreError as error:
         fate = "This run sent nothing for {}."
@@ -72,6 +72,11 @@ def _reach_submitted(run: Run) -> Steps[Outcome[Any] | None]:
                 return (yield from _deny(run, messages.id_conflict(run.request, action), action))
             if action.state in IN_FLIGHT:
                 return (yield from _deny(run, _REENTRANT, action))
+            if action.is_waiting and (
+                yield Read(partial(guard_facts.waits_elsewhere, run, action))
+            ):
+                elsewhere = messages.other_destination(run.setting, action.id)
+                return (yield from _deny(run, elsewhere, action))
             # A run that lost its claim does not make another: only a caller runs a request again.
             if action.state is not State.RELEASED or had_claim:
                 return (yield from _replay(run, action))
@@ -95,6 +100,8 @@ def _reach_submitted(run: Run) -> Steps[Outcome[Any] | None]:
             progress = yield Write(partial(claims.recheck_and_submit, run), True, run.lease)
         if progress is State.SUBMITTED:
             return None
+        if isinstance(progress, claims.PreconditionUnmet):
+            raise progress
         if isinstance(progress, Outcome):
             return progress
         run.checks = Checks()

@@ -66,6 +66,17 @@ def load(tx: Transaction, space: str, id: str) -> StoredAction | None:
     return None if values is None else _action(values)
 
 
+def existing(tx: Transaction, space: str, ids: Sequence[str]) -> set[str]:
+    """Those of `ids` that have an action."""
+    sql = f"SELECT id FROM actions WHERE space = ? AND id IN ({', '.join('?' * len(ids))})"
+    return {id for (id,) in tx.execute(sql, (space, *ids)).fetchall()} if ids else set()
+
+
+def end_leases(tx: Transaction) -> None:
+    """Let every lease run out now, for a caller that knows all their holders to be dead."""
+    tx.execute("UPDATE actions SET lease_until = ? WHERE lease_until IS NOT NULL", (tx.now - 1,))
+
+
 def save(tx: Transaction, action: StoredAction) -> int:
     """Write the action and its new history, if its state and token are still as loaded."""
     entries, first = action.unsaved, action.entries

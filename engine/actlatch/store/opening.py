@@ -4,19 +4,9 @@ import os
 from pathlib import Path
 
 from actlatch.model.errors import StoreError
-from actlatch.model.text import printable
-from actlatch.policy.policy import is_url
+from actlatch.model.store_address import is_url, store_name
 from actlatch.store.base import Store
 from actlatch.store.sqlite.store import SqliteStore
-
-
-def store_name(place: str | os.PathLike[str]) -> str:
-    """What messages call the store."""
-    if is_url(place):
-        from actlatch.store.postgres.address import safe_name
-
-        return safe_name(os.fspath(place))
-    return printable(str(Path(place).absolute()))
 
 
 def open_store(place: str | os.PathLike[str], create: bool, upgrade: bool = True) -> Store:

@@ -10,13 +10,13 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+from actlatch.admin.admin import Admin
 from actlatch.engine import Engine
 from actlatch.forms.browser_form import BrowserForm
 from actlatch.model.request import Request
 from actlatch.model.states import Mode, Reason, State
 from actlatch.policy.policy import Policy
 from actlatch.run import bindings, validation
-from actlatch.store import actions
 from actlatch.testing.effects import watch
 
 # How long an overdue call gets to give its answer, or to try again.
@@ -152,8 +152,7 @@ def _submit(
             return outcome.state, outcome.reason, False
 
         def running() -> bool:
-            stored = engine._store.read(lambda tx: actions.load(tx, "live", request.id))
-            return stored is not None and stored.lease_until is not None
+            return Admin.of(engine).awaits_answer(request.id)
 
         give_up_at = time.monotonic() + _PATIENCE_S
         time.sleep(_GRACE_S)

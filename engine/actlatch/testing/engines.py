@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from actlatch.adapters.mock import MockAdapter
-from actlatch.engine import Engine
+from actlatch.engine import Engine, runner_of
 from actlatch.model.states import Mode
 from actlatch.policy.policy import Policy
 from actlatch.run import bindings
@@ -31,7 +31,7 @@ def make_engine(
         for name, operation in policy.operations.items():
             if not isinstance((options.get("adapters") or {}).get(name), MockAdapter):
                 # Not through `adapters`: the real adapter must still say who would receive it.
-                targets = engine._bindings[name].targets
+                targets = runner_of(engine).bindings[name].targets
                 mocked = bindings.bind(operation, mock, Mode.MOCK)
-                engine._bindings[name] = attrs.evolve(mocked, targets=targets)
+                runner_of(engine).bindings[name] = attrs.evolve(mocked, targets=targets)
     return engine

@@ -14,7 +14,7 @@ from unittest.mock import patch
 from actlatch.drivers.sync import run_in_new_loop
 from actlatch.model.outcome import OutcomeError
 from actlatch.run.call import Answer, Call
-from actlatch.store import opening
+from actlatch.store import actions, opening
 from actlatch.store.base import Transaction
 from actlatch.store.sqlite.store import SqliteStore
 
@@ -73,11 +73,12 @@ class Child:
             with self._lock:
                 if self._restarted and path.resolve() not in self._opened:
                     self._opened.add(path.resolve())
-                    real_write(store, _expire_leases, False)
+                    # Moving the clock instead would also reset limits and approvals.
+                    real_write(store, actions.end_leases, False)
             self._step("after opening the store")
 
         def write(store: SqliteStore, body: Callable[[Transaction], Any], sync: bool) -> Any:
-            self._confine(store._path)
+            self._confine(store.path)
             what = "a commit"
 
             def up_to_the_commit(tx: Transaction) -> Any:
@@ -117,8 +118,3 @@ def _named(call: Call) -> str:
     name = "submit" if call.submission else getattr(call.function, "__name__", "a call")
     id = getattr(call.argument, "id", None)
     return f"{name} for {id}" if id else name
-
-
-def _expire_leases(tx: Transaction) -> None:
-    """Their holder is dead. Moving the clock instead would also reset limits and approvals."""
-    tx.execute("UPDATE actions SET lease_until = ? WHERE lease_until IS NOT NULL", (tx.now - 1,))

@@ -366,7 +366,7 @@ class Model:
     def _process(self, name):
         engine, id = self._jobs[name]
         request = Request(id, "send", TARGET, {"text": "Hello"})
-        run, steps = engine._start(request, engine._binding(request))
+        run, steps = engine._runner.start(request, engine._runner.binding(request))
         run.id = name
         return Process(name, run, steps)
 

@@ -90,7 +90,7 @@ def fork():
 
 def interrupted(id):
     """A batch that waits for its call, until a signal handler interrupts it."""
-    batch = Batch(engine._driver, [engine._job(request(id))], 1, Collector())
+    batch = Batch(engine._runner.driver, [engine._runner.job(request(id))], 1, Collector())
     signal.signal(signal.SIGUSR2, lambda *_: batch.interrupt())
     try:
         batch.drive()

@@ -16,8 +16,8 @@ from types import SimpleNamespace
 import pytest
 
 from actlatch import Engine, NotSent, OperatorError, Policy, StoreError, diagram
+from actlatch.admin import overview
 from actlatch.drivers import sync
-from actlatch.report import facts
 from actlatch.run.call import Call
 from actlatch.store import pruning, usage
 from actlatch.store.sqlite.store import SqliteStore
@@ -75,7 +75,7 @@ def world(world, monkeypatch):
 
 
 def draw(engine):
-    engine._store.read(lambda tx: facts.gather(engine._setting, tx))
+    engine._store.read(lambda tx: overview.gather(engine._setting, tx))
     for view in ({"action": "confirmed"}, {"traffic": True}):
         diagram(engine, **view).render("dot")
 

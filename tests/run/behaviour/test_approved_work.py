@@ -105,11 +105,16 @@ def test_another_policy_does_not_send_an_approved_payload_to_its_own_url(world, 
     assert (ours.run_approved()[0].state, paths(world)) == (State.CONFIRMED, ["/ours"])
 
 
-def test_a_request_for_another_destination_is_held_anew(world):
-    approved(http(world, f"{world.receiver.url}/old"))
-    moved = http(world, f"{world.receiver.url}/new")
-    assert (moved.run(request(text=SECRET)).state, paths(world)) == (State.HELD, [])
-    moved.approve("a-1")
+@pytest.mark.parametrize("is_approved", [False, True], ids=["held", "approved"])
+def test_a_waiting_action_changes_its_destination_only_by_way_of_reject(world, is_approved):
+    old, moved = http(world, f"{world.receiver.url}/old"), http(world, f"{world.receiver.url}/new")
+    old.run(request(text=SECRET))
+    before = old.approve("a-1") if is_approved else old.show("a-1")
+    assert moved.run(request(text=SECRET)).reason == "other_destination"
+    assert (old.show("a-1").updated_at, paths(world)) == (before.updated_at, [])
+    moved.reject("a-1")
+    moved.reopen("a-1", "the service has moved")
+    approved(moved)
     assert (moved.run_approved()[0].state, paths(world)) == (State.CONFIRMED, ["/new"])
 
 

@@ -7,8 +7,7 @@ import attrs
 import pytest
 
 from actlatch import OperatorError, State
-from actlatch import engine as engine_module
-from actlatch.drivers import listeners
+from actlatch.drivers import listeners, runner
 from support import eventually, raising, request, triggers
 
 
@@ -89,7 +88,7 @@ def test_listeners_hear_each_transition_in_order_after_its_commit(world, run):
 
 
 def test_a_listener_that_raises_or_hangs_cannot_break_a_run(world, run, caplog, monkeypatch):
-    for module in (listeners, engine_module):
+    for module in (listeners, runner):
         monkeypatch.setattr(module, "CATCH_UP_S", 0.01)
     gate, heard = threading.Event(), []
     broken = [lambda _move: gate.wait(), raising(SystemExit("secret")), heard.append]

@@ -7,20 +7,24 @@ from typing import Any
 
 import click
 
+from actlatch.admin.admin import Admin
 from actlatch.cli import exits, options, output
 from actlatch.cli.interrupts import Interrupts
 from actlatch.cli.options import Shared
 from actlatch.cli.run.progress import Rows
 from actlatch.cli.run.summary import Tally
 from actlatch.drivers.batch import MAX_CONCURRENCY, Batch
-from actlatch.engine import Engine
+from actlatch.engine import Engine, runner_of
 from actlatch.model.errors import ActlatchError
+from actlatch.model.states import Reason, State
 from actlatch.policy.policy import choose_mode
 from actlatch.request_files.amount_columns import check_amounts
 from actlatch.request_files.layout import Layout
 from actlatch.request_files.look_alikes.check import check_look_alikes
 from actlatch.request_files.reading import read_spool
 from actlatch.request_files.spool import Spool
+
+_EXPIRED = Reason.APPROVAL_EXPIRED
 
 
 def _read_fields(
@@ -112,7 +116,8 @@ def run_command(
                 _warn(check_amounts(spool, policy))
             with Engine(policy, store=shared.store, mode=shared.mode) as engine:
                 if spool is not None and not allow_similar_ids:
-                    _warn(check_look_alikes(spool, engine._store, engine._setting))
+                    runner = runner_of(engine)
+                    _warn(check_look_alikes(spool, runner.store, runner.setting))
                 return _send(engine, spool, interrupts, shared.json, stop_after, concurrency, wait)
         except KeyboardInterrupt:
             return interrupts.exit_code
@@ -121,6 +126,16 @@ def run_command(
 def _warn(warnings: list[str]) -> None:
     for warning in warnings:
         output.warn(warning)
+
+
+def _warn_of_expired_approvals(admin: Admin) -> None:
+    """Or "0 rows" would pass for "all sent"."""
+    if count := sum(1 for _ in admin.each_action(state=State.RELEASED, reason=_EXPIRED)):
+        listing = options.offer(admin, "list", f"--reason {_EXPIRED}")
+        output.warn(
+            f"The time for an approval ran out for {output.counted(count, 'action')}, not sent. "
+            f"Make each request again. To see them, run: {listing}"
+        )
 
 
 def _send(
@@ -135,12 +150,15 @@ def _send(
     """Run the file's rows, or without one the approved actions, and print the summary."""
     requests, approved = spool or (), spool is None
     stop, code, fault = None, None, None
-    held = engine._approved_jobs() if approved else []
+    runner, admin = runner_of(engine), Admin.of(engine)
+    if approved:
+        _warn_of_expired_approvals(admin)
+    held = runner.approved_jobs() if approved else []
     tally = Tally(len(requests) + len(held))
     try:
         with _progress(tally.rows, json) as advance:
             rows = Rows(tally=tally, json=json, wait=wait, stop_after=stop_after, advance=advance)
-            batch = Batch(engine._driver, held or map(engine._job, requests), concurrency, rows)
+            batch = Batch(runner.driver, held or map(runner.job, requests), concurrency, rows)
             output.require_reader()
             with interrupts.first_calls(batch.interrupt):
                 batch.drive()
@@ -155,7 +173,7 @@ def _send(
     except ActlatchError as error:
         stop, fault = "Stopped early.", error
     if stop or not json:
-        for line in tally.summary(engine, stop):
+        for line in tally.summary(admin, stop):
             output.say(*line, err=json or code == exits.OUTPUT_CLOSED)
     if fault:
         raise fault

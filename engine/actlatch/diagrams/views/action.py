@@ -16,7 +16,6 @@ from actlatch.model.errors import OperatorError
 from actlatch.model.records import REMARKS, Action, LedgerRow
 from actlatch.model.states import State, Verdict
 from actlatch.model.text import moment, printable
-from actlatch.store import actions
 
 _MOST_STEPS = 60
 _MOST_ON_AN_EDGE = 3
@@ -102,10 +101,7 @@ def action_graph(admin: Admin, id: str) -> Graph:
 
     graph = lifecycle_graph(node, edge)
     what = f"{subject.operation} to {subject.target}, in {subject.mode} mode, from {moment(start)}"
-    row = (
-        admin._store.read(lambda tx: actions.load(tx, admin._setting.space, id)) if action else None
-    )
-    rest = "none on record" if row and row.pruned_in else "not taken"
+    rest = "none on record" if action and admin.was_pruned(id) else "not taken"
     key = ((Stress.TAKEN, "taken"), (Stress.FAINT, rest))
     return attrs.evolve(
         graph,

@@ -9,8 +9,6 @@ from actlatch.diagrams.views.lifecycle import Move, lifecycle_graph, word_lines
 from actlatch.lifecycle.table import Row
 from actlatch.model.request import check_name
 from actlatch.model.states import State
-from actlatch.store import traffic
-from actlatch.store.pruning import pruned_actions
 
 _TERMS = (
     (
@@ -22,13 +20,9 @@ _TERMS = (
 
 
 def traffic_graph(admin: Admin, operation: str | None = None) -> Graph:
-    space = admin._setting.space
     if operation is not None:
         check_name("operation", operation)
-    admin.recover()
-    counts, pruned = admin._store.read(
-        lambda tx: (traffic.count(tx, space, operation), pruned_actions(tx, space, operation))
-    )
+    counts, pruned = admin.traffic(operation)
     if not (counts.standing or counts.unstored):
         # A misspelt name would look like a quiet operation.
         labels.chosen(operation, admin.policy)
@@ -61,7 +55,7 @@ def traffic_graph(admin: Admin, operation: str | None = None) -> Graph:
     return attrs.evolve(
         graph,
         name="traffic",
-        title=f"{subject}: {_many(sum(counts.standing.values()), f'{space} action')}",
+        title=f"{subject}: {_many(sum(counts.standing.values()), f'{admin.setting.space} action')}",
         facts=tuple(facts),
         legend=attrs.evolve(graph.legend, terms=_TERMS, stresses=key),
     )

@@ -38,7 +38,7 @@ class Stage:
 
     def admin(self, mode: Mode = Mode.MOCK) -> Admin:
         """An operator's own connection, as `actlatch pause` would open from another terminal."""
-        return Admin(self.plan.policy, store=self._store, mode=mode)
+        return Admin.open(self.plan.policy, store=self._store, mode=mode)
 
     @property
     def invocations(self) -> int:

@@ -14,10 +14,10 @@ from typing import Any
 import psycopg
 
 from actlatch.model.errors import OperatorError, StoreError
+from actlatch.model.store_address import safe_name
 from actlatch.store.base import Transaction
 from actlatch.store.migrations import tables
 from actlatch.store.postgres import schema
-from actlatch.store.postgres.address import safe_name
 from actlatch.store.postgres.schema import Connection
 from actlatch.store.sqlite.store import SqliteStore
 

@@ -7,10 +7,10 @@ from typing import TypeVar
 
 import psycopg
 
-from actlatch.model.errors import StoreError
+from actlatch.model.errors import NoStore, StoreError
+from actlatch.model.store_address import safe_name
 from actlatch.store.base import LOCK_WAIT_S, SingleQuery, Store, Transaction
 from actlatch.store.migrations import migrations
-from actlatch.store.postgres.address import safe_name
 from actlatch.store.postgres.connections import POOL_SIZE, Connections, Silence
 from actlatch.store.postgres.schema import (
     WRITE_LOCK,
@@ -61,7 +61,7 @@ class PostgresStore(Store):
         except psycopg.Error as error:
             raise failure(self.name, error) from None
         if not meta:
-            raise StoreError(f"There is no store at {self.name}: nothing has run with it yet.")
+            raise NoStore(f"There is no store at {self.name}: nothing has run with it yet.")
         if "incoming" in meta:
             raise StoreError(f"A move to {self.name} is not finished. Run actlatch migrate again.")
         self.key = bytes.fromhex(meta["key"])

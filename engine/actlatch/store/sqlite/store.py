@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from actlatch.model.errors import StoreError
+from actlatch.model.errors import NoStore, StoreError
 from actlatch.model.process_local import ProcessLocal
 from actlatch.model.text import printable
 from actlatch.store import actions
@@ -79,7 +79,7 @@ class SqliteStore(Store):
         lock_wait_s: float = LOCK_WAIT_S,
     ) -> None:
         self._db: sqlite3.Connection | None = None
-        self._path = path.absolute()
+        self.path = path.absolute()
         self._upgrade = upgrade
         self._clock = clock
         self._lock_wait_s = lock_wait_s
@@ -87,7 +87,7 @@ class SqliteStore(Store):
         self._lock = ProcessLocal(lambda: threading.RLock())
         self._synced: bool | None = None
         self._busy = self._closed = self._scrub_due = self._scrub_waits = False
-        self.name = printable(str(self._path))
+        self.name = printable(str(self.path))
         self.key = b""
         with _OPENING.get():
             _STORES.add(self)
@@ -212,15 +212,15 @@ class SqliteStore(Store):
 
     def _prepare_file(self, create: bool) -> None:
         try:
-            if self._path.is_dir():
+            if self.path.is_dir():
                 raise StoreError(f"The store {self.name} is a folder. Name a file.")
-            if create and not self._path.exists():
+            if create and not self.path.exists():
                 # For its owner alone, since it holds results and the key to the fingerprints.
-                os.close(os.open(self._path, os.O_CREAT | os.O_WRONLY, 0o600))
-            size = self._path.stat().st_size
+                os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
+            size = self.path.stat().st_size
         except FileNotFoundError:
             cause = "its folder does not exist" if create else "nothing has run with it yet"
-            raise StoreError(f"There is no store at {self.name}: {cause}.") from None
+            raise NoStore(f"There is no store at {self.name}: {cause}.") from None
         except OSError as error:
             raise StoreError(f"Cannot open the store {self.name}: {error.strerror}.") from None
         # SQLite would take a file of one byte for an empty database.
@@ -229,7 +229,7 @@ class SqliteStore(Store):
 
     def _open(self, access: str) -> sqlite3.Connection:
         return sqlite3.connect(
-            f"{self._path.as_uri()}?mode={access}",
+            f"{self.path.as_uri()}?mode={access}",
             uri=True,
             timeout=_BUSY_TIMEOUT_S,
             isolation_level=None,
@@ -237,7 +237,7 @@ class SqliteStore(Store):
         )
 
     def _connect(self) -> sqlite3.Connection:
-        if Path(f"{self._path}-wal").exists():
+        if Path(f"{self.path}-wal").exists():
             # Closing a writable connection would fold a stranger's log into their file.
             with closing(self._open("ro")) as probe:
                 self._version(probe)
@@ -325,12 +325,19 @@ def _fence_older_workers(db: sqlite3.Connection) -> None:
     They can begin no run, and lose each claim that is not yet submitted. A call that is under way
     can still store its answer.
     """
-    db.execute("DROP TRIGGER IF EXISTS older_workers")
-    db.execute(
-        "CREATE TRIGGER older_workers BEFORE INSERT ON ledger "
-        f"WHEN NEW.format IS NOT {len(migrations())} BEGIN SELECT RAISE(ABORT, "
-        "'a newer actlatch has upgraded it, so upgrade this program and start it again'); END"
-    )
+    triggers = {
+        "older_workers": f"INSERT ON ledger WHEN NEW.format IS NOT {len(migrations())}",
+        # Format 2 would settle an unknown and leave its approval in force.
+        "older_operators": "UPDATE OF state ON actions WHEN OLD.state = 'unknown' "
+        "AND NEW.state <> 'unknown' AND NEW.expires_at IS NOT NULL "
+        "AND COALESCE(NEW.reason, '') NOT IN ('not_sent', 'cancelled')",
+    }
+    for name, event in triggers.items():
+        db.execute(f"DROP TRIGGER IF EXISTS {name}")
+        db.execute(
+            f"CREATE TRIGGER {name} BEFORE {event} BEGIN SELECT RAISE(ABORT, "
+            "'a newer actlatch has upgraded it, so upgrade this program and start it again'); END"
+        )
     db.execute(
         "UPDATE actions SET leased_at = NULL, lease_until = NULL "
         "WHERE state IN ('claimed', 'rechecked')"

@@ -1,4 +1,4 @@
-"""What the report says, read in one transaction so that its numbers agree."""
+"""The store at a glance, read in one transaction so that its numbers agree."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import attrs
 
+from actlatch.admin.timeline import Timeline, timeline
 from actlatch.model.records import Action, LedgerRow, Pause
 from actlatch.model.states import Reason, State
 from actlatch.model.text import utc
-from actlatch.report.timeline import Timeline, timeline
 from actlatch.run import views
 from actlatch.run.setting import Setting
 from actlatch.store import actions, ledger, pauses, summaries
@@ -29,7 +29,7 @@ DENIALS: Mapping[str, str] = {
     Reason.READ_ONLY: "The mode was read-only.",
     Reason.OPERATION_NOT_ALLOWED: "The policy does not list the operation.",
     Reason.ADAPTER_MISSING: "No adapter could send it.",
-    Reason.OTHER_DESTINATION: "It was approved for another destination.",
+    Reason.OTHER_DESTINATION: "It was held or approved for another destination.",
     Reason.TARGET_NOT_ALLOWED: "The policy does not allow a recipient.",
     Reason.TEXT_TOO_LONG: "A text is longer than the policy allows.",
     Reason.TARGET_IN_DOUBT: "Another action for the target was unknown.",
@@ -62,7 +62,7 @@ class Denial(NamedTuple):
 
 
 @attrs.frozen(kw_only=True)
-class Facts:
+class Overview:
     """`waiting` is oldest first, and `recent` newest first."""
 
     now: datetime
@@ -78,12 +78,12 @@ class Facts:
     recent: list[LedgerRow]
 
 
-def gather(setting: Setting, tx: Transaction) -> Facts:
+def gather(setting: Setting, tx: Transaction) -> Overview:
     space = setting.space
     runs, first, last = summaries.run_span(tx, space)
     after = summaries.before_newest_runs(tx, space, MOST_RUNS)
     rows = ledger.page(tx, space == "mock", after, MOST_RUNS)
-    return Facts(
+    return Overview(
         now=utc(tx.now),
         counts=actions.counts(tx, space),
         waiting={
