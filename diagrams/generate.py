@@ -27,7 +27,7 @@ PAGE = """\
 These are all the moves that a request can make. The engine runs the table that this page and the
 diagram are made from.
 
-![The lifecycle of a request](../diagrams/lifecycle.svg)
+![The lifecycle of a request](../../diagrams/lifecycle.svg)
 
 ## Transitions
 
@@ -123,7 +123,7 @@ def generated() -> dict[str, bytes]:
         "diagrams/policy.svg": stamped_svg(diagram(after)),
         "diagrams/change.svg": stamped_svg(diagram(after, against=before)),
         "diagrams/action.svg": stamped_svg(sample_action(after)),
-        "docs/transitions.md": reference_page().encode(),
+        "docs/reference/transitions.md": reference_page().encode(),
     }
 
 

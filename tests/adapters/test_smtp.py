@@ -588,7 +588,7 @@ def test_a_bad_policy_is_refused_at_load(text, words):
 def test_the_spreadsheet_example_sends_each_good_row_once(tmp_path):
     done = subprocess.run([sys.executable, EXAMPLE], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    page = (EXAMPLE.parents[2] / "smtp.md").read_text(encoding="utf-8")
+    page = (EXAMPLE.parents[2] / "reference/smtp.md").read_text(encoding="utf-8")
     assert f"```text\n{done.stdout}```" in page
     assert "The server has 2 messages\n" in done.stdout
 

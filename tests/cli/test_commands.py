@@ -54,7 +54,7 @@ def offered(text, verb):
 def test_each_command_has_the_shared_options_and_each_option_is_documented(cli, name):
     usage = cli(name, "--help")
     found = set(re.findall(r"(?m)^  (?:-\w, )?(--[\w-]+)", usage.out))
-    manual = (Path(__file__).parents[2] / "docs/commands.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/commands.md").read_text()
     assert usage.code == 0
     assert {"--policy", "--store", "--json"} <= found
     assert f"actlatch {name}" in manual

@@ -21,7 +21,12 @@ from actlatch.model.states import Mode, State
 
 ROOT = Path(__file__).parents[2]
 PICTURES = [f"diagrams/{name}.svg" for name in ("lifecycle", "policy", "change", "action")]
-GENERATED = ["diagrams/lifecycle.dot", "diagrams/lifecycle.mmd", *PICTURES, "docs/transitions.md"]
+GENERATED = [
+    "diagrams/lifecycle.dot",
+    "diagrams/lifecycle.mmd",
+    *PICTURES,
+    "docs/reference/transitions.md",
+]
 MAIN_PATH = ["requested", "claimed", "rechecked", "submitted", "confirmed"]
 SVG = "{http://www.w3.org/2000/svg}"
 generate = runpy.run_path(str(ROOT / "diagrams/generate.py"))["main"]
@@ -216,7 +221,7 @@ def test_no_generated_file_names_a_line_of_code(fresh):
 
 
 def test_the_reference_page_explains_every_guard():
-    page = (ROOT / "docs/transitions.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs/reference/transitions.md").read_text(encoding="utf-8")
     assert [guard for guard in [*GUARDS, "quiet"] if f"\n| `{guard}` |" not in page] == []
 
 
@@ -232,7 +237,7 @@ def test_the_reference_page_explains_every_guard():
         ("diagrams/policy.svg", "customer", "anyone"),
         ("diagrams/change.svg", "became wider", "became narrower"),
         ("diagrams/action.svg", "step 8", "step 9"),
-        ("docs/transitions.md", "`quiet`", ""),
+        ("docs/reference/transitions.md", "`quiet`", ""),
     ],
 )
 def test_check_names_a_changed_file_and_generating_mends_it(checkout, capsys, name, old, new):

@@ -209,7 +209,7 @@ def test_every_example_program_is_run(name, folder, monkeypatch):
 
 def reference():
     """The text under each heading of the API reference."""
-    _, *parts = re.split(r"(?m)^## (.*)$", read(ROOT / "docs/api.md"))
+    _, *parts = re.split(r"(?m)^## (.*)$", read(ROOT / "docs/reference/api.md"))
     return dict(zip(parts[::2], parts[1::2], strict=True))
 
 
@@ -244,7 +244,7 @@ def test_the_reference_has_each_field_of_the_other_records():
 
 
 def test_each_reason_and_nothing_else_is_explained_once():
-    explained = re.findall(r"(?m)^\| `(\w+)` \| \S", read(ROOT / "docs/reasons.md"))
+    explained = re.findall(r"(?m)^\| `(\w+)` \| \S", read(ROOT / "docs/reference/reasons.md"))
     assert sorted(explained) == sorted(Reason)
 
 

@@ -1,10 +1,10 @@
-"""docs/proof.md covers each promise, and names only tests that exist."""
+"""docs/explanation/proof.md covers each promise, and names only tests that exist."""
 
 import re
 from pathlib import Path
 
 TESTS = Path(__file__).parents[1]
-PAGE = (TESTS.parent / "docs/proof.md").read_text(encoding="utf-8")
+PAGE = (TESTS.parent / "docs/explanation/proof.md").read_text(encoding="utf-8")
 
 
 def missing(page):
@@ -29,5 +29,5 @@ def test_a_test_that_is_gone_or_in_another_file_is_noticed():
 
 
 def test_each_promise_has_a_row():
-    promises = (TESTS.parent / "docs/promises.md").read_text(encoding="utf-8")
+    promises = (TESTS.parent / "docs/explanation/promises.md").read_text(encoding="utf-8")
     assert re.findall(r"(?m)^\| (\d+)\. ", PAGE) == re.findall(r"(?m)^## (\d+)\. ", promises)

@@ -105,7 +105,7 @@ def test_an_empty_policy_passes_on_stand_ins_and_says_so(drill, tmp_path):
     for change in ("no read, so", "no action, so", "no owner, so", "mode is read-only"):
         assert change in result.err
     assert [path.name for path in tmp_path.iterdir()] == ["actlatch.toml"]
-    assert re.findall(r"(?m)^\| `(\w+)` \|", (DOCS / "drill.md").read_text()) == [
+    assert re.findall(r"(?m)^\| `(\w+)` \|", (DOCS / "reference/drill.md").read_text()) == [
         row["case"] for row in result.rows
     ]
 
@@ -384,7 +384,7 @@ def test_users_text_stays_text_in_the_evidence(drill):
 
 
 def test_the_evidence_ends_with_the_checklist_of_the_runbook(drill):
-    runbook = words((DOCS / "runbook.md").read_text())
+    runbook = words((DOCS / "how-to/runbook.md").read_text())
     evidence = words(drill(PLAIN, "-o", "-").out)
     assert evidence[evidence.index("Recovery checklist") + 1 :] == runbook[2:]
     assert len([line for line in runbook if re.match(r"\d\. ", line)]) == 7

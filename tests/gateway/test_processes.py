@@ -124,7 +124,7 @@ async def test_the_guide_guards_the_stock_git_server(tmp_path, program, monkeypa
             assert "dry run" in text(await client.call_tool(name, arguments))
     assert snapshot() == before
 
-    guide = (Path(__file__).parents[2] / "docs/mcp.md").read_text(encoding="utf-8")
+    guide = (Path(__file__).parents[2] / "docs/how-to/mcp.md").read_text(encoding="utf-8")
     file.write_text(re.search(r"```toml\n(.*?)```", guide, re.DOTALL)[1].replace("dry-run", "live"))
     async with over_stdio(tmp_path, *server) as client:
         assert "a.txt" in text(await client.call_tool("git_status", here))

@@ -436,7 +436,7 @@ def test_calls_side_by_side_all_pass_and_each_has_its_row(folder):
 
 
 def test_the_documented_entry_refuses_even_when_the_command_is_missing(folder):
-    page = (Path(__file__).parents[2] / "docs/hook.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/hook.md").read_text()
     (entry,) = json.loads(re.search(r"(?s)```json\n(.*?)```", page)[1])["hooks"]["PreToolUse"]
 
     def code():

@@ -333,7 +333,7 @@ def test_a_file_as_an_editor_saves_it_is_the_same_policy(tmp_path, text):
 
 
 def test_the_reference_page_has_a_row_for_every_key():
-    page = (Path(__file__).parents[2] / "docs/policy.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/policy.md").read_text(encoding="utf-8")
     first_cells = "".join(line.split("|")[1] for line in page.splitlines() if line[:1] == "|")
     keys = [
         field.name

@@ -184,7 +184,7 @@ def test_mock_actions_have_a_report_of_their_own_and_none_needs_a_policy(tmp_pat
 
 
 def test_each_reason_that_the_manual_ties_to_a_denial_is_explained():
-    manual = (Path(__file__).parents[2] / "docs/reasons.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs/reference/reasons.md").read_text("utf-8")
     rows = [
         (reason, section.startswith("A guard said no") or "`denied`" in rest)
         for section in manual.split("\n## ")

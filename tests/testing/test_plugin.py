@@ -227,7 +227,7 @@ def test_the_mock_stands_in_for_a_decorated_function_and_yields_to_a_scripted_on
 
 
 def test_the_test_in_the_manual_passes(actlatch_engine, actlatch_mock):
-    page = (Path(__file__).parents[2] / "docs/testing.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/how-to/testing.md").read_text(encoding="utf-8")
     names = {}
     exec(page.split("```python\n")[1].partition("```")[0], names)
     names["test_only_team_rooms_are_told"](actlatch_engine, actlatch_mock)

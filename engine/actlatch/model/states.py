@@ -41,7 +41,7 @@ class Verdict(StrEnum):
 
 
 class Reason(StrEnum):
-    """Why a request is in its state. docs/reasons.md explains each one."""
+    """Why a request is in its state. docs/reference/reasons.md explains each one."""
 
     INVALID_INPUT = "invalid_input"
     ID_CONFLICT = "id_conflict"

@@ -1,4 +1,4 @@
-"""The recovery checklist. A test holds docs/runbook.md to these words and commands."""
+"""The recovery checklist. A test holds docs/how-to/runbook.md to these words and commands."""
 
 from typing import NamedTuple
 
