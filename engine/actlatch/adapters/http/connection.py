@@ -9,18 +9,18 @@ the type of an exception.
 import logging
 import os
 import ssl
-import threading
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 import attrs
 import httpcore
 import httpx
 
+from actlatch.adapters.connect import connect_within
 from actlatch.adapters.http.reply import LATE, LOST, MAX_REPLY_BYTES, TOO_LARGE, UNDECODABLE, Reply
 from actlatch.adapters.http.request import Route
 from actlatch.adapters.tls import trust
@@ -190,26 +190,8 @@ def _core(url: httpx.URL) -> httpcore.URL:
 class _Backend(httpcore.NetworkBackend):
     def connect_tcp(self, host: str, port: int, *_args: Any, **_kwargs: Any) -> "_Stream":
         seconds = _CALL.get().seconds_left()
-        connected: Future[httpcore.NetworkStream] = Future()
-
-        def connect() -> None:
-            try:
-                connected.set_result(httpcore.SyncBackend().connect_tcp(host, port, seconds))
-            except Exception as error:
-                connected.set_exception(error)
-
-        # A name look-up has no timeout, and each of a host's addresses gets a whole one.
-        threading.Thread(target=connect, name="actlatch-connect", daemon=True).start()
-        try:
-            return _Stream(connected.result(seconds), secure=False)
-        except BaseException:
-            connected.add_done_callback(_discard)
-            raise
-
-
-def _discard(connected: Future[httpcore.NetworkStream]) -> None:
-    if connected.exception() is None:
-        connected.result().close()
+        connect = partial(httpcore.SyncBackend().connect_tcp, host, port, seconds)
+        return _Stream(connect_within(seconds, connect), secure=False)
 
 
 class _Stream(httpcore.NetworkStream):

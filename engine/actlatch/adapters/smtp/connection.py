@@ -7,11 +7,11 @@ write gets only the time that is left.
 import io
 import smtplib
 import socket
-import threading
 import time
-from concurrent.futures import Future
 from ssl import SSLContext
 from typing import Any
+
+from actlatch.adapters.connect import connect_within
 
 _PIECE_BYTES = 16 * 1024
 _MAX_REPLY_BYTES = 64 * 1024
@@ -26,21 +26,7 @@ class Connection(smtplib.SMTP):
 
     def open(self, host: str, port: int) -> None:
         seconds = self._seconds_left()
-        connected: Future[socket.socket] = Future()
-
-        def connect() -> None:
-            try:
-                connected.set_result(socket.create_connection((host, port), seconds))
-            except Exception as error:
-                connected.set_exception(error)
-
-        # A name look-up has no timeout, and each of a host's addresses gets a whole one.
-        threading.Thread(target=connect, name="actlatch-connect", daemon=True).start()
-        try:
-            self.sock = connected.result(seconds)
-        except BaseException:
-            connected.add_done_callback(_discard)
-            raise
+        self.sock = connect_within(seconds, lambda: socket.create_connection((host, port), seconds))
         self.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         own = self.sock.getsockname()[0]
         self.local_hostname = f"[IPv6:{own}]" if ":" in own else f"[{own}]"
@@ -90,8 +76,3 @@ class _Reader(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         return self._connection.receive_into(buffer)
-
-
-def _discard(connected: Future[socket.socket]) -> None:
-    if connected.exception() is None:
-        connected.result().close()
