@@ -238,6 +238,7 @@ def test_a_dotted_target_field_is_a_path_only_where_a_json_payload_has_its_start
     cases = [
         ({"to": [{"name": "Ann"}], "n": 1}, {"to": [{"name": "Ann", "email": "room"}], "n": 1}),
         ({"to": []}, {"to": [{"email": "room"}]}),
+        ({"to": {"0": {}}}, {"to": {"0": {"email": "room"}}}),
         ({"to": [{"email": "room"}]}, {"to": [{"email": "room"}]}),
         ({"n": 1}, {"n": 1, "to.0.email": "room"}),
     ]
@@ -261,6 +262,8 @@ def test_a_payload_cannot_name_a_recipient_along_the_path_of_target_field(engine
         {"to": [], "TO": [{"email": "ceo"}]},
         {"to": [], "to.0.email": "ceo"},
         {"to": "ceo"},
+        {"to": {"email": "ceo"}},
+        {"to": {"1": {"email": "ceo"}}},
     ]:
         assert run(request(payload=payload)).reason == "invalid_input"
     assert run(request(payload={"to": [{}]})).state in ("confirmed", "previewed")

@@ -18,7 +18,7 @@ def with_target(
 
     A dotted `field` is a path where a JSON payload has its first part, and otherwise one name.
     """
-    flat: dict[str, Any] = _put(dict(payload), [field], target)
+    flat = _put_in_object(dict(payload), field, [], target)
     path = field.split(".")
     if not is_json or len(path) == 1:
         return flat
@@ -52,10 +52,9 @@ def _put(data: Any, path: list[str], target: str) -> Any:
     index = int(name) if re.fullmatch("[0-9]{1,9}", name) else None
     if data is MISSING:
         data = {} if index is None else []
-    if isinstance(data, dict):
-        others = (n for n, value in data.items() if n != name or not (rest or value == target))
-        refuse_overrides(others, name, _OWNER)
-        return {**data, name: _put(data.get(name, MISSING), rest, target)}
+    # A number names an entry of a list. An object in the list's place may hold another recipient.
+    if isinstance(data, dict) and (index is None or name in data):
+        return _put_in_object(data, name, rest, target)
     if isinstance(data, list) and index is not None and index <= len(data):
         # Another entry with such a field would be a recipient that the policy never saw.
         for entry in data:
@@ -63,3 +62,9 @@ def _put(data: Any, path: list[str], target: str) -> Any:
         entry = data[index] if index < len(data) else MISSING
         return [*data[:index], _put(entry, rest, target), *data[index + 1 :]]
     raise RequestError(f"the payload's shape has no place for the part {name} of {_OWNER}")
+
+
+def _put_in_object(data: dict[str, Any], name: str, rest: list[str], target: str) -> dict[str, Any]:
+    others = (n for n, value in data.items() if n != name or not (rest or value == target))
+    refuse_overrides(others, name, _OWNER)
+    return {**data, name: _put(data.get(name, MISSING), rest, target)}
