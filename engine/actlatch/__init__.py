@@ -15,6 +15,7 @@ if _typing.TYPE_CHECKING:
     from actlatch.model.adapter import Attempt, Event, Observation, current_attempt
     from actlatch.model.errors import (
         ActlatchError,
+        InDoubt,
         NotSent,
         OperatorError,
         PolicyError,
@@ -36,6 +37,7 @@ __all__ = [
     "BrowserForm",
     "Engine",
     "Event",
+    "InDoubt",
     "MockAdapter",
     "NotSent",
     "Observation",
@@ -60,6 +62,7 @@ _HOMES = {
     "model.adapter": ("Attempt", "Event", "Observation", "current_attempt"),
     "model.errors": (
         "ActlatchError",
+        "InDoubt",
         "NotSent",
         "OperatorError",
         "PolicyError",

@@ -13,6 +13,7 @@ PUBLIC = [
     "BrowserForm",
     "Engine",
     "Event",
+    "InDoubt",
     "MockAdapter",
     "NotSent",
     "Observation",

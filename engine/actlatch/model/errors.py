@@ -28,11 +28,11 @@ class NoStore(StoreError):
 
 
 class OperatorError(ActlatchError):
-    """An operator's order was refused, and changed nothing."""
+    """An operator's command was refused, and changed nothing."""
 
 
 class AdapterSignal(Exception):
-    """An adapter's word on how its call ended. `code` is stored: keep secrets out of it."""
+    """How an adapter says that its call ended. `code` is stored: keep secrets out of it."""
 
     def __init__(self, code: str = "") -> None:
         super().__init__(code)
@@ -56,7 +56,11 @@ class Refused(AdapterSignal):
 
 
 class InDoubt(AdapterSignal):
-    """A bundled adapter's doubt. Unlike the text of any other exception, its code is stored."""
+    """Raise this when the effect may have happened. The action is `unknown`.
+
+    Any other exception has the same result, but only its type and place are stored. This one's
+    `code` is stored. With `timed_out`, the reason is `unknown_after_timeout`.
+    """
 
     def __init__(self, code: str = "", *, timed_out: bool = False) -> None:
         super().__init__(code)
