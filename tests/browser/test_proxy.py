@@ -378,9 +378,6 @@ def multipart(name, value):
     [
         ("do=Bestätigen", lambda word: multipart(b"do", word.encode())),
         ("dö=Bestätigen", lambda word: multipart("dö".encode(), word.encode())),
-        ("do=Bestätigen", lambda word: multipart(b"do", word.encode("cp1252"))),
-        ("do=Bestätigen", lambda word: (f"do={quote(word, encoding='cp1252')}", FORM)),
-        ("do=送信", lambda word: (f"do={quote(word, encoding='cp932')}", FORM)),
         ("do=send", lambda word: (f"a=1\r\ndo={word}\r\n", {"Content-Type": "text/plain"})),
         ("do=send", lambda word: (f'[{{"form": {{"do": "{word}"}}}}]', {})),
     ],
@@ -391,6 +388,33 @@ def test_a_final_field_is_found_however_the_page_sends_it(plain, field, write):
         assert send(guard, plain, "POST", "/step", *write(word[:-1])) == 200
         assert send(guard, plain, "POST", "/step", *write(word)) == 403
     assert plain.writes == ["POST /step"]
+
+
+@pytest.mark.parametrize(
+    ("word", "write"),
+    [
+        ("Bestätigen", lambda name, word: multipart(name.encode(), word.encode("cp1252"))),
+        ("Bestätigen", lambda name, word: (f"{name}={quote(word, encoding='cp1252')}", FORM)),
+        ("送信", lambda name, word: (f"{name}={quote(word, encoding='cp932')}", FORM)),
+    ],
+)
+def test_a_final_field_that_is_not_utf8_is_held_even_with_the_gate_open(plain, word, write):
+    with plain.guard(allow=["POST /step"], final=[f"POST /step?do={word}"]) as guard:
+        assert send(guard, plain, "POST", "/step", *write("name", word)) == 200
+        assert send(guard, plain, "POST", "/step", *write("do", word)) == 403
+        gate = guard._let_one_final_through()
+        assert send(guard, plain, "POST", "/step", *write("do", word)) == 403
+        assert gate.is_open
+    assert plain.writes == ["POST /step"]
+
+
+def test_a_final_rule_can_spell_the_bytes_of_a_page_that_is_not_utf8(plain):
+    with plain.guard(allow=["POST /step"], final=["POST /step?do=Best%E4tigen"]) as guard:
+        assert send(guard, plain, "POST", "/step", "do=Zur%FCck", FORM) == 200
+        assert send(guard, plain, "POST", "/step", "do=Best%E4tigen", FORM) == 403
+        gate = guard._let_one_final_through()
+        assert send(guard, plain, "POST", "/step", "do=Best%E4tigen", FORM) == 200
+        assert gate.wait(WAIT_S).status == 200
 
 
 def test_a_token_that_ends_in_padding_is_not_taken_for_a_name(plain):

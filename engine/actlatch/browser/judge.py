@@ -71,6 +71,9 @@ class Judge:
         if finals and message.is_preflight:
             # To hold it would hide the request that it asks about, so the proxy answers it.
             return "pass" if gate and gate.is_open else "preflight"
+        if not finals and any(rule.may_be_final(message) for rule in self._final):
+            # Held in a live run too: if it is only a step, its 200 would confirm the action.
+            return self.hold(message, "final")
         if not finals and not message.writes:
             if gate and message.is_navigation:
                 gate.saw_navigation()

@@ -127,7 +127,7 @@ def bare_path(target: str) -> str:
 
 
 def _text(data: object) -> str:
-    """Bytes that are not UTF-8 are kept, for a rule to try other encodings on."""
+    """Bytes that are not UTF-8 are kept as surrogates, so that a rule can tell them apart."""
     return data.decode(errors="surrogateescape") if isinstance(data, bytes) else ""
 
 

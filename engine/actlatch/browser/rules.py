@@ -6,8 +6,7 @@ matches every spelling, and `allow` only the one that was written.
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Self
 from urllib.parse import quote, unquote
@@ -19,11 +18,8 @@ from actlatch.model.errors import PolicyError
 # What a server may resolve to a path outside the one that a `*` seems to cover.
 _SLIPPERY = re.compile(r"//|[\\;]|%(2f|5c|3b|25|00)|/(\.|%2e){1,2}(/|$)", re.IGNORECASE)
 _UNESCAPED = "!$%&'()*+,/:;=?@[]~"
-# A form is sent in its page's encoding, and the request does not say which that is.
-_LEGACY = (
-    *(f"cp{number}" for number in (874, 932, 949, *range(1250, 1259))),
-    *("iso8859-2", "iso8859-15", "koi8-r", "euc-jp", "gb18030", "big5"),
-)
+# What `message` leaves in place of each byte that is not UTF-8.
+_UNREADABLE = re.compile("[\udc80-\udcff]")
 
 
 class Rule(RuleParts):
@@ -47,6 +43,19 @@ class Rule(RuleParts):
         )
 
     def is_final(self, message: Message) -> bool:
+        return self._is_final_place(message) and all(_has(message, p) for p in self._query_parts)
+
+    def may_be_final(self, message: Message) -> bool:
+        """Whether it is final, or could be if a field that is not UTF-8 could be read."""
+        return self._is_final_place(message) and all(
+            _has(message, part) or _may_have(message, part) for part in self._query_parts
+        )
+
+    @property
+    def _query_parts(self) -> list[str]:
+        return [part for part in (self.query or "").split("&") if part]
+
+    def _is_final_place(self, message: Message) -> bool:
         """A rule that names a write leaves reads alone, so that a form can post to its own page."""
         if self.method and self.method not in READS and not message.writes:
             return False
@@ -56,7 +65,6 @@ class Rule(RuleParts):
             _glob(self.host, message.host.rstrip("."))
             and (self.port in (None, "*", "80", "443") or self.port == str(message.port))
             and any(_glob(_plain(self.path), spelling) for spelling in spellings)
-            and all(_has(message, part) for part in (self.query or "").split("&") if part)
         )
 
 
@@ -92,14 +100,21 @@ def _has(message: Message, part: str) -> bool:
     else:
         wanted = unquote(part)
         words = [*unquote(message.query).split("&"), *(name for name, _ in message.possible_pairs)]
-    return any(_glob(wanted.casefold(), text.casefold()) for text in _readings(words))
+    return any(_glob(wanted.casefold(), word.casefold()) for word in words)
 
 
-def _readings(words: list[str]) -> Iterator[str]:
-    for word in words:
-        yield word
-        if re.search("[\udc80-\udcff]", word):
-            # JSON can spell surrogates that stand for no byte.
-            with suppress(UnicodeEncodeError):
-                sent = word.encode(errors="surrogateescape")
-                yield from (sent.decode(encoding, "replace") for encoding in _LEGACY)
+def _may_have(message: Message, part: str) -> bool:
+    """Whether a field that is not UTF-8 could be the one that `part` asks for.
+
+    A form is sent in its page's encoding, and the request does not say which that is. A part that
+    is all ASCII, or that spells the page's own bytes as in `Best%E4tigen`, leaves no doubt.
+    """
+    name, value = split_pairs(part)[0] if "=" in part else (unquote(part), "")
+    if (name + value).isascii() or _UNREADABLE.search(name + value):
+        return False
+    if not name.isascii():
+        return any(_UNREADABLE.search(sent) for sent, _ in message.possible_pairs)
+    return any(
+        _glob(name.casefold(), sent.casefold()) and _UNREADABLE.search(text)
+        for sent, text in message.possible_pairs
+    )
