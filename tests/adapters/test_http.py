@@ -563,9 +563,9 @@ def test_an_untrusted_certificate_is_released_and_a_trusted_one_sends(engine, st
 
 
 def test_a_tls_error_after_the_request_is_unknown(engine, port, tmp_path):
-    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("127.0.0.1").configure_cert(context)
-    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    ca, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    ca.issue_cert("127.0.0.1").configure_cert(context)
+    ca.cert_pem.write_to_path(tmp_path / "ca.pem")
     live = engine(url_of(port, "https"), f"ca_file = '{tmp_path / 'ca.pem'}'")
     port.listen()
     with ThreadPoolExecutor() as pool:

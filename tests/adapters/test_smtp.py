@@ -155,12 +155,12 @@ def box(serve):
 
 @pytest.fixture
 def certificate(tmp_path):
-    authority = trustme.CA()
-    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    ca = trustme.CA()
+    ca.cert_pem.write_to_path(tmp_path / "ca.pem")
 
     def issue(name="127.0.0.1"):
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        authority.issue_cert(name).configure_cert(context)
+        ca.issue_cert(name).configure_cert(context)
         return context
 
     return issue

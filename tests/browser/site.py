@@ -3,7 +3,7 @@
 import time
 from contextlib import contextmanager
 
-from actlatch.browser import Guard
+from actlatch.browser.guard import ManagedGuard
 from actlatch.testing import Receiver, Reply
 from support.chromium import TIMEOUT_MS
 
@@ -40,7 +40,7 @@ class Site(Receiver):
         return html(page) if isinstance(page, str) else page
 
     def guard(self, **options):
-        return Guard(ca_file=self.ca_file, **options)
+        return ManagedGuard(ca_file=self.ca_file, **options)
 
     def at(self, path):
         return [each for each in self.requests if each.path.partition("?")[0] == path]

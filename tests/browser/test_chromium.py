@@ -145,7 +145,7 @@ def test_a_lost_reply_makes_chromium_repeat_a_post_but_not_under_the_guard(brows
 
     rules = {"allow" if name == "allowed" else "final": ["/apply"]}
     with site.guard(**rules) as guard, visit(browser, site, guard) as page:
-        gate = guard._let_one_final_through()
+        gate = guard.let_one_final_through()
         press(page, "Submit")
         assert "may have arrived" in banner(page)
         assert gate.close().stage == ("written" if name == "final" else "untouched")
@@ -158,7 +158,7 @@ def test_the_gate_lets_a_forms_last_request_through_once(browser, site, name):
     site.pages = case.pages
     with site.guard(**case.rules) as guard, visit(browser, site, guard) as page:
         press(page, *case.presses[:-1])
-        gate = guard._let_one_final_through()
+        gate = guard.let_one_final_through()
         press(page, case.presses[-1])
         fate = gate.wait(WAIT_S)
     assert (fate.stage, fate.status, fate.ambiguous) == ("answered", 200, False)
@@ -173,7 +173,7 @@ def test_the_gate_holds_a_repost_even_to_an_allowed_url(browser, site, status):
         site.guard(allow=["/step"], final=["/apply"]) as guard,
         visit(browser, site, guard) as page,
     ):
-        gate = guard._let_one_final_through()
+        gate = guard.let_one_final_through()
         press(page, "Go")
         [held] = guard.wait_for(1, WAIT_S)
         assert "may have arrived" in banner(page)
@@ -187,7 +187,7 @@ def test_the_gate_lifts_the_scripts_hold_only_once(browser, site):
     site.pages = {"/": button("Submit", FETCH)}
     with site.guard(**BY_LABEL) as guard, visit(browser, site, guard) as page:
         press(page, "Submit")
-        gate = guard._let_one_final_through()
+        gate = guard.let_one_final_through()
         press(page, "Submit")
         assert gate.wait(WAIT_S).status == 200
         press(page, "Submit")
@@ -201,7 +201,7 @@ def test_a_script_that_cannot_reach_the_proxy_holds_even_under_the_gate(browser,
     policy = """<meta http-equiv="Content-Security-Policy" content="connect-src 'none'">"""
     site.pages = {"/": policy + form("Review", "/step", button("Next step") + button("Submit"))}
     with site.guard(**BY_LABEL) as guard, visit(browser, site, guard) as page:
-        gate = guard._let_one_final_through()
+        gate = guard.let_one_final_through()
         press(page, "Submit")
         assert "Submit" in banner(page)
         press(page, "Next step")
@@ -251,7 +251,9 @@ def test_the_guard_checks_the_sites_certificate_though_its_context_does_not(brow
 
 @long
 @only_https
-def test_another_context_of_the_same_browser_does_not_trust_the_authority(browser, site):
+def test_another_context_of_the_same_browser_does_not_trust_the_guards_ca_certificate(
+    browser, site
+):
     with (
         site.guard() as guard,
         visit(browser, site, guard),

@@ -13,6 +13,7 @@ import pytest
 import actlatch.browser
 from actlatch import ActlatchError, PolicyError
 from actlatch.browser import Guard, Held, proxy, upstream
+from actlatch.browser.guard import ManagedGuard
 from actlatch.browser.message import Message
 from actlatch.browser.rules import Rule
 from actlatch.browser.script import PATH, admit_script
@@ -33,7 +34,7 @@ def send(guard, site, method, target, body=None, headers=()):
     """The status. Unlike a browser, this client sends the path just as it is spelled."""
     address = urlsplit(guard._proxy_url).netloc
     if site.ca_file:
-        trust = ssl.create_default_context(cafile=guard._authority_file)
+        trust = ssl.create_default_context(cafile=guard._ca_certificate_file)
         client = http.client.HTTPSConnection(address, context=trust, timeout=WAIT_S)
         client.set_tunnel(urlsplit(site.url).netloc)
     else:
@@ -214,7 +215,7 @@ def test_a_tunnel_that_is_not_tls_is_held_whatever_is_allowed(plain, data):
 
 def test_a_tls_tunnel_that_is_not_http_is_held(plain):
     with plain.guard(allow=["*"]) as guard:
-        trust = ssl.create_default_context(cafile=guard._authority_file)
+        trust = ssl.create_default_context(cafile=guard._ca_certificate_file)
         raw = tunnel(guard, urlsplit(plain.url).port)
         with trust.wrap_socket(raw, server_hostname="127.0.0.1") as stream:
             stream.sendall(b"\x00\x01")
@@ -248,7 +249,7 @@ def test_a_preflight_for_a_final_url_stays_here_until_the_gate_opens(plain):
     with plain.guard(final=["/apply"]) as guard:
         assert send(guard, plain, "OPTIONS", "/apply", None, asks) == 200
         assert plain.requests == []
-        gate = guard._let_one_final_through()
+        gate = guard.let_one_final_through()
         send(guard, plain, "OPTIONS", "/apply", None, asks)
         assert (plain.writes, gate.close().stage) == (["OPTIONS /apply"], "untouched")
 
@@ -277,26 +278,26 @@ def test_a_fixed_port_is_used_and_a_busy_one_is_named():
 def test_of_racing_final_requests_the_gate_passes_one(site):
     site.pages = {"/apply": Reply(201)}
     with site.guard(final=["/apply"]) as guard, ThreadPoolExecutor(6) as pool:
-        gate = guard._let_one_final_through()
+        gate = guard.let_one_final_through()
         statuses = pool.map(lambda _: send(guard, site, "POST", "/apply"), range(6))
         assert sorted(statuses) == [201, *[403] * 5]
         with pytest.raises(ActlatchError, match="once"):
-            guard._let_one_final_through()
+            guard.let_one_final_through()
     assert (site.writes, gate.close().status) == (["POST /apply"], 201)
 
 
 def test_a_lost_reply_is_a_502_and_is_not_sent_again(site):
     site.pages = {"/apply": Reply.drop()}
     with site.guard(final=["/apply"]) as guard:
-        gate = guard._let_one_final_through()
+        gate = guard.let_one_final_through()
         assert [send(guard, site, "POST", "/apply") for _ in range(2)] == [502, 403]
         fate = gate.wait(WAIT_S)
     assert (fate.stage, fate.may_have_left, site.writes) == ("written", True, ["POST /apply"])
 
 
 def test_an_untrusted_certificate_leaves_the_final_request_unsent():
-    with Site(tls=True) as site, Guard(final=["/apply"]) as guard:
-        gate = guard._let_one_final_through()
+    with Site(tls=True) as site, ManagedGuard(final=["/apply"]) as guard:
+        gate = guard.let_one_final_through()
         assert send(guard, site, "POST", "/apply") == 502
         fate = gate.wait(WAIT_S)
     assert (fate.stage, fate.may_have_left, site.requests) == ("not_connected", False, [])
@@ -304,7 +305,7 @@ def test_an_untrusted_certificate_leaves_the_final_request_unsent():
 
 def test_a_gate_closed_unused_passes_nothing(plain):
     with plain.guard(final=["/apply"]) as guard:
-        assert not guard._let_one_final_through().close().may_have_left
+        assert not guard.let_one_final_through().close().may_have_left
         assert send(guard, plain, "POST", "/apply") == 403
     assert plain.requests == []
 
@@ -321,7 +322,7 @@ def test_a_gate_closed_while_connecting_writes_nothing(plain, monkeypatch):
 
     monkeypatch.setattr(upstream.socket, "create_connection", slowly)
     with plain.guard(final=["/apply"]) as guard, ThreadPoolExecutor(1) as pool:
-        gate = guard._let_one_final_through()
+        gate = guard.let_one_final_through()
         status = pool.submit(send, guard, plain, "POST", "/apply")
         assert connecting.wait(WAIT_S)
         assert not gate.close().may_have_left
@@ -333,7 +334,7 @@ def test_a_gate_closed_while_connecting_writes_nothing(plain, monkeypatch):
 def test_a_gate_closed_after_writing_says_so_and_still_learns_the_status(plain):
     plain.pages = {"/apply": Reply.hang()}
     with plain.guard(final=["/apply"]) as guard, ThreadPoolExecutor(1) as pool:
-        gate = guard._let_one_final_through()
+        gate = guard.let_one_final_through()
         pool.submit(send, guard, plain, "POST", "/apply")
         plain.wait_for(1, WAIT_S)
         assert gate.close().stage == "written"
@@ -344,14 +345,14 @@ def test_a_gate_closed_after_writing_says_so_and_still_learns_the_status(plain):
 @pytest.mark.parametrize(("rule", "status"), [("/apply", 403), ("GET /apply", 200)])
 def test_a_read_takes_the_gate_only_if_the_rule_names_it(plain, rule, status):
     with plain.guard(final=[rule]) as guard:
-        guard._let_one_final_through()
+        guard.let_one_final_through()
         assert send(guard, plain, "GET", "/apply", None, {"Sec-Purpose": "prefetch"}) == 403
         assert send(guard, plain, "GET", "/apply") == status
 
 
 def test_a_final_button_whose_request_was_not_seen_may_have_sent_it(plain):
     with plain.guard() as guard:
-        gate = guard._let_one_final_through()
+        gate = guard.let_one_final_through()
         send(guard, plain, "GET", PRESS_FINAL)
         assert gate.close().may_have_left
     assert plain.requests == []
@@ -360,7 +361,7 @@ def test_a_final_button_whose_request_was_not_seen_may_have_sent_it(plain):
 @pytest.mark.parametrize("second", ["/step", "/apply", "/unlisted"])
 def test_a_second_write_after_a_final_button_makes_the_fate_ambiguous(plain, second):
     with plain.guard(allow=["/step"], final=["/apply"]) as guard:
-        gate = guard._let_one_final_through()
+        gate = guard.let_one_final_through()
         send(guard, plain, "GET", PRESS_FINAL)
         assert send(guard, plain, "POST", "/step") == 200
         assert not gate.wait(WAIT_S).ambiguous
@@ -402,7 +403,7 @@ def test_a_final_field_that_is_not_utf8_is_held_even_with_the_gate_open(plain, w
     with plain.guard(allow=["POST /step"], final=[f"POST /step?do={word}"]) as guard:
         assert send(guard, plain, "POST", "/step", *write("name", word)) == 200
         assert send(guard, plain, "POST", "/step", *write("do", word)) == 403
-        gate = guard._let_one_final_through()
+        gate = guard.let_one_final_through()
         assert send(guard, plain, "POST", "/step", *write("do", word)) == 403
         assert gate.is_open
     assert plain.writes == ["POST /step"]
@@ -412,7 +413,7 @@ def test_a_final_rule_can_spell_the_bytes_of_a_page_that_is_not_utf8(plain):
     with plain.guard(allow=["POST /step"], final=["POST /step?do=Best%E4tigen"]) as guard:
         assert send(guard, plain, "POST", "/step", "do=Zur%FCck", FORM) == 200
         assert send(guard, plain, "POST", "/step", "do=Best%E4tigen", FORM) == 403
-        gate = guard._let_one_final_through()
+        gate = guard.let_one_final_through()
         assert send(guard, plain, "POST", "/step", "do=Best%E4tigen", FORM) == 200
         assert gate.wait(WAIT_S).status == 200
 
@@ -425,31 +426,31 @@ def test_a_token_that_ends_in_padding_is_not_taken_for_a_name(plain):
 
 
 def test_a_write_by_another_method_than_the_rules_does_not_use_the_gate_up(plain):
-    with Guard(allow=["PUT /apply"], final=["POST /apply"]) as guard:
-        guard._let_one_final_through()
+    with ManagedGuard(allow=["PUT /apply"], final=["POST /apply"]) as guard:
+        guard.let_one_final_through()
         assert [send(guard, plain, method, "/apply") for method in ("PUT", "POST")] == [403, 200]
     assert plain.writes == ["POST /apply"]
 
 
 @pytest.mark.parametrize(("second", "ambiguous"), [("/apply", True), ("/apply/check", False)])
 def test_two_different_requests_under_one_rule_leave_the_fate_ambiguous(plain, second, ambiguous):
-    with Guard(final=["POST /apply*"]) as guard:
-        gate = guard._let_one_final_through()
+    with ManagedGuard(final=["POST /apply*"]) as guard:
+        gate = guard.let_one_final_through()
         assert [send(guard, plain, "POST", path) for path in ("/apply/check", second)] == [200, 403]
     assert gate.close().ambiguous is ambiguous
 
 
 def test_the_gate_writes_nothing_once_it_is_too_late_though_nobody_has_closed_it(plain):
-    with Guard(final=["POST /apply"]) as guard:
-        gate = guard._let_one_final_through(lambda: True)
+    with ManagedGuard(final=["POST /apply"]) as guard:
+        gate = guard.let_one_final_through(lambda: True)
         assert send(guard, plain, "POST", "/apply") == 502
     assert (gate.close().may_have_left, plain.writes) == (False, [])
 
 
 @pytest.mark.parametrize(("with_socket", "held"), [(False, []), (True, ["final_button"])])
 def test_a_second_press_is_held_if_a_socket_could_have_carried_the_first(plain, with_socket, held):
-    with Guard(allow=["WEBSOCKET /live"]) as guard:
-        guard._let_one_final_through()
+    with ManagedGuard(allow=["WEBSOCKET /live"]) as guard:
+        guard.let_one_final_through()
         if with_socket:
             send(guard, plain, "GET", "/live", headers={"Upgrade": "websocket"})
         for event in ("click", "submit", "click"):

@@ -42,7 +42,9 @@ def rehearsing(folder, site, *arguments, **options):
             process.kill()
 
 
-def test_it_holds_and_records_the_final_request_until_a_pause_ends_it(tmp_path, actlatch_receiver):
+def test_rehearse_holds_and_records_the_final_request_until_a_pause_ends_it(
+    tmp_path, actlatch_receiver
+):
     site = serve(actlatch_receiver)
     with rehearsing(tmp_path, site, "--json") as process:
         settings = json.loads(process.stdout.readline())
@@ -63,7 +65,7 @@ def test_it_holds_and_records_the_final_request_until_a_pause_ends_it(tmp_path, 
     assert (again.code, again.out, "apply is paused" in again.err) == (2, "", True)
 
 
-def test_what_stops_it_from_starting_is_named(tmp_path, actlatch_receiver):
+def test_what_stops_a_rehearsal_from_starting_is_named(tmp_path, actlatch_receiver):
     def complaint(text, *arguments):
         (tmp_path / "actlatch.toml").write_text(text)
         result = invoke(tmp_path, "rehearse", *arguments)

@@ -8,7 +8,7 @@ from pathlib import Path
 from actlatch.model.errors import ActlatchError, PolicyError
 
 
-class Authority:
+class CertificateAuthority:
     def __init__(self) -> None:
         try:
             import trustme

@@ -49,7 +49,7 @@ class Gate:
         self._fate = Fate()
         self._closed = False
         self._over = False
-        self._guessed = False
+        self.guessed = False
         self._unsure = False
         self._taken: Message | None = None
         self._label: str | None = None
@@ -94,7 +94,7 @@ class Gate:
     def may_be_preliminary(self) -> bool:
         """Whether the page lives on after the request, or no rule named it."""
         with self._changed:
-            return self._taken is not None and (self._guessed or not self._taken.is_navigation)
+            return self._taken is not None and (self.guessed or not self._taken.is_navigation)
 
     def press(self, label: str | None, event: str, *, socket_open: bool) -> bool:
         """Whether a final button may act. It may again, unless it could have sent unseen."""
@@ -119,18 +119,18 @@ class Gate:
         """True for one caller at most."""
         with self._changed:
             if self.is_open:
-                self._fate, self._guessed, self._taken = Fate("not_connected"), guessed, message
+                self._fate, self.guessed, self._taken = Fate("not_connected"), guessed, message
                 plain = message.is_navigation and not (self._other_button or self._page_left)
                 self._unsure = guessed and not plain
                 return True
-            if self._guessed or (not guessed and self._is_another(message)):
+            if self.guessed or (not guessed and self._is_another(message)):
                 self._doubt()
             return False
 
     def saw_unlisted(self, host: str) -> None:
         """A write that no rule lists may be the true final one, unless it is for another host."""
         with self._changed:
-            if self._guessed and self._taken and host == self._taken.host:
+            if self.guessed and self._taken and host == self._taken.host:
                 self._doubt()
 
     def _is_another(self, message: Message) -> bool:

@@ -9,7 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, overload
 
-from actlatch.browser.certificates import Authority, site_trust
+from actlatch.browser.certificates import CertificateAuthority, site_trust
 from actlatch.browser.gate import Gate
 from actlatch.browser.held import Held
 from actlatch.browser.judge import Judge
@@ -30,7 +30,7 @@ class Guard:
 
     A rule is an optional method and a glob on the path or the whole URL. `final` holds reads too,
     and wins over `allow`. `final_buttons` are globs on a label, or `step > label`. `ca_file` adds
-    an authority for the site's certificate. `on_held` gets each record on one of the proxy's
+    a CA certificate for the site's certificate. `on_held` gets each record on one of the proxy's
     threads, and nothing that it does lets the request go.
 
     The proxy runs for one `with` block. After it, the guard's contexts can reach nothing.
@@ -38,7 +38,7 @@ class Guard:
 
     # For a browser that another program starts. Set inside the block, as is `_page_script` always.
     _proxy_url: str
-    _authority_file: Path
+    _ca_certificate_file: Path
     _spki_hash: str
 
     def __init__(
@@ -66,14 +66,14 @@ class Guard:
         if self._used:
             raise ActlatchError("A guard serves one `with` block. Make a new one.")
         self._used = True
-        authority = Authority()
+        ca = CertificateAuthority()
         with ExitStack() as stack:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="actlatch-guard-"))
-            self._authority_file = Path(folder, "authority.pem")
-            self._authority_file.write_bytes(authority.pem)
-            proxy = Proxy(self._judge, authority, self._trust, self._port)
+            self._ca_certificate_file = Path(folder, "ca.pem")
+            self._ca_certificate_file.write_bytes(ca.pem)
+            proxy = Proxy(self._judge, ca, self._trust, self._port)
             stack.callback(proxy.close)
-            self._proxy_url, self._spki_hash = proxy.url, authority.spki_hash
+            self._proxy_url, self._spki_hash = proxy.url, ca.spki_hash
             self._running = stack.pop_all()
         return self
 
@@ -109,7 +109,7 @@ class Guard:
         for name in _RESERVED_OPTIONS:
             if options.pop(name, None):
                 raise ActlatchError(f"A guarded context cannot take the option `{name}`.")
-        # Playwright cannot give one context an authority. This context sees no certificate but
+        # Playwright cannot give one context a CA certificate. This context sees no certificate but
         # the proxy's, and the proxy checks the site's.
         context = browser.new_context(
             proxy={"server": self._proxy_url, "bypass": "<-loopback>"},
@@ -126,7 +126,27 @@ class Guard:
         await context.add_init_script(self._page_script)
         return context
 
-    def _let_one_final_through(self, too_late: Callable[[], bool] = bool) -> Gate:
+    def _require_running(self) -> None:
+        if not self._running:
+            raise ActlatchError("The guard is not running. Use it inside its `with` block.")
+
+
+class ManagedGuard(Guard):
+    """A guard with the members that only actlatch uses: for a live run, and for `rehearse`."""
+
+    @property
+    def proxy_url(self) -> str:
+        return self._proxy_url
+
+    @property
+    def spki_hash(self) -> str:
+        return self._spki_hash
+
+    @property
+    def page_script(self) -> str:
+        return self._page_script
+
+    def let_one_final_through(self, too_late: Callable[[], bool] = bool) -> Gate:
         """Arm the guard, once in its life, to pass one final request and lift the script's hold.
 
         That request is the first that `final` matches with the rule's own method, or with any write
@@ -135,7 +155,3 @@ class Guard:
         """
         self._require_running()
         return self._judge.open_gate(too_late)
-
-    def _require_running(self) -> None:
-        if not self._running:
-            raise ActlatchError("The guard is not running. Use it inside its `with` block.")

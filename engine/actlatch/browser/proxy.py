@@ -16,7 +16,7 @@ import attrs
 import h11
 
 from actlatch.browser import script
-from actlatch.browser.certificates import Authority
+from actlatch.browser.certificates import CertificateAuthority
 from actlatch.browser.connection import Sockets, Wire
 from actlatch.browser.gate import Gate
 from actlatch.browser.held import Held
@@ -34,9 +34,9 @@ _log = logging.getLogger("actlatch")
 
 class Proxy:
     def __init__(
-        self, judge: Judge, authority: Authority, trust: Callable[[], ssl.SSLContext], port: int
+        self, judge: Judge, ca: CertificateAuthority, trust: Callable[[], ssl.SSLContext], port: int
     ) -> None:
-        self._judge, self._authority, self._trust = judge, authority, trust
+        self._judge, self._ca, self._trust = judge, ca, trust
         self._sockets = Sockets()
         self._stopped = threading.Event()
         try:
@@ -99,7 +99,7 @@ class Proxy:
             return
         secure = stream.recv(1, socket.MSG_PEEK) == _TLS_HANDSHAKE
         if secure:
-            stream = self._authority.context_for(tunnel.host).wrap_socket(stream, server_side=True)
+            stream = self._ca.context_for(tunnel.host).wrap_socket(stream, server_side=True)
         with stream:
             browser = Wire(stream, h11.SERVER)
             head = None

@@ -1,4 +1,4 @@
-"""Reading a rule of the browser guard. How one matches a request is the guard's own affair."""
+"""Reading a rule of the browser guard. `rules` says how one matches a request."""
 
 import re
 from typing import Self

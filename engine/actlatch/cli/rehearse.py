@@ -46,7 +46,7 @@ def rehearse_command(shared: Shared, operation: str | None, port: int, folder: s
             else 'The rules come from an operation with adapter = "browser". The policy has none.'
         )
     setup = Setup(policy, names[0] if operation is None else operation)
-    place = policy._folder / _FOLDER if folder is None else Path(folder).absolute()
+    place = setup.operation.folder / _FOLDER if folder is None else Path(folder).absolute()
     try:
         with (
             Interrupts(),
@@ -69,9 +69,9 @@ def rehearse_command(shared: Shared, operation: str | None, port: int, folder: s
 def _write_settings(setup: "Setup", rehearsal: "Rehearsal", place: Path) -> dict[str, Any]:
     guard, given = rehearsal.guard, setup.options
     script, config = place / "guard.js", place / "playwright-mcp.json"
-    trust = f"--ignore-certificate-errors-spki-list={guard._spki_hash}"
+    trust = f"--ignore-certificate-errors-spki-list={guard.spki_hash}"
     launch: dict[str, Any] = {
-        "proxy": {"server": guard._proxy_url, "bypass": _NO_BYPASS},
+        "proxy": {"server": guard.proxy_url, "bypass": _NO_BYPASS},
         "args": [*given.args, trust],
     }
     if executable := setup.executable():
@@ -85,15 +85,15 @@ def _write_settings(setup: "Setup", rehearsal: "Rehearsal", place: Path) -> dict
         browser["contextOptions"] = {"storageState": state}
     try:
         place.mkdir(parents=True, exist_ok=True)
-        script.write_text(guard._page_script, encoding="utf-8")
+        script.write_text(guard.page_script, encoding="utf-8")
         config.write_text(json.dumps({"browser": browser}, indent=2) + "\n", encoding="utf-8")
     except OSError as error:
         raise ActlatchError(f"Cannot write to {place}: {error.strerror}.") from None
     return {
         "id": rehearsal.id,
-        "proxy": guard._proxy_url,
+        "proxy": guard.proxy_url,
         "chromium_args": [
-            f"--proxy-server={guard._proxy_url}",
+            f"--proxy-server={guard.proxy_url}",
             f"--proxy-bypass-list={_NO_BYPASS}",
             trust,
         ],
@@ -103,7 +103,7 @@ def _write_settings(setup: "Setup", rehearsal: "Rehearsal", place: Path) -> dict
 
 
 def _explain(setup: "Setup", settings: dict[str, Any]) -> None:
-    say(Styled(f"Rehearsing {setup.operation}", "bold"), f" as {settings['id']}.")
+    say(Styled(f"Rehearsing {setup.name}", "bold"), f" as {settings['id']}.")
     say("Reads and allowed steps reach the real site. Start the browser now, with these settings.")
     say()
     say("Playwright's MCP server:")

@@ -77,9 +77,9 @@ class BrowserForm:
         each with a note that names what was held.
         """
         setup = self._setup
-        if request.operation != setup.operation:
-            raise RequestError(f"This form serves only {printable(setup.operation)}.")
-        adapters = {setup.operation: self}
+        if request.operation != setup.name:
+            raise RequestError(f"This form serves only {printable(setup.name)}.")
+        adapters = {setup.name: self}
         with Engine(setup.policy, store=store, mode=Mode.DRY_RUN, adapters=adapters) as engine:
             outcome = engine.run(request)
             # Whoever is asked to approve a request may want to watch it first.
@@ -92,7 +92,7 @@ class BrowserForm:
                 raise ActlatchError(f"The rehearsal did not get going: {fault.code}.") from None
 
     def _walk(self, request: Request, rehearsal: Rehearsal) -> list[Held]:
-        guard, timeout = rehearsal.guard, self._setup.rule.timeout
+        guard, timeout = rehearsal.guard, self._setup.operation.timeout
         deadline = time.monotonic() + timeout
         attempt = Attempt("rehearsal", deadline, lambda _mark: None)
 
@@ -120,13 +120,17 @@ class BrowserForm:
             error.add_note(_held_note(guard.held))
         raise error
 
-    def _require_rule(self, rule: object) -> None:
+    def _require_operation(self, operation: object) -> None:
         """Otherwise the ledger would name one policy, and the guard obey another."""
-        if rule != self._setup.rule:
+        if operation != self._setup.operation:
             raise PolicyError(
-                f"The BrowserForm for {printable(self._setup.operation)} was made for another "
+                f"The BrowserForm for {printable(self._setup.name)} was made for another "
                 "operation or policy than the engine gives it. Use the same for both."
             )
+
+
+def policy_of(form: BrowserForm) -> Policy:
+    return form._setup.policy  # noqa: SLF001
 
 
 def _not_rehearsed(outcome: Outcome[Any]) -> Outcome[Any]:

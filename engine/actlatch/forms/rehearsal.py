@@ -58,7 +58,7 @@ class Rehearsal:
             raise self.stopped
 
     def _refuse_if_paused(self) -> None:
-        operation = self._setup.operation
+        operation = self._setup.name
         if self._store.read(lambda tx: pauses.stopping(tx, operation)):
             raise ActlatchError(
                 f"{printable(operation)} is paused, so its rehearsal cannot reach the site. "
@@ -93,7 +93,7 @@ def record_held(setup: Setup, id: str, reason: Reason, held: Held, tx: Transacti
         tx,
         setup.policy,
         id=id,
-        operation=setup.operation,
+        operation=setup.name,
         adapter="rehearsal" if reason is Reason.HELD_IN_REHEARSAL else "browser",
         target=f"{held.method} {held.host}{held.path}",
         reason=reason,

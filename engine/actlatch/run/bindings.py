@@ -85,9 +85,9 @@ def bundled(operation: Operation) -> object | None:
 def bind(
     operation: Operation, adapter: object | None, mode: Mode, name: str | None = None
 ) -> Binding:
-    if require_rule := getattr(type(adapter), "_require_rule", None):
-        require_rule(adapter, operation)
-    sends_by = operation if name is not None or require_rule else None
+    if require_operation := getattr(type(adapter), "_require_operation", None):
+        require_operation(adapter, operation)
+    sends_by = operation if name is not None or require_operation else None
     # The real adapter still says who would receive a request, so mock mode denies as live would.
     targets = getattr(adapter, "targets", None)
     if mode is Mode.MOCK and not isinstance(adapter, MockAdapter):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from actlatch.admin.admin import Admin
 from actlatch.engine import Engine
-from actlatch.forms.browser_form import BrowserForm
+from actlatch.forms.browser_form import BrowserForm, policy_of
 from actlatch.model.request import Request
 from actlatch.model.states import Mode, Reason, State
 from actlatch.policy.policy import Policy
@@ -56,8 +56,8 @@ def check_adapter(
 
     `destination(situation)` is a generator that sets a destination up to `accept`, `drop`, `hang`,
     `refuse` or be `down`, yields `(adapter, effects)`, and tidies up. A live `Policy` in place of
-    the adapter stands for the bundled one that it names, and its timeout replaces `timeout`.
-    So does that of a `BrowserForm`'s policy, which must be live too.
+    the adapter stands for the one that it names. A `BrowserForm`'s policy must be live too. In
+    both cases the policy's timeout replaces `timeout`.
     Raises `AssertionError` with every fault found.
     """
     __tracebackhide__ = True
@@ -91,9 +91,9 @@ def check_adapter(
 def _subject(given: Any, request: Request, timeout: float) -> Iterator[tuple[Policy, Any]]:
     if isinstance(given, BrowserForm):
         # An engine takes a form only under the policy that it was made for.
-        if given._setup.policy.mode is not Mode.LIVE:
+        if policy_of(given).mode is not Mode.LIVE:
             raise ValueError("The policy of the BrowserForm must be live.")
-        yield given._setup.policy, given
+        yield policy_of(given), given
         return
     if not isinstance(given, Policy):
         validation.check_adapter(request.operation, given)

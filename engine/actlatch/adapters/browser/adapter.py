@@ -1,6 +1,6 @@
 """The browser adapter: the user's code fills a page, and the guard lets one final request leave.
 
-`browser_visit` keeps the browser, and `browser_ending` says what the end of a visit proves.
+`visit` keeps the browser, and `result` says what the end of a visit proves.
 """
 
 import time
@@ -74,7 +74,7 @@ class Submission:
             raise NotSent("cancelled") if cancelled else early
         fate = self._gate.close()
         # Stricter than the gate, since the true final request may be for another host.
-        followed = self._gate._guessed and self._held_since_final
+        followed = self._gate.guessed and self._held_since_final
         # A draft that is saved while the page refuses to submit gets a 200 too.
         accepted = fate.status in self._setup.options.confirm_status
         if followed or (accepted and self._gate.unsure and self._check is None):
@@ -95,7 +95,7 @@ class Submission:
         from playwright.sync_api import Error
 
         self._attempt.mark("opened the page")
-        gate = self._gate = self._guard._let_one_final_through(self._too_late)
+        gate = self._gate = self._guard.let_one_final_through(self._too_late)
         try:
             self._fill(page, self._request, self._attempt)
             linger(page, FINAL_WAIT_S, lambda: not gate.is_open)

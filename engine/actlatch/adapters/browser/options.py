@@ -2,7 +2,7 @@
 
 import attrs
 
-from actlatch.adapters.http.options import _check_url_template, check_not_sent_status
+from actlatch.adapters.http.options import check_not_sent_status, check_url_template
 from actlatch.browser.rule_syntax import RuleParts
 from actlatch.policy.reading import BadKey
 from actlatch.policy.variables import check_variables
@@ -30,7 +30,7 @@ class BrowserOptions:
     def __attrs_post_init__(self) -> None:
         if self.url is not None:
             try:
-                _check_url_template(self.url)
+                check_url_template(self.url)
             except ValueError as error:
                 raise BadKey("url", str(error).partition(". For other places")[0]) from None
         for key in ("ca_file", "storage_state", "executable"):

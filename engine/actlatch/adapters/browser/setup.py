@@ -9,8 +9,9 @@ from urllib.parse import quote
 
 from actlatch.adapters.browser.options import BrowserOptions
 from actlatch.adapters.http.options import TARGET
-from actlatch.adapters.http.request import _could_leave_its_segment, filled_url
-from actlatch.browser import Guard, Held
+from actlatch.adapters.http.request import could_leave_its_segment, filled_url
+from actlatch.browser import Held
+from actlatch.browser.guard import ManagedGuard
 from actlatch.model.errors import NotSent, PolicyError, RequestError
 from actlatch.model.text import printable, suggestion
 from actlatch.policy.options import read_options
@@ -22,21 +23,20 @@ from actlatch.policy.variables import expand
 class Setup:
     """One browser operation. Making it raises `PolicyError`, and reads no variable and no file."""
 
-    def __init__(self, policy: Policy, operation: str) -> None:
+    def __init__(self, policy: Policy, name: str) -> None:
         names = browser_operations(policy)
-        if operation not in names:
-            advice = suggestion(operation, names) if names else "Add one."
+        if name not in names:
+            advice = suggestion(name, names) if names else "Add one."
             raise PolicyError(
-                f'The policy has no operation {printable(operation)} with adapter = "browser". '
-                f"{advice}"
+                f'The policy has no operation {printable(name)} with adapter = "browser". {advice}'
             )
-        self.policy, self.operation, self.rule = policy, operation, policy.operations[operation]
-        self.options: BrowserOptions = read_options(self.rule)
-        self.where = f"{join('operations', operation)}.options"
+        self.policy, self.name, self.operation = policy, name, policy.operations[name]
+        self.options: BrowserOptions = read_options(self.operation)
+        self.where = f"{join('operations', name)}.options"
 
-    def guard(self, on_held: Callable[[Held], object], port: int = 0) -> Guard:
+    def guard(self, on_held: Callable[[Held], object], port: int = 0) -> ManagedGuard:
         options = self.options
-        return Guard(
+        return ManagedGuard(
             allow=options.allow,
             final=options.final,
             final_buttons=options.final_buttons,
@@ -46,7 +46,7 @@ class Setup:
         )
 
     def check_target(self, target: str) -> None:
-        if TARGET in (self.options.url or "") and _could_leave_its_segment(target):
+        if TARGET in (self.options.url or "") and could_leave_its_segment(target):
             raise RequestError(
                 "the target could leave its segment of the URL's path: "
                 "it holds a slash or a backslash, or is only dots"
@@ -72,8 +72,8 @@ class Setup:
         return {"storage_state": str(self._path(state))} if state else {}
 
     def _path(self, text: str) -> Path:
-        return self.rule.folder / Path(expand(text)).expanduser()
+        return self.operation.folder / Path(expand(text)).expanduser()
 
 
 def browser_operations(policy: Policy) -> list[str]:
-    return [name for name, rule in policy.operations.items() if rule.adapter == "browser"]
+    return [name for name, each in policy.operations.items() if each.adapter == "browser"]

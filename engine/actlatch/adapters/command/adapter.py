@@ -1,6 +1,6 @@
 """The command adapter: one run of a fixed program for one attempt, with no shell.
 
-This file says what the program is given and what its end means. `command_process` runs it.
+This file says what the program is given and what its end means. `process` runs it.
 """
 
 import json

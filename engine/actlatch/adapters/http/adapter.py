@@ -1,6 +1,6 @@
 """The HTTP adapter: one request for one attempt, never repeated and never redirected.
 
-`http_request` makes the request, `http_wire` carries it, and `http_reply` judges the answer
+`request` makes the request, `connection` carries it, and `reply` judges the answer
 by the rule in `status`.
 """
 
@@ -18,7 +18,7 @@ from actlatch.policy.operation import Operation
 from actlatch.policy.options import read_options
 
 if TYPE_CHECKING:
-    from actlatch.adapters.http.connection import Line
+    from actlatch.adapters.http.connection import Connection
 
 
 class HttpAdapter:
@@ -30,7 +30,7 @@ class HttpAdapter:
         self._method = self._options.method or ("GET" if operation.kind == "read" else "POST")
         self._folder = operation.folder
         # A deque needs no lock, and so has none for a fork to inherit while it is held.
-        self._idle: deque[Line] = deque()
+        self._idle: deque[Connection] = deque()
         self._closed = False
 
     def targets(self, request: Request) -> list[str]:
@@ -52,8 +52,8 @@ class HttpAdapter:
     def close(self) -> None:
         """Close the idle connections. One that is in use closes when its call ends."""
         self._closed = True
-        while line := self._take_idle():
-            line.close()
+        while connection := self._take_idle():
+            connection.close()
 
     def _exchange(
         self,
@@ -63,22 +63,22 @@ class HttpAdapter:
         is_cancelled: Callable[[], bool] = bool,
     ) -> http_reply.Reply:
         deadline = time.monotonic() + seconds
-        from actlatch.adapters.http.connection import Line
+        from actlatch.adapters.http.connection import Connection
 
         outgoing, route = http_request.build(
             self._options, self._method, request, key, self._folder
         )
-        while (line := self._take_idle()) and not line.serves(route):
-            line.close()
-        line = line or Line(route)
+        while (connection := self._take_idle()) and not connection.serves(route):
+            connection.close()
+        connection = connection or Connection(route)
         try:
-            return line.exchange(outgoing, deadline, is_cancelled)
+            return connection.exchange(outgoing, deadline, is_cancelled)
         finally:
-            self._idle.append(line)
+            self._idle.append(connection)
             if self._closed:
                 self.close()
 
-    def _take_idle(self) -> "Line | None":
+    def _take_idle(self) -> "Connection | None":
         try:
             return self._idle.pop()
         except IndexError:

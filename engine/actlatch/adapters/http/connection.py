@@ -62,7 +62,7 @@ for _name in ("connection", "http11", "proxy"):
     logging.getLogger(f"httpcore.{_name}").addFilter(lambda _record: _CALL.get(None) is None)
 
 
-class Line:
+class Connection:
     """At most one connection, for one caller at a time."""
 
     def __init__(self, route: Route) -> None:

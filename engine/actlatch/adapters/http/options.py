@@ -39,7 +39,7 @@ def check_url(url: str) -> None:
         raise ValueError(f"has a placeholder that nothing fills. Use {TARGET} or ${{NAME}}")
 
 
-def _check_url_template(template: str) -> None:
+def check_url_template(template: str) -> None:
     # A variable at the start may be a whole URL. Elsewhere, a digit suits host, port and path.
     template = template.strip()
     if start := VARIABLE.match(template):
@@ -81,7 +81,7 @@ class HttpOptions:
         for key in ("url", "proxy"):
             try:
                 if getattr(self, key) is not None:
-                    _check_url_template(getattr(self, key))
+                    check_url_template(getattr(self, key))
             except ValueError as error:
                 raise BadKey(key, str(error)) from None
         self._check_headers()

@@ -125,7 +125,7 @@ def _parse(template: str, target: str = "", query: str = "") -> "httpx.URL | Non
 
 
 def _check(options: HttpOptions, method: str, request: Request, url: str) -> None:
-    if TARGET in url and _could_leave_its_segment(request.target):
+    if TARGET in url and could_leave_its_segment(request.target):
         raise RequestError(
             "the target could leave its segment of the URL's path: "
             "it holds a slash or a backslash, or is only dots"
@@ -143,7 +143,7 @@ def _check(options: HttpOptions, method: str, request: Request, url: str) -> Non
                 )
 
 
-def _could_leave_its_segment(target: str) -> bool:
+def could_leave_its_segment(target: str) -> bool:
     # Gateways decode a path before they pass it on, and some servers drop what follows a ";".
     while (decoded := unquote(target)) != target:
         target = decoded

@@ -1,7 +1,7 @@
 """The SMTP adapter: one connection and one message for one attempt, to all recipients or to none.
 
-`smtp_message` reads the request and writes the message, `smtp_dialogue` says what each reply
-means, and `smtp_wire` keeps the connection inside its deadline.
+`message` reads the request and writes the message, `dialogue` says what each reply
+means, and `connection` keeps the connection inside its deadline.
 """
 
 from collections.abc import Callable
