@@ -381,7 +381,7 @@ def test_a_lowered_budget_keeps_its_own_colour_on_a_move_that_also_widened(seen)
         ),
     ],
 )
-def test_a_rule_that_comes_or_goes_has_both_a_was_and_a_now(rule, move, present, absent):
+def test_a_key_that_comes_or_goes_has_both_a_was_and_a_now(rule, move, present, absent):
     tight, loose = policy(f"{ANY_TARGET}\n{rule}"), policy()
     for new, old, text in (
         (loose, tight, f"was: {present} now: {absent}"),

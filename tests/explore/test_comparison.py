@@ -38,7 +38,7 @@ def directions(old, new):
     return {change.direction for change in compare(old, new)}
 
 
-def with_rule(rule):
+def with_operation(rule):
     return attrs.evolve(policy(), operations={"op": rule})
 
 
@@ -129,7 +129,7 @@ def test_leaving_mock_mode_makes_a_read_real():
     assert directions(mock, dry) == BOTH
 
 
-def test_a_key_without_a_rule_is_wider_at_every_level():
+def test_a_key_with_no_stated_direction_is_wider_at_every_level():
     def grown(cls):
         field = attrs.field(default=1, eq=False)
         return attrs.make_class("Grown", {"later": field}, (cls,), frozen=True, kw_only=True)
@@ -138,9 +138,9 @@ def test_a_key_without_a_rule_is_wider_at_every_level():
     fields = {field.alias: getattr(policy(), field.name) for field in attrs.fields(Policy)}
     for make in (
         lambda value: top(**fields, later=value),
-        lambda value: with_rule(rule(later=value)),
-        lambda value: with_rule(Operation(approval=approval(later=value))),
-        lambda value: with_rule(Operation(limits=(limit(count=1, per=60, later=value),))),
+        lambda value: with_operation(rule(later=value)),
+        lambda value: with_operation(Operation(approval=approval(later=value))),
+        lambda value: with_operation(Operation(limits=(limit(count=1, per=60, later=value),))),
     ):
         assert compare(make(1), make(1)) == []
         assert "wider" in directions(make(1), make(True))
@@ -148,7 +148,7 @@ def test_a_key_without_a_rule_is_wider_at_every_level():
 
 def test_each_key_of_the_file_is_kept_where_the_comparison_sees_it():
     kept = {field.alias for field in attrs.fields(Policy)}
-    assert {field.name for field in attrs.fields(policy_module._File)} <= kept
+    assert {field.name for field in attrs.fields(policy_module.PolicyFile)} <= kept
 
 
 def test_no_sentence_quotes_an_option_or_the_store():
@@ -193,7 +193,7 @@ def check_soundness(seed, count, draw, vary, verdicts):
     for _ in range(count):
         keys = draw(rng)
         old, new = Operation(**keys), Operation(**keys | vary(rng, keys))
-        found = directions(with_rule(old), with_rule(new))
+        found = directions(with_operation(old), with_operation(new))
         if "wider" not in found:
             before, after = verdicts(old), verdicts(new)
             assert all(a <= b for a, b in zip(after, before, strict=True)), (old, new)
@@ -459,10 +459,10 @@ def test_a_reply_option_is_judged_by_its_meaning_and_hides_no_other_change(old, 
     assert directions(replies(old), replies(new)) == found
 
 
-def test_an_mcp_option_without_a_rule_is_wider(monkeypatch):
+def test_an_mcp_option_with_no_stated_direction_is_wider(monkeypatch):
     old = policy('adapter = "mcp"')
     rule = old.operations["op"]
     options = read_options(rule)
     for module in ("actlatch.explore.comparison.changes", "actlatch.policy.operation"):
         monkeypatch.setattr(f"{module}.read_options", lambda *_: options, raising=False)
-    assert directions(old, with_rule(attrs.evolve(rule, options={"later": 1}))) == WIDER
+    assert directions(old, with_operation(attrs.evolve(rule, options={"later": 1}))) == WIDER

@@ -11,7 +11,7 @@ import pytest
 from actlatch.model.errors import NotSent, PolicyError
 from actlatch.policy.amounts import amount
 from actlatch.policy.operation import Approval, Limit, Operation
-from actlatch.policy.policy import Policy, _File, choose_mode, store_path
+from actlatch.policy.policy import Policy, PolicyFile, choose_mode, store_path
 from actlatch.policy.schema.check import compile_schema
 from actlatch.policy.variables import expand
 
@@ -62,7 +62,7 @@ def test_an_empty_policy_allows_nothing():
     assert (policy.mode, policy.owner, policy.operations) == ("read-only", None, {})
 
 
-def test_an_operations_defaults():
+def test_an_empty_operation_table_gets_the_defaults():
     assert attrs.asdict(operation(), filter=lambda field, _: field.init) == {
         "adapter": None,
         "kind": "action",
@@ -147,10 +147,10 @@ def test_an_error_in_an_operation_names_the_key_and_a_fix(keys, key, fix):
         ('[operations]\nadapter = "http"', "operations.adapter ", "[operations.NAME]"),
         ('[operations."op "]', "operations.op ", "space"),
         ('store = ":memory:"', "store ", "name a file"),
-        ("\nmode = live", "This is not valid TOML", "line 2, column 8). Text needs quotes"),
-        ("mode = \u201clive\u201d", "This is not valid TOML", "straight quotes"),
-        ('mode =\u00a0"live"', "This is not valid TOML", "non-breaking"),
-        ('```toml\nmode = "live"\n```', "This is not valid TOML", "fence"),
+        ("\nmode = live", "This is not valid TOML", "line 2, column 8"),
+        ("mode = \u201clive\u201d", "This is not valid TOML", "line 1, column 8"),
+        ('mode =\u00a0"live"', "This is not valid TOML", "line 1, column 7"),
+        ('```toml\nmode = "live"\n```', "This is not valid TOML", "line 1, column 1"),
         ('"\\u001b[2J" = 1', "\\x1b[2J ", "Use one of"),
         pytest.param("#" * 2**20 + "#", "The policy is longer", "1,048,576", id="long"),
         pytest.param("a = " + "[" * 9000, "The policy is nested", "too deeply", id="deep"),
@@ -208,7 +208,7 @@ def test_a_repr_shows_no_option():
     ("text", "seconds"),
     [("500ms", 0.5), ("1.5s", 1.5), ("5m", 300), ("1h30m", 5400), (" 1 h ", 3600), ("2w", 1209600)],
 )
-def test_durations(text, seconds):
+def test_a_duration_is_read_in_seconds(text, seconds):
     assert operation(f'approval = {{ expires = "{text}" }}').approval.expires == seconds
 
 
@@ -223,7 +223,7 @@ def test_amounts_are_exact_decimals_from_numbers_or_text():
 
 
 @pytest.mark.parametrize("value", [-1, "1,000", "$5", "", "NaN", float("inf"), True, None, "1e99"])
-def test_anything_else_is_no_amount(value):
+def test_a_value_that_is_no_plain_number_is_refused_as_an_amount(value):
     with pytest.raises(ValueError, match=r"^must "):
         amount(value)
 
@@ -337,7 +337,7 @@ def test_the_reference_page_has_a_row_for_every_key():
     first_cells = "".join(line.split("|")[1] for line in page.splitlines() if line[:1] == "|")
     keys = [
         field.name
-        for cls in (_File, Operation, Approval, Limit)
+        for cls in (PolicyFile, Operation, Approval, Limit)
         for field in attrs.fields(cls)
         if field.init
     ]

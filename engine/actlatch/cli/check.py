@@ -20,9 +20,10 @@ from actlatch.model.payload import strings
 from actlatch.model.states import Mode
 from actlatch.model.store_address import is_url, store_name
 from actlatch.model.text import duration
+from actlatch.policy.keys import summarise
 from actlatch.policy.operation import Operation
 from actlatch.policy.options import read_options
-from actlatch.policy.policy import Policy, choose_mode, store_path
+from actlatch.policy.policy import Policy, choose_mode, internals, store_path
 from actlatch.policy.variables import VARIABLE
 
 _MEANINGS = {
@@ -76,9 +77,10 @@ def _place(operation: str | None, key: str) -> str:
 def _describe(shared: Shared) -> None:
     policy = shared.load_policy()
     mode = choose_mode(policy, shared.mode)
-    hook = {key: value for key, value in attrs.asdict(policy._hook, recurse=False).items() if value}
+    hook_rules = internals(policy).hook
+    hook = {key: value for key, value in attrs.asdict(hook_rules, recurse=False).items() if value}
     warnings, notes = [], []
-    if not policy.operations and not policy._hook.allow:
+    if not policy.operations and not hook_rules.allow:
         warnings.append("No operation is listed, so everything is denied.")
     try:
         place = store_path(policy) if shared.store is None else shared.store
@@ -94,8 +96,8 @@ def _describe(shared: Shared) -> None:
     operations = {name: _summary(operation) for name, operation in policy.operations.items()}
     if shared.json:
         facts = {"path": str(policy.path), "mode": mode, "owner": policy.owner, "store": store}
-        rules = {"digest": policy.digest, "operations": operations, "hook": hook}
-        output.emit(facts | rules | {"warnings": warnings, "notes": notes})
+        content = {"digest": policy.digest, "operations": operations, "hook": hook}
+        output.emit(facts | content | {"warnings": warnings, "notes": notes})
         return
     say(f"{shared.policy_file} is a valid policy, with the digest {policy.digest}.")
     say("Mode: ", Styled(mode, "bold"), f" ({_MEANINGS[mode]})")
@@ -154,22 +156,10 @@ def _sqlite_notes() -> list[str]:
 
 
 def _summary(operation: Operation) -> dict[str, object]:
-    approval = None
-    if needed := operation.approval:
-        when = "always" if needed.field is None else f"when {needed.field} is over {needed.over}"
-        approval = f"{when}, expires after {duration(needed.expires)}"
     return {
+        # The kind is listed first.
         "kind": operation.kind,
-        "adapter": operation.adapter,
-        "targets": operation.targets,
-        "deny_targets": operation.deny_targets,
-        "max_text": operation.max_text,
-        "timeout": duration(operation.timeout),
-        "approval": approval,
-        "limits": tuple(map(str, operation.limits)),
-        "stop_on_unknown": operation.stop_on_unknown,
-        "schema": operation.schema is not None,
-        "show": operation.show,
+        **summarise(operation),
         **(_browser_rules(operation) if operation.adapter == "browser" else {}),
     }
 
@@ -217,7 +207,7 @@ def _traps(operation: Operation, mode: Mode) -> Iterator[str]:
 
 
 def _with_bare_variable(operation: Operation) -> Iterator[str]:
-    """The keys alone, since what follows a $ may be part of a password."""
+    """The names of the options with a bare $NAME. A value may be a password, so none is given."""
     for key, value in operation.options.items():
         texts = list(strings(value))
         if key == "argv":

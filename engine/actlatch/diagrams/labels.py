@@ -6,9 +6,10 @@ from actlatch.diagrams.graph import Head, Judged, wrap
 from actlatch.lifecycle.table import STORE_GUARDS, Row
 from actlatch.model.errors import PolicyError
 from actlatch.model.states import Mode, State
-from actlatch.model.text import duration, printable, suggestion
+from actlatch.model.text import printable, suggestion
 from actlatch.policy.hook_rules import HookRules
-from actlatch.policy.operation import Operation
+from actlatch.policy.keys import Key, declared, glob_list
+from actlatch.policy.operation import Approval, Operation
 from actlatch.policy.policy import Policy
 
 MODE_MEANS = {
@@ -19,19 +20,11 @@ MODE_MEANS = {
 }
 
 _LINE_CHARS = 30
-# Past these, a picture is of no use to a reader, and soon too large for Graphviz.
-_MOST_GLOBS = 20
+# With more lines, a picture is of no use to a reader, and soon too large for Graphviz.
 _MOST_LINES = 600
 
-# The policy keys that each guard reads.
-_KEYS = {
-    "payload_valid": ("schema",),
-    "target_allowed": ("targets", "deny_targets"),
-    "text_fits": ("max_text",),
-    "target_settled": ("stop_on_unknown",),
-    "within_limits": ("limits",),
-    "approved": ("approval",),
-}
+# What a diagram of a change says for an option that is not set.
+_UNSET_OPTIONS = {"not_sent_status": "no further status", "unknown_if": "no unknown_if"}
 
 
 def chosen(operation: str | None, *policies: Policy) -> list[str]:
@@ -43,53 +36,49 @@ def chosen(operation: str | None, *policies: Policy) -> list[str]:
     return names if operation is None else [operation]
 
 
+def _keys() -> dict[str, Key]:
+    return {**declared(Operation), "expires": declared(Approval)["expires"]}
+
+
 def keys_on(row: Row, mode: Mode) -> list[str]:
-    """The policy keys to show on an edge. A guard that several edges share is spelt out once."""
+    """The names of the policy keys and options to show on an edge."""
+    keys, moves = _keys().values(), {(source, row.trigger) for source in row.sources}
+    names = [key.name for guard in _guards_on(row, mode) for key in keys if key.guard == guard]
+    names += [key.name for key in keys if moves.intersection(key.moves)]
     if row.dest is State.UNKNOWN:
-        return ["timeout", "unknown_if"]
+        names.append("unknown_if")
     if row.trigger == "release" and State.SUBMITTED in row.sources:
-        return ["not_sent_status"]
-    if row.trigger == "expire":
-        return ["expires"]
+        names.append("not_sent_status")
+    return list(dict.fromkeys(names))
+
+
+def _guards_on(row: Row, mode: Mode) -> Sequence[str]:
+    """The guards whose keys an edge shows. A guard that several edges share is spelt out once."""
     if row.dest is State.SUBMITTED:
-        guards = [] if mode is Mode.DRY_RUN else [g for g in row.guards if g != "approved"]
-    elif row.unless:
-        guards = list(row.unless)
-    elif (row.dest is State.PREVIEWED) != (mode is Mode.DRY_RUN):
-        guards = []
-    elif row.dest is State.CLAIMED:
-        guards = [g for g in row.guards if g == "approved" or g not in STORE_GUARDS]
-    else:
-        guards = list(row.guards)
-    return [key for guard in guards for key in _KEYS.get(guard, ())]
+        return [] if mode is Mode.DRY_RUN else [g for g in row.guards if g != "approved"]
+    if row.unless:
+        return row.unless
+    if (row.dest is State.PREVIEWED) != (mode is Mode.DRY_RUN):
+        return []
+    if row.dest is State.CLAIMED:
+        return [g for g in row.guards if g == "approved" or g not in STORE_GUARDS]
+    return row.guards
 
 
-def values(operation: Operation, key: str) -> list[str]:
-    """What the operation says for a key, or nothing if it is not set."""
-    approval = operation.approval
+def values(operation: Operation, name: str) -> list[str]:
+    """What the operation says for a key or an option, or nothing if it is not set."""
+    key = _keys().get(name)
+    if key is None:
+        return _option_values(operation, name)
+    table = operation.approval if name == "expires" else operation
+    if table is None or not (key.guard or key.moves):
+        return []
+    value = getattr(table, name)
+    return key.lines(value) if key.label_default or key.is_set(value) else []
+
+
+def _option_values(operation: Operation, key: str) -> list[str]:
     match key:
-        case "targets":
-            return [f"to {globs(operation.targets)}"] if operation.targets else []
-        case "deny_targets" if operation.deny_targets:
-            return [f"never to {globs(operation.deny_targets)}"]
-        case "schema" if operation.schema is not None:
-            return ["payload fits a schema"]
-        case "max_text" if operation.max_text is not None:
-            return [f"text up to {operation.max_text:,} character{'s' * (operation.max_text != 1)}"]
-        case "stop_on_unknown" if operation.stop_on_unknown:
-            return ["no unknown for the target"]
-        case "limits":
-            return [
-                *(f"at most {limit}" for limit in operation.limits),
-                *filter(None, [unlimited(operation)]),
-            ]
-        case "approval" if approval:
-            when = f"if {approval.field} > {approval.over}" if approval.field else "always"
-            return [f"approval {when}"]
-        case "expires" if approval:
-            return [f"after {duration(approval.expires)}"]
-        case "timeout":
-            return [f"timeout {duration(operation.timeout)}"]
         case "unknown_if" if operation.adapter == "http" and key in operation.options:
             return ["a reply that unknown_if matches"]
         case "not_sent_status" if operation.adapter in (
@@ -100,29 +89,28 @@ def values(operation: Operation, key: str) -> list[str]:
     return []
 
 
-def unlimited(operation: Operation) -> str:
-    """What the limits leave open, or nothing if one covers the whole operation."""
-    if not operation.limits:
-        return "no limit"
-    return "no limit across targets" if all(limit.each for limit in operation.limits) else ""
+def unset(name: str) -> list[str]:
+    """What a diagram of a change says for the side on which a key or an option is not set."""
+    key = _keys().get(name)
+    if key is None:
+        return [_UNSET_OPTIONS[name]]
+    if key.unset_label:
+        return [key.unset_label]
+    return [f"no {name}"] if key.default in (None, False, ()) else key.lines(key.default)
 
 
 def hook(rules: HookRules) -> str:
-    never = f", never {globs(rules.deny)}" if rules.deny else ""
-    text = f"An agent may call {globs(rules.allow)}{never}, in every mode, outside this lifecycle."
+    never = f", never {glob_list(rules.deny)}" if rules.deny else ""
+    text = (
+        f"An agent may call {glob_list(rules.allow)}{never}, in every mode, outside this lifecycle."
+    )
     if not rules.script_tools:
         return text
-    scripts = [globs(rules.helpers), rules.handoff and f"a hand-off to {rules.handoff[:200]}"]
+    scripts = [glob_list(rules.helpers), rules.handoff and f"a hand-off to {rules.handoff[:200]}"]
     what = " and ".join(filter(None, scripts))
-    return f"{text} {globs(rules.script_tools)} may run {f'only {what}' if what else 'nothing'}."
-
-
-def globs(patterns: Sequence[str]) -> str:
-    """Quoted where a comma or a space could make one pattern look like two."""
-    shown = [printable(glob, 200) for glob in patterns[:_MOST_GLOBS]]
-    text = ", ".join(f'"{glob}"' if {",", " "} & set(glob) else glob for glob in shown)
-    more = len(patterns) - len(shown)
-    return f"{text} and {more:,} more not shown" if more else text
+    return (
+        f"{text} {glob_list(rules.script_tools)} may run {f'only {what}' if what else 'nothing'}."
+    )
 
 
 def blocks(said: Mapping[str, Sequence[str]], operations: int) -> list[str]:

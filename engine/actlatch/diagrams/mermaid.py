@@ -36,7 +36,7 @@ _SETTINGS = {
 }
 
 # Mermaid reads Markdown, HTML and directives inside a label, so all but harmless characters are
-# written by number. It also takes any line that holds "direction TB" for an order.
+# written by number. It also takes any line that holds "direction TB" for a command.
 _HARMLESS = re.compile(r"(?<!direction) |[^\W_]|,|:(?= )|(?<=[^\W_])[-_](?=[^\W_])")
 # It looks for icons, mathematics, line breaks and its own placeholders after the numbers are read.
 # An empty tag breaks those up.

@@ -7,7 +7,7 @@ from actlatch.hook.verdict import Decision, judge
 from actlatch.model.errors import RequestError
 from actlatch.model.payload import size
 from actlatch.model.states import Reason
-from actlatch.policy.policy import Policy, store_path
+from actlatch.policy.policy import Policy, internals, store_path
 from actlatch.run import decisions
 from actlatch.store import pauses
 from actlatch.store.base import Transaction
@@ -31,7 +31,7 @@ def decide(policy: Policy, store: str | None, data: bytes) -> Decision:
         fault = error if isinstance(error, RequestError) else "holds a value that JSON cannot carry"
         verdict = Decision(Reason.INVALID_INPUT, message=f"The hook's input {fault}.")
     else:
-        verdict = judge(policy._hook, call)
+        verdict = judge(internals(policy).hook, call)
 
     def write(tx: Transaction) -> Decision:
         decision = _PAUSED if pauses.stopping(tx, OPERATION) else verdict

@@ -12,7 +12,9 @@ from typing import Any, Literal
 import attrs
 
 from actlatch.model.payload import FrozenDict
+from actlatch.model.states import State
 from actlatch.model.text import duration
+from actlatch.policy.keys import declared, glob_list, key
 from actlatch.policy.reading import BadKey, Seconds
 
 _HALF_A_MINUTE = Seconds(30)
@@ -23,7 +25,7 @@ _ADDRESS_GLOB = re.compile(r"(?=.*[@*?\[])(?!@)(?!.*[<>,;:\"])[!-~]+(?<![.@])")
 
 
 def _visible(text: str) -> str:
-    """Without the characters that print as nothing."""
+    """`text` without its invisible characters."""
     import regex
 
     shown = regex.sub(r"[\p{Default_Ignorable_Code_Point}\p{Cf}\p{Cc}\u2800]", "", text)
@@ -42,8 +44,9 @@ def _target_spellings(target: str) -> list[str]:
 def denial_spellings(glob: str) -> list[str]:
     """The globs that one entry of `deny_targets` stands for.
 
-    A pattern may be there to deny an odd character itself. Made plain, a zero-width space between
-    two stars would deny everything, and a full-width @ every address.
+    A pattern is normalised less than a plain name, since it may be meant to deny an unusual
+    character. Normalised, a zero-width space between two stars would deny every target, and a
+    full-width @ between two stars every address.
     """
     if glob.isascii():
         return [glob]
@@ -61,11 +64,27 @@ class Approval:
 
     field: str | None = None
     over: Decimal | None = None
-    expires: Seconds = _THREE_DAYS
+    expires: Seconds = attrs.field(
+        default=_THREE_DAYS,
+        metadata=key(
+            about="How long a request waits for a decision, and how long an approval lasts.",
+            label="after {}",
+            label_default=True,
+            unset_label="no approval",
+            moves=((State.HELD, "expire"),),
+        ),
+    )
 
     def __attrs_post_init__(self) -> None:
         if (self.field is None) != (self.over is None):
             raise ValueError('needs both field and over, as in { field = "amount", over = 200 }')
+
+    @property
+    def when(self) -> str:
+        return "always" if self.field is None else f"when {self.field} is over {self.over}"
+
+    def __str__(self) -> str:
+        return f"{self.when}, expires after {duration(self.expires)}"
 
 
 @attrs.frozen(kw_only=True)
@@ -73,7 +92,7 @@ class Limit:
     """At most `count` submissions, or at most `max` of the field `sum`, in any span of `per`."""
 
     per: Seconds
-    count: int | None = None
+    count: int | None = attrs.field(default=None, metadata=key(minimum=0))
     sum: str | None = None
     max: Decimal | None = None
     each: Literal["target"] | None = None
@@ -85,8 +104,7 @@ class Limit:
                 'must be a count, { count = 100, per = "1h" }, '
                 'or a budget, { sum = "amount", max = 1000, per = "1d" }'
             )
-        if self.count is not None and self.count < 0:
-            raise BadKey("count", "must not be negative")
+        declared(Limit)["count"].check_bounds(self.count)
 
     @property
     def ceiling(self) -> Decimal:
@@ -97,24 +115,165 @@ class Limit:
         return f"{what} per {duration(self.per)}{' for each target' if self.each else ''}"
 
 
+def _approval_label(approval: Approval) -> list[str]:
+    when = f"if {approval.field} > {approval.over}" if approval.field else "always"
+    return [f"approval {when}"]
+
+
+def _limits_label(limits: tuple[Limit, ...]) -> list[str]:
+    """Each limit, and what they leave open."""
+    if not limits:
+        return ["no limit"]
+    lines = [f"at most {limit}" for limit in limits]
+    return [*lines, "no limit across targets"] if all(limit.each for limit in limits) else lines
+
+
 @attrs.frozen(kw_only=True)
 class Operation:
     """One `[operations.NAME]` table. `options` is as written, with no variable filled in."""
 
-    adapter: Literal["mock", "http", "smtp", "command", "browser", "mcp"] | None = None
-    kind: Literal["action", "read"] = "action"
-    targets: tuple[str, ...] = ()
-    deny_targets: tuple[str, ...] = ()
-    max_text: int | None = None
-    timeout: Seconds = _HALF_A_MINUTE
-    approval: Approval | None = None
-    limits: tuple[Limit, ...] = ()
-    stop_on_unknown: bool = attrs.field()
-    schema: Mapping[str, Any] | None = attrs.field(default=None, hash=False)
-    show: tuple[str, ...] = ()
-    keep_result: bool = True
-    retry: bool = False
-    options: Mapping[str, Any] = attrs.field(default=FrozenDict(), repr=False, hash=False)
+    adapter: Literal["mock", "http", "smtp", "command", "browser", "mcp"] | None = attrs.field(
+        default=None,
+        metadata=key(
+            about="What sends the request. Without it, code supplies one.", listed="always"
+        ),
+    )
+    kind: Literal["action", "read"] = attrs.field(
+        default="action",
+        metadata=key(
+            about="An action is sent at most once. A read runs in every mode, and may be repeated.",
+            listed="always",
+        ),
+    )
+    targets: tuple[str, ...] = attrs.field(
+        default=(),
+        metadata=key(
+            about="Globs for the targets that are allowed. With none, every request is denied.",
+            listed="always",
+            label=lambda globs: [f"to {glob_list(globs)}"],
+            unset_label="to no target",
+            guard="target_allowed",
+        ),
+    )
+    deny_targets: tuple[str, ...] = attrs.field(
+        default=(),
+        metadata=key(
+            about="Globs for the targets that are denied, even if targets allows them.",
+            listed="always",
+            label=lambda globs: [f"never to {glob_list(globs)}"],
+            unset_label="no target denied",
+            guard="target_allowed",
+        ),
+    )
+    max_text: int | None = attrs.field(
+        default=None,
+        metadata=key(
+            about="The most characters that any one string in the payload may have.",
+            minimum=0,
+            listed="always",
+            wider="higher",
+            removing_is="wider",
+            unset="any length",
+            subject="The longest text",
+            unit="character",
+            label=lambda most: [f"text up to {most:,} character{'s' * (most != 1)}"],
+            unset_label="text of any length",
+            guard="text_fits",
+        ),
+    )
+    timeout: Seconds = attrs.field(
+        default=_HALF_A_MINUTE,
+        metadata=key(
+            about="How long a call may take. An action that takes longer becomes unknown.",
+            maximum=LONGEST_TIMEOUT_S,
+            listed="always",
+            wider="higher",
+            subject="The timeout",
+            label="timeout {}",
+            label_default=True,
+            moves=((State.SUBMITTED, "doubt"),),
+        ),
+    )
+    approval: Approval | None = attrs.field(
+        default=None,
+        metadata=key(
+            about="Hold each request for an operator, or only those with a field over an amount.",
+            only_for="action",
+            listed="always",
+            label=_approval_label,
+            unset_label="no approval",
+            guard="approved",
+        ),
+    )
+    limits: tuple[Limit, ...] = attrs.field(
+        default=(),
+        metadata=key(
+            about="Counts and budgets, each over a span of time.",
+            only_for="action",
+            listed="always",
+            summary=lambda limits: tuple(map(str, limits)),
+            label=_limits_label,
+            label_default=True,
+            guard="within_limits",
+        ),
+    )
+    stop_on_unknown: bool = attrs.field(
+        metadata=key(
+            about="Deny a request while another action for its target is unknown.",
+            only_for="action",
+            listed="always",
+            wider="lower",
+            turned_on="It now stops while another action for the target is unknown.",
+            turned_off="It no longer stops while another action for the target is unknown.",
+            label="no unknown for the target",
+            unset_label="goes on despite an unknown",
+            guard="target_settled",
+        ),
+    )
+    schema: Mapping[str, Any] | None = attrs.field(
+        default=None,
+        hash=False,
+        metadata=key(
+            about="A JSON Schema that the payload must fit.",
+            listed="always",
+            summary=lambda schema: schema is not None,
+            label="payload fits a schema",
+            unset_label="no schema",
+            guard="payload_valid",
+        ),
+    )
+    show: tuple[str, ...] = attrs.field(
+        default=(),
+        metadata=key(about="The payload's fields whose values go in the ledger.", listed="always"),
+    )
+    keep_result: bool = attrs.field(
+        default=True,
+        metadata=key(
+            about="Store the result, so that a repeat of the request gets it too.",
+            listed="never",
+            wider="higher",
+            turned_on="Results are now stored.",
+            turned_off="Results are no longer stored.",
+        ),
+    )
+    retry: bool = attrs.field(
+        default=False,
+        metadata=key(
+            about="Try a failed read once more.",
+            only_for="read",
+            listed="never",
+            wider="higher",
+            turned_on="A read is now tried twice.",
+            turned_off="A read is no longer tried twice.",
+        ),
+    )
+    options: Mapping[str, Any] = attrs.field(
+        default=FrozenDict(),
+        repr=False,
+        hash=False,
+        # Options hold URLs and credentials.
+        metadata=key(about="The adapter's settings.", listed="never"),
+    )
     # The policy's folder, where a relative path in `options` starts.
     folder: Path = attrs.field(init=False, factory=Path, repr=False, eq=False)
 
@@ -124,31 +283,31 @@ class Operation:
         return self.adapter == "mcp" and self.kind == "action"
 
     def __attrs_post_init__(self) -> None:
-        for key in ("targets", "deny_targets"):
-            for index, glob in enumerate(getattr(self, key)):
+        for name in ("targets", "deny_targets"):
+            for index, glob in enumerate(getattr(self, name)):
                 # No target looks like this, so such a denial would silently deny nothing.
                 if not glob or glob != glob.strip():
                     raise BadKey(
-                        f"{key}[{index}]",
+                        f"{name}[{index}]",
                         "can match no target: it is empty, or starts or ends with a space",
                     )
                 if self.adapter == "smtp" and not _ADDRESS_GLOB.fullmatch(glob):
                     raise BadKey(
-                        f"{key}[{index}]",
+                        f"{name}[{index}]",
                         "can match no address. Write a bare one in ASCII, or a glob such as "
                         '"*@example.com"',
                     )
         if self.adapter in ("smtp", "browser") and self.kind == "read":
             raise BadKey("kind", f'must be "action", since the {self.adapter} adapter only sends')
-        if self.max_text is not None and self.max_text < 0:
-            raise BadKey("max_text", "must not be negative")
-        if self.timeout > LONGEST_TIMEOUT_S:
-            raise BadKey("timeout", "must be at most 1d")
         if self.kind == "action" and self.retry:
             raise BadKey("retry", 'needs kind = "read": an action is never retried')
-        for key in ("approval", "limits", "stop_on_unknown"):
-            if self.kind == "read" and getattr(self, key):
-                raise BadKey(key, "applies to actions, and this operation is a read. Remove it")
+        table: type = type(self)
+        for name, declaration in declared(table).items():
+            value, kind = getattr(self, name), declaration.only_for
+            declaration.check_bounds(value)
+            if kind not in (None, self.kind) and declaration.is_set(value):
+                actual = "a read" if self.kind == "read" else "an action"
+                raise BadKey(name, f"applies to {kind}s, and this operation is {actual}. Remove it")
 
     def allows(self, target: str) -> bool:
         return bool(self._allowed.match(target)) and not self.denies(target)

@@ -3,11 +3,10 @@
 import hashlib
 import math
 import os
-import re
 from collections.abc import Mapping
 from datetime import date, time
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import attrs
 
@@ -18,6 +17,7 @@ from actlatch.model.states import Mode
 from actlatch.model.store_address import is_url
 from actlatch.model.text import printable, suggestion
 from actlatch.policy.hook_rules import HookRules
+from actlatch.policy.keys import key
 from actlatch.policy.operation import Operation
 from actlatch.policy.options import read_options
 from actlatch.policy.reading import join, read_table
@@ -28,12 +28,25 @@ MAX_POLICY_CHARS = 1024 * 1024
 
 
 @attrs.frozen(kw_only=True)
-class _File:
-    mode: Literal["read-only", "dry-run", "mock", "live"] = "read-only"
-    owner: str | None = None
-    store: str = "actlatch.db"
-    operations: Mapping[str, Any] = FrozenDict()
-    hook: HookRules = attrs.field(factory=HookRules)
+class PolicyFile:
+    """The keys at the top of the file."""
+
+    mode: Literal["read-only", "dry-run", "mock", "live"] = attrs.field(
+        default="read-only", metadata=key(about="Only live really sends an action.")
+    )
+    owner: str | None = attrs.field(
+        default=None, metadata=key(about="Who answers for this policy.")
+    )
+    store: str = attrs.field(
+        default="actlatch.db",
+        metadata=key(about="A SQLite file, relative to this one, or a PostgreSQL URL."),
+    )
+    operations: Mapping[str, Any] = attrs.field(
+        default=FrozenDict(), metadata=key(about="One table for each operation that is allowed.")
+    )
+    hook: HookRules = attrs.field(
+        factory=HookRules, metadata=key(about="The tools that `actlatch hook` lets an agent call.")
+    )
 
 
 @attrs.frozen(kw_only=True)
@@ -63,6 +76,18 @@ class Policy:
         return _parse(text.removeprefix("\ufeff"), None, Path.cwd())
 
 
+class Internals(NamedTuple):
+    """What a policy holds beyond its public attributes. Relative paths start at `folder`."""
+
+    store: str
+    folder: Path
+    hook: HookRules
+
+
+def internals(policy: Policy) -> Internals:
+    return Internals(policy._store, policy._folder, policy._hook)  # noqa: SLF001
+
+
 def fill_in_store(text: str) -> str:
     try:
         return expand(text)
@@ -72,8 +97,9 @@ def fill_in_store(text: str) -> str:
 
 def store_path(policy: Policy) -> Path | str:
     """Where the policy keeps its store: a file, or a URL that may hold a password."""
-    place = fill_in_store(policy._store)
-    return place.strip() if is_url(place) else policy._folder / os.path.expanduser(place)  # noqa: PTH111
+    store, folder, _ = internals(policy)
+    place = fill_in_store(store)
+    return place.strip() if is_url(place) else folder / os.path.expanduser(place)  # noqa: PTH111
 
 
 def choose_mode(policy: Policy, asked: str | None) -> Mode:
@@ -113,7 +139,7 @@ def load_policy(path: str | os.PathLike[str], *, schemas: bool = True) -> Policy
 
 def _parse(text: str, path: Path | None, folder: Path, schemas: bool = True) -> Policy:
     data, form = _toml(text)
-    file = read_table(data, _File)
+    file = read_table(data, PolicyFile)
     if file.store.strip() in ("", ":memory:") or "\0" in file.store:
         raise PolicyError('store must name a file, such as "actlatch.db".')
     operations = {
@@ -148,27 +174,13 @@ def _toml(text: str) -> tuple[Mapping[str, Any], bytes]:
     except RecursionError:
         raise PolicyError("The policy is nested too deeply.") from None
     except ValueError as error:
-        hint = _syntax_hint(text, str(error))
-        raise PolicyError(f"This is not valid TOML: {printable(str(error), 300)}.{hint}") from None
-
-
-def _syntax_hint(text: str, complaint: str) -> str:
-    """Name the slips that pasting causes, without quoting the line, which may hold a secret."""
-    place = re.search(r"at line (\d+), column (\d+)", complaint)
-    rest = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :] if place else ""
-    if rest.startswith("```"):
-        return " Remove the Markdown fence."
-    if rest.startswith(tuple("\u2018\u2019\u201c\u201d\u201e")):
-        return " Use straight quotes, not curly ones."
-    if rest[:1].isspace() and not rest[0].isascii():
-        return " Replace the non-breaking or wide space there with a plain one."
-    return " Text needs quotes." if complaint.startswith("Invalid value") else ""
+        raise PolicyError(f"This is not valid TOML: {printable(str(error), 300)}.") from None
 
 
 def _refuse_what_json_lacks(value: Any, where: str) -> None:
     if isinstance(value, dict):
-        for key, item in value.items():
-            _refuse_what_json_lacks(item, join(where, key))
+        for name, item in value.items():
+            _refuse_what_json_lacks(item, join(where, name))
     elif isinstance(value, list):
         for index, item in enumerate(value):
             _refuse_what_json_lacks(item, f"{where}[{index}]")
@@ -187,8 +199,8 @@ def _operation(name: str, table: Any, folder: Path, schemas: bool) -> Operation:
     if not isinstance(table, dict):
         raise PolicyError(f"{where} must be a table. Put keys under a line [operations.NAME].")
     table = dict(table)
-    for key in sorted(table.keys() & {"mode", "owner", "store"}):
-        raise PolicyError(f"{where}.{key} belongs at the top of the file, above every table.")
+    for stray in sorted(table.keys() & {"mode", "owner", "store"}):
+        raise PolicyError(f"{where}.{stray} belongs at the top of the file, above every table.")
     if table.get("approval") is True:
         table["approval"] = {}
     elif table.get("approval") is False:

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import attrs
 
-from actlatch.diagrams import labels as words
+from actlatch.diagrams import labels
 from actlatch.diagrams.graph import Edge, Fact, Graph, Judged, Node, Stress
 from actlatch.diagrams.reach import reach
 from actlatch.diagrams.views.lifecycle import MAIN_PATH, Move, lifecycle_graph, word_lines
@@ -19,17 +19,8 @@ from actlatch.policy.policy import Policy
 _STRESS = {"wider": Stress.WIDER, "narrower": Stress.NARROWER, "neutral": Stress.NONE}
 _MOST_CHANGES = 100
 _DESTINATION = ("adapter", "options")
-_UNSET = {
-    "targets": "to no target",
-    "deny_targets": "no target denied",
-    "schema": "no schema",
-    "max_text": "text of any length",
-    "stop_on_unknown": "goes on despite an unknown",
-    "approval": "no approval",
-    "expires": "no approval",
-    "not_sent_status": "no further status",
-    "unknown_if": "no unknown_if",
-}
+# A change under one of these names may leave the label as it is, and mean nothing for its edge.
+_JUDGED_BY_LABEL = ("approval", "expires", "not_sent_status")
 _KEY = (
     (Stress.WIDER, "+ wider"),
     (Stress.NARROWER, "- narrower"),
@@ -47,22 +38,22 @@ class _Side:
     """One of the two policies."""
 
     def __init__(self, policy: Policy, names: list[str]) -> None:
-        self.rules = {
+        self.actions = {
             name: operation
             for name in names
             if (operation := policy.operations.get(name)) and operation.kind == "action"
         }
-        self.reaches = {name: reach(self.rules.get(name), policy.mode) for name in names}
+        self.reaches = {name: reach(self.actions.get(name), policy.mode) for name in names}
         found = [reach(None, policy.mode), *self.reaches.values()]
         self.states = {state for each in found for state in each.states}
         self.moves = {move for each in found for move in each.moves}
 
     def values(self, name: str, key: str) -> list[str]:
-        return words.values(self.rules[name], key) if name in self.rules else []
+        return labels.values(self.actions[name], key) if name in self.actions else []
 
 
 def change_graph(before: Policy, after: Policy, operation: str | None = None) -> Graph:
-    names = words.chosen(operation, before, after)
+    names = labels.chosen(operation, before, after)
     old, new = _Side(before, names), _Side(after, names)
     changes = [c for c in compare(before, after) if c.operation is None or c.operation in names]
     changes.sort(key=lambda change: list(_STRESS).index(change.direction))
@@ -78,12 +69,12 @@ def change_graph(before: Policy, after: Policy, operation: str | None = None) ->
 
     def edge(move: Move, row: Row, edge: Edge) -> Edge:
         was, now = move in old.moves, move in new.moves
-        keys = words.keys_on(row, after.mode)
+        keys = labels.keys_on(row, after.mode)
         keys += _DESTINATION if row.dest is State.SUBMITTED else ()
         said, stresses = {}, set()
         for name in names:
             said[name], found = _differences(old, new, name, move, keys, changes)
-            # Fewer holds make a wider policy, which the edge that they avoid already shows.
+            # Fewer holds make a policy wider, but the claim edge already shows that direction.
             if row.dest is State.HELD:
                 said[name] = [str(text) for text in said[name]]
             else:
@@ -100,7 +91,7 @@ def change_graph(before: Policy, after: Policy, operation: str | None = None) ->
         if both := {Stress.WIDER, Stress.NARROWER} <= stresses:
             details = [_spelt_out(text) for text in details]
             said = {name: [_spelt_out(text) for text in said[name]] for name in names}
-        details += words.blocks(said, len(names))
+        details += labels.blocks(said, len(names))
         rest = Stress.FAINT if details == word_lines(row) else Stress.NONE
         stress = _strongest(stresses, rest)
         sign = "± " if both else {Stress.WIDER: "+ ", Stress.NARROWER: "- "}.get(stress, "")
@@ -160,7 +151,7 @@ def _limits(old: Operation, new: Operation) -> Iterator[tuple[list[str], set[Str
 
 
 def _shift(sends: bool, opened: bool) -> Stress:
-    """Only the way to a send has a direction. A new hold opens moves too, and widens nothing."""
+    """Only moves towards a send have a direction. A new hold opens moves, yet widens nothing."""
     if not sends:
         return Stress.NONE
     return Stress.WIDER if opened else Stress.NARROWER
@@ -173,7 +164,7 @@ def _differences(
     before, after = old.reaches[name], new.reaches[name]
     was, now = move in before.moves, move in after.moves
     said, stresses = [], set()
-    # Only where the way first opens or closes. Past that, each edge would say it again.
+    # Say it only on the first edge that opens or closes, or each later edge would repeat it.
     if was != now and move[0] in before.states & after.states:
         said.append("opened" if now else "closed")
         stresses.add(_shift(move[::2] in pairwise(MAIN_PATH), now))
@@ -190,13 +181,13 @@ def _differences(
         if not was:
             said += present
         elif key == "limits":
-            for lines, directions in _limits(old.rules[name], new.rules[name]):
+            for lines, directions in _limits(old.actions[name], new.actions[name]):
                 said += lines
                 stresses |= directions
         elif then != present:
-            said += _was_and_now(then or [_UNSET[key]], present or [_UNSET[key]], found)
+            said += _was_and_now(then or labels.unset(key), present or labels.unset(key), found)
             stresses |= found
-        elif found and key in ("schema", "targets", "deny_targets", "unknown_if", *_DESTINATION):
+        elif found and key not in _JUDGED_BY_LABEL:
             said.append(Judged(f"{key} changed", _strongest(found)))
             stresses |= found
     return said, stresses

@@ -4,14 +4,15 @@ from collections.abc import Iterator, Mapping
 
 import attrs
 
-from actlatch.diagrams import labels as words
+from actlatch.diagrams import labels
 from actlatch.diagrams.graph import Edge, Fact, Graph, Node, Stress
 from actlatch.diagrams.reach import reach
 from actlatch.diagrams.views.lifecycle import Move, lifecycle_graph, word_lines
 from actlatch.lifecycle.table import Row
 from actlatch.model.states import Mode, State
+from actlatch.policy.keys import glob_list
 from actlatch.policy.operation import Operation
-from actlatch.policy.policy import Policy
+from actlatch.policy.policy import Policy, internals
 
 _TERMS = (
     ("impossible", "for a new request. An operator can still settle actions that are stored."),
@@ -23,7 +24,7 @@ _MOST_NAMES = 100
 def policy_graph(
     policy: Policy, mode: Mode, operation: str | None = None, own_guards: tuple[str, ...] = ()
 ) -> Graph:
-    listed = {name: policy.operations[name] for name in words.chosen(operation, policy)}
+    listed = {name: policy.operations[name] for name in labels.chosen(operation, policy)}
     actions = {name: action for name, action in listed.items() if action.kind == "action"}
     reaches = {name: reach(action, mode) for name, action in actions.items()} or {
         "": reach(None, mode)
@@ -40,24 +41,24 @@ def policy_graph(
         said = {}
         for name, action in actions.items():
             said[name] = [
-                text for key in words.keys_on(row, mode) for text in words.values(action, key)
+                text for key in labels.keys_on(row, mode) for text in labels.values(action, key)
             ]
         barred = {
             n: ["impossible:", r.barred[move]] for n, r in reaches.items() if move in r.barred
         }
         details = word_lines(row)
         if possible:
-            details += words.blocks(said | barred, len(reaches))
+            details += labels.blocks(said | barred, len(reaches))
         else:
-            details += words.blocks(barred, len(reaches)) + words.blocks(said, len(reaches))
+            details += labels.blocks(barred, len(reaches)) + labels.blocks(said, len(reaches))
         if possible and own_guards and "own_guards" in row.guards and not row.unless:
-            details += words.edge_lines([f"own guards: {', '.join(own_guards)}"])
+            details += labels.edge_lines([f"own guards: {', '.join(own_guards)}"])
         stress = Stress.NONE if possible else Stress.SHUT
         return attrs.evolve(edge, details=tuple(details), stress=stress)
 
     graph = lifecycle_graph(node, edge)
     sends = State.SUBMITTED in states
-    verdict = words.MODE_MEANS[mode] if sends else "no new request reaches submitted"
+    verdict = labels.MODE_MEANS[mode] if sends else "no new request reaches submitted"
     return attrs.evolve(
         graph,
         name="policy",
@@ -82,18 +83,17 @@ def _facts(
         rest = f" and {len(free[_MOST_NAMES:]):,} more" if free[_MOST_NAMES:] else ""
         yield Fact("no limit", f"No count or budget caps {', '.join(free[:_MOST_NAMES])}{rest}.")
     for name, operation in reads[:_MOST_NAMES]:
-        text = (
-            f"{_named(name, operation)} reads from {words.globs(operation.targets) or 'no target'}"
-        )
+        text = f"{_named(name, operation)} reads from {glob_list(operation.targets) or 'no target'}"
         text += (
-            f", never from {words.globs(operation.deny_targets)}" if operation.deny_targets else ""
+            f", never from {glob_list(operation.deny_targets)}" if operation.deny_targets else ""
         )
-        timeout = words.values(operation, "timeout")[0]
+        timeout = labels.values(operation, "timeout")[0]
         yield Fact("read", f"{text}, {timeout}. It runs in every mode, outside this lifecycle.")
     if more := len(actions[_MOST_NAMES:]) + len(reads[_MOST_NAMES:]):
         yield Fact("not named", f"{more:,} more operations")
-    if with_hook and policy._hook.allow:
-        yield Fact("hook", words.hook(policy._hook))
+    hook = internals(policy).hook
+    if with_hook and hook.allow:
+        yield Fact("hook", labels.hook(hook))
     if mode is not policy.mode:
         yield Fact("mode", f"{mode} was asked for. The policy itself says {policy.mode}.")
     owner = f", owned by {policy.owner[:200]}" if policy.owner else ""

@@ -1,7 +1,8 @@
 """What a change of policy opens and closes.
 
-`narrower` and `neutral` are claims: no request can do more than before. What no rule here can
-vouch for is `wider`, and that includes every key that has no rule yet.
+`narrower` and `neutral` both claim that no request can do more than before. A change for which that
+cannot be shown is `wider`. A number or a switch is judged by its declaration (policy/keys.py), and
+a list or a table by a function here. A key with neither is always `wider`.
 """
 
 import json
@@ -12,14 +13,14 @@ import attrs
 
 from actlatch.adapters.http import status
 from actlatch.adapters.http.options import MATCHERS
-from actlatch.explore.comparison import globs as changes_globs
-from actlatch.explore.comparison import schemas
+from actlatch.explore.comparison import globs, schemas
 from actlatch.model.payload import canonical
 from actlatch.model.states import Mode
 from actlatch.model.text import duration, printable
-from actlatch.policy.operation import Approval, Limit, Operation
+from actlatch.policy.keys import Key, declared
+from actlatch.policy.operation import Limit, Operation
 from actlatch.policy.options import read_options
-from actlatch.policy.policy import Policy
+from actlatch.policy.policy import Policy, internals
 
 Direction = Literal["wider", "narrower", "neutral"]
 _Found = Iterator[tuple[Direction, str]]
@@ -40,11 +41,11 @@ class Change:
 
 def compare(old: Policy, new: Policy) -> list[Change]:
     """The differences, top-level keys first. Both policies are taken to lie in one folder."""
-    changes = list(_by_key(None, old, new, _POLICY_RULES, {"digest", "path", "operations"}))
+    changes = list(_by_key(None, old, new, _POLICY_COMPARERS, {"digest", "path", "operations"}))
     for name in {**new.operations, **old.operations}:
         before, after = old.operations.get(name), new.operations.get(name)
         if before and after:
-            changes += _by_key(name, before, after, _OPERATION_RULES, ())
+            changes += _by_key(name, before, after, _OPERATION_COMPARERS, ())
         elif after:
             reach = ", ".join(after.targets) or "no target yet"
             kind = "read, which runs in every mode," if after.kind == "read" else "action"
@@ -62,11 +63,15 @@ def _by_key(
     operation: str | None,
     old: Any,
     new: Any,
-    rules: Mapping[str, Callable[[Any, Any], _Found]],
+    comparers: Mapping[str, Callable[[Any, Any], _Found]],
     ignored: Collection[str],
 ) -> Iterator[Change]:
     for key in _differing(old, new, ignored):
-        found = rules[key](old, new) if key in rules else _unjudged(key)
+        if key in comparers:
+            found = comparers[key](old, new)
+        else:
+            declaration = declared(new.__class__).get(key, Key(name=key))
+            found = _as_declared(declaration, getattr(old, key, None), getattr(new, key, None))
         yield from (_change(operation, key, direction, text) for direction, text in found)
 
 
@@ -80,7 +85,7 @@ def _differing(old: Any, new: Any, ignored: Collection[str]) -> list[str]:
 
 
 def _form(value: object) -> bytes:
-    """`==` would take true for 1, and pass over a field that is left out of comparisons."""
+    """A value as bytes to compare. `==` takes true for 1, and skips fields with `eq=False`."""
 
     def plain(item: Any) -> object:
         if not attrs.has(type(item)):
@@ -94,6 +99,21 @@ def _unjudged(key: str) -> _Found:
     yield "wider", f"{key} changed, in a way that cannot be shown to be narrower."
 
 
+def _as_declared(key: Key, before: Any, after: Any) -> _Found:
+    """A change of a number, a duration or a switch."""
+    if key.wider is None:
+        yield from _unjudged(key.name)
+        return
+    if after is None:
+        narrower = key.removing_is == "narrower"
+    elif before is None:
+        narrower = key.removing_is == "wider"
+    else:
+        narrower = after < before if key.wider == "higher" else after > before
+    text = f"{key.subject or key.name} goes from {key.words(before)} to {key.words(after)}."
+    yield _wider_if(not narrower), (key.turned_on if after else key.turned_off) or text
+
+
 def _wider_if(opened: bool) -> Direction:
     return "wider" if opened else "narrower"
 
@@ -103,10 +123,9 @@ def _mode(old: Policy, new: Policy) -> _Found:
     stronger = order.index(new.mode) > order.index(old.mode)
     sends = ", so actions are really sent" * (new.mode is Mode.LIVE)
     yield _wider_if(stronger), f"The mode goes from {old.mode} to {new.mode}{sends}."
-    rules = new.operations.items()
     reads = [
         name
-        for name, operation in rules
+        for name, operation in new.operations.items()
         if operation.kind == "read" and operation.adapter != "mock"
     ]
     if old.mode is Mode.MOCK and reads and not stronger:
@@ -220,9 +239,9 @@ def _mcp_options(old: Operation, new: Operation, names: list[str]) -> _Found:
 
 def _targets(old: Operation, new: Operation) -> _Found:
     fold = old.adapter == new.adapter == "smtp"
-    if opened := changes_globs.uncovered(new.targets, old.targets, fold):
+    if opened := globs.uncovered(new.targets, old.targets, fold):
         yield "wider", f"It may now reach {', '.join(opened)}."
-    if closed := changes_globs.uncovered(old.targets, new.targets, fold):
+    if closed := globs.uncovered(old.targets, new.targets, fold):
         yield "narrower", f"It may no longer reach {_some(closed)}."
     if not opened and not closed and set(old.targets) != set(new.targets):
         yield "neutral", "The targets are written differently, and match the same."
@@ -230,38 +249,18 @@ def _targets(old: Operation, new: Operation) -> _Found:
 
 def _deny_targets(old: Operation, new: Operation) -> _Found:
     fold = old.adapter == new.adapter == "smtp"
-    before, after = (changes_globs.spellings(operation.deny_targets) for operation in (old, new))
-    if lost := changes_globs.uncovered(before, after, fold):
+    before, after = (globs.spellings(operation.deny_targets) for operation in (old, new))
+    if lost := globs.uncovered(before, after, fold):
         yield "wider", f"It no longer denies {_some(lost)}."
-    if gained := changes_globs.uncovered(after, before, fold):
+    if gained := globs.uncovered(after, before, fold):
         yield "narrower", f"It now denies {', '.join(gained)}."
     if not lost and not gained and set(old.deny_targets) != set(new.deny_targets):
         yield "neutral", "The denials are written differently, and match the same."
 
 
-def _some(globs: list[str]) -> str:
-    """Another glob may still match a part of what a pattern did."""
-    return ", ".join(f"all of {g}" if changes_globs.is_pattern(g) else g for g in globs)
-
-
-def _max_text(old: Operation, new: Operation) -> _Found:
-    longer = new.max_text is None or (old.max_text is not None and new.max_text > old.max_text)
-    before, after = (
-        "any length"
-        if operation.max_text is None
-        else f"{operation.max_text} character{'s' * (operation.max_text != 1)}"
-        for operation in (old, new)
-    )
-    yield _wider_if(longer), f"The longest text goes from {before} to {after}."
-
-
-def _timeout(old: Operation, new: Operation) -> _Found:
-    spans = f"from {duration(old.timeout)} to {duration(new.timeout)}"
-    yield _wider_if(new.timeout > old.timeout), f"The timeout goes {spans}."
-
-
-def _when(approval: Approval) -> str:
-    return "always" if approval.field is None else f"when {approval.field} is over {approval.over}"
+def _some(lost: list[str]) -> str:
+    """Says "all of" a pattern, since another glob may still match a part of it."""
+    return ", ".join(f"all of {g}" if globs.is_pattern(g) else g for g in lost)
 
 
 def _approval(old: Operation, new: Operation) -> _Found:
@@ -270,13 +269,13 @@ def _approval(old: Operation, new: Operation) -> _Found:
         yield "wider", "It no longer needs an approval."
         return
     if before is None:
-        yield "narrower", f"It now needs an approval, {_when(after)}."
+        yield "narrower", f"It now needs an approval, {after.when}."
         return
     if (before.field, before.over) != (after.field, after.over):
         lower = after.field == before.field and (after.over or 0) < (before.over or 0)
-        text = f"An approval was needed {_when(before)}, and is now needed only {_when(after)}."
+        text = f"An approval was needed {before.when}, and is now needed only {after.when}."
         if after.field is None:
-            text = f"An approval is always needed, and not only {_when(before)}."
+            text = f"An approval is always needed, and not only {before.when}."
         elif after.field == before.field:
             span = f"from {before.over} to {after.over}"
             text = f"The {after.field} above which an approval is needed goes {span}."
@@ -340,26 +339,18 @@ def _show(old: Operation, new: Operation) -> _Found:
         yield "narrower", f"show no longer lists {', '.join(hidden)}."
 
 
-def _switch(key: str, wide: bool, on: str, off: str) -> Callable[[Operation, Operation], _Found]:
-    def compare_key(_old: Operation, new: Operation) -> _Found:
-        value = getattr(new, key)
-        yield _wider_if(value is wide), on if value else off
-
-    return compare_key
-
-
 def _hook(old: Policy, new: Policy) -> _Found:
-    before, after = old._hook, new._hook
+    before, after = internals(old).hook, internals(new).hook
     for key, opens in (("allow", True), ("deny", False), ("script_tools", False)):
         was, now = getattr(before, key), getattr(after, key)
-        if gained := changes_globs.uncovered(now, was, False):
+        if gained := globs.uncovered(now, was, False):
             yield _wider_if(opens), f"hook.{key} now covers {', '.join(gained)}."
-        if lost := changes_globs.uncovered(was, now, False):
+        if lost := globs.uncovered(was, now, False):
             yield _wider_if(not opens), f"hook.{key} no longer covers {_some(lost)}."
         if not gained and not lost and set(was) != set(now):
             yield "neutral", f"hook.{key} is written differently, and matches the same."
-    # Any other tool is denied a helper's name as its filename, and a script tool is not.
-    freed = changes_globs.uncovered(after.script_tools, before.script_tools, False)
+    # Only a script tool may be given a helper's name as its filename.
+    freed = globs.uncovered(after.script_tools, before.script_tools, False)
     if freed and (kept := [name for name in after.helpers if name in before.helpers]):
         yield "wider", f"{', '.join(freed)} may now be given the filename {', '.join(kept)}."
     if added := [name for name in after.helpers if name not in before.helpers]:
@@ -374,29 +365,15 @@ def _hook(old: Policy, new: Policy) -> _Found:
         yield from _unjudged(f"hook.{key}")
 
 
-_POLICY_RULES = {"mode": _mode, "store": _store, "owner": _owner, "hook": _hook}
-_OPERATION_RULES: Mapping[str, Callable[[Operation, Operation], _Found]] = {
+_POLICY_COMPARERS = {"mode": _mode, "store": _store, "owner": _owner, "hook": _hook}
+_OPERATION_COMPARERS: Mapping[str, Callable[[Operation, Operation], _Found]] = {
     "adapter": _adapter,
     "kind": _kind,
     "options": _options,
     "targets": _targets,
     "deny_targets": _deny_targets,
-    "max_text": _max_text,
-    "timeout": _timeout,
     "approval": _approval,
     "limits": _limits,
     "schema": _schema,
     "show": _show,
-    "stop_on_unknown": _switch(
-        "stop_on_unknown",
-        wide=False,
-        on="It now stops while another action for the target is unknown.",
-        off="It no longer stops while another action for the target is unknown.",
-    ),
-    "keep_result": _switch(
-        "keep_result", wide=True, on="Results are now stored.", off="Results are no longer stored."
-    ),
-    "retry": _switch(
-        "retry", wide=True, on="A read is now tried twice.", off="A read is no longer tried twice."
-    ),
 }
