@@ -8,26 +8,37 @@ unexport PYTHONDONTWRITEBYTECODE
 
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
+# The demo needs none of the tools, and so has a folder of its own.
+DEMO := $(VENV)-demo
 
-.PHONY: test prove mutate bench demo lint diagrams
+# Most of what is installed is never imported, and compiling it all takes longer than the rest.
+INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile --editable
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --dist worksteal
+
+.PHONY: install test test-long prove mutate bench demo lint diagrams
+
+install: $(READY)
 
 test: $(READY)
-	$(BIN)/python -m pytest -n auto -m "not long"
+	$(PYTEST) -m "not long"
 
-# One at a time, since some of them measure.
-prove: $(READY)
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev,recipes]"
-	$(BIN)/python -m pytest -m long
+# The real servers and programs, and a seeded share of each proof.
+test-long: $(READY)-recipes
+	$(PYTEST) -m long
+
+# The same tests, with the whole of each proof.
+prove: $(READY)-recipes
+	WHOLE_PROOFS=1 $(PYTEST) -m long
 
 mutate: $(READY)
 	nice $(BIN)/python -u -m tests.proofs.mutation $(ONLY)
 
-bench: $(READY)
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev,bench]"
+# Run it alone: other work on the machine spoils the figures.
+bench: $(READY)-bench
 	$(BIN)/python tests/benchmarks/bench.py $(ONLY)
 
-demo: $(READY)
-	@$(BIN)/python docs/examples/demo.py
+demo: $(DEMO)/.installed
+	@$(DEMO)/bin/python docs/examples/demo.py
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -38,9 +49,20 @@ lint: $(READY)
 diagrams: $(READY)
 	$(BIN)/python diagrams/generate.py
 
-$(READY): pyproject.toml
-	@test -x $(BIN)/pip || "$(PYTHON)" -c 'import sys; sys.version_info >= (3, 11) or sys.exit(\
-	"actlatch needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.11")'
-	test -x $(BIN)/pip || "$(PYTHON)" -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[dev]"
+$(READY): pyproject.toml | $(BIN)/pip
+	$(BIN)/python $(INSTALL) ".[dev]"
 	@touch $@
+
+# One more extra, for the targets that need it.
+$(READY)-%: $(READY)
+	$(BIN)/python $(INSTALL) ".[dev,$*]"
+	@touch $@
+
+$(DEMO)/.installed: pyproject.toml | $(DEMO)/bin/pip
+	$(DEMO)/bin/python $(INSTALL) .
+	@touch $@
+
+$(BIN)/pip $(DEMO)/bin/pip: %/bin/pip:
+	@"$(PYTHON)" -c 'import sys; sys.version_info >= (3, 11) or sys.exit(\
+	"actlatch needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.11")'
+	"$(PYTHON)" -m venv $*

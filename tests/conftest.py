@@ -1,3 +1,9 @@
+"""Fixtures for every folder, and the tiers of the tests.
+
+A test with no mark is quick. One that starts a server, a browser or many processes, or takes
+seconds, is `long`. A long proof takes its size from `support.sizes`.
+"""
+
 import asyncio
 import gc
 import os
@@ -6,6 +12,34 @@ import shutil
 import pytest
 
 from support import World
+
+SERVERS = {"postgres", "browser"}
+
+
+# First, so that `-m` sees the marks.
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SERVERS.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.long)
+
+
+def pytest_collection_finish():
+    """What was imported stays, so no later garbage collection need look through it."""
+    gc.freeze()
+
+
+@pytest.fixture
+def figures(request):
+    """Call it with a line to print after the run. What a parallel worker prints itself is lost."""
+    return lambda line: request.node.user_properties.append(("figures", line))
+
+
+def pytest_terminal_summary(terminalreporter):
+    for report in terminalreporter.stats.get("passed", ()):
+        for name, line in report.user_properties:
+            if name == "figures":
+                terminalreporter.line(line)
 
 
 @pytest.fixture(scope="session")

@@ -144,6 +144,7 @@ def kill_and_restart(folder, point, later_s):
         return tuple(ends)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("point", "arrived"), [("before send 1", 0), ("after send 1", 1)])
 def test_a_kill_at_the_send_leaves_a_visible_unknown_and_no_second_answer(point, arrived, tmp_path):
     assert kill_and_restart(tmp_path, point, 60) == (("unknown", arrived), ("confirmed", 1))

@@ -13,7 +13,7 @@ from actlatch.run import views
 from support import raising, request
 
 
-@pytest.mark.parametrize("idle_s", [0.0005, 5.0])
+@pytest.mark.parametrize("idle_s", [0.0005, pytest.param(5.0, marks=pytest.mark.long)])
 def test_jobs_that_wait_for_each_other_all_get_a_thread(monkeypatch, idle_s):
     monkeypatch.setattr(threads, "_IDLE_S", idle_s)
     pool, chance, used = threads.Threads(), random.Random(1), set()
@@ -81,7 +81,9 @@ def test_listeners_hear_the_next_run_after_a_fault_in_telling_them(world, monkey
     assert heard.get(timeout=5).id == "good"
 
 
-def test_an_order_succeeds_though_no_thread_can_tell_the_listeners(world, monkeypatch, caplog):
+def test_an_operators_command_succeeds_though_no_thread_can_tell_the_listeners(
+    world, monkeypatch, caplog
+):
     rules, heard = 'targets = ["*"]\napproval = true', []
     world.engine(rules).run(request())
     engine = world.engine(rules, listeners=[heard.append])

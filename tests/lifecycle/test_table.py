@@ -15,6 +15,7 @@ import pytest
 from actlatch.lifecycle import machine, table
 from actlatch.lifecycle.machine import MACHINE, decide, fire
 from actlatch.model.states import Mode, State, Verdict
+from support.sizes import size
 
 PASSED, FAILED, SKIPPED, MISSING = Verdict.PASSED, Verdict.FAILED, Verdict.SKIPPED, None
 
@@ -259,7 +260,10 @@ def test_out_of_requested_every_mix_of_passed_and_skipped_moves_as_specified():
 @pytest.mark.parametrize("mode", Mode)
 def test_brute_force_over_plain_dicts_agrees(mode):
     cases = [(State(state), trigger) for state in STATES for trigger in TRIGGERS]
-    for combination in itertools.product((PASSED, FAILED), repeat=len(GUARDS)):
+    every = list(itertools.product((PASSED, FAILED), repeat=len(GUARDS)))
+    # Nearly all are denied, so a share also has each combination with at most two failures.
+    near = [combination for combination in every if combination.count(FAILED) <= 2]
+    for combination in size([*near, *random.Random(1).sample(every, 500)], every):
         verdicts = dict(zip(GUARDS, combination, strict=True), has_token=PASSED)
         assert decide(verdicts, mode) == expected_trigger(verdicts, mode)
         for state, trigger in cases:

@@ -18,6 +18,10 @@ from proofs.explorer.removals import RULES, without
 from proofs.explorer.scenarios import LONG, QUICK, SCENARIOS, Budget, Scenario
 from proofs.explorer.world import Model, describe
 from support import request, without_keeper
+from support.sizes import size
+
+# The others take seconds each.
+SMALL = ("pause", "alone", "guards", "dry-run")
 
 
 @cache
@@ -31,7 +35,9 @@ def violation_in(scenario):
     return caught.value
 
 
-@pytest.mark.parametrize("name", QUICK)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name in SMALL else pytest.mark.long) for name in QUICK]
+)
 def test_the_promises_hold_in_every_state_and_calm_settles_it(name):
     report = explored(name)
     print(f"{name}: {report}")
@@ -40,13 +46,13 @@ def test_the_promises_hold_in_every_state_and_calm_settles_it(name):
 
 @pytest.mark.long
 @pytest.mark.parametrize("name", LONG)
-def test_the_promises_hold_with_more_faults_workers_and_ids(name, capsys):
-    report = explored(name)
-    with capsys.disabled():
-        print(f"\n{name}: {report}")
+def test_the_promises_hold_with_more_faults_workers_and_ids(name, figures):
+    report = search.explore(size(LONG[name]._replace(walks=200), LONG[name]))
+    figures(f"{name}: {report}")
     assert report.states > 1_000
 
 
+@pytest.mark.long
 def test_every_row_of_the_table_is_reached():
     edges = set().union(
         *(
@@ -57,6 +63,7 @@ def test_every_row_of_the_table_is_reached():
     assert [edge for edge, reached in search.coverage(edges) if not reached] == []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("rule", RULES)
 def test_removing_a_rule_gives_a_short_trace_that_replays(rule):
     scenario = SCENARIOS[RULES[rule][0]]
@@ -77,8 +84,8 @@ def test_removing_a_rule_leads_all_the_way_to_a_duplicate(rule, monkeypatch):
 
     monkeypatch.setattr(promises, "after_fact", count_effects_only)
     monkeypatch.setattr(promises, "check_state", lambda *_: None)
-    monkeypatch.setattr("explorer.worker.Process._hear", lambda *_: None)
-    monkeypatch.setattr("explorer.calm.check_settled", lambda *_: None)
+    monkeypatch.setattr("proofs.explorer.worker.Process._hear", lambda *_: None)
+    monkeypatch.setattr("proofs.explorer.calm.check_settled", lambda *_: None)
     with without(rule):
         assert violation_in(SCENARIOS[RULES[rule][0]]).text == "the destination got a duplicate"
 
@@ -88,8 +95,8 @@ def observe_in_a_dry_run(monkeypatch):
     monkeypatch.setattr(
         bindings,
         "bind",
-        lambda rule, adapter, *rest: attrs.evolve(
-            bind(rule, adapter, *rest), observe=adapter.observe
+        lambda operation, adapter, *rest: attrs.evolve(
+            bind(operation, adapter, *rest), observe=adapter.observe
         ),
     )
 
@@ -122,7 +129,7 @@ def leave_the_outcome_unsynced(monkeypatch):
     )
 
 
-def refuse_every_order(monkeypatch):
+def refuse_every_command(monkeypatch):
     monkeypatch.setattr(commands, "try_move", lambda *_, **__: False)
 
 
@@ -150,14 +157,14 @@ def ignore_approvals(monkeypatch):
         (pass_a_guard_that_raises, Scenario(Budget(1), ids="a", guard=True), "promise 6"),
         (confirm_any_answer, QUICK["alone"], "false confirmed"),
         (leave_the_outcome_unsynced, QUICK["alone"], "not synced"),
-        (refuse_every_order, QUICK["alone"], "unsettled"),
+        (refuse_every_command, QUICK["alone"], "unsettled"),
         (drop_a_history_row, QUICK["alone"], "audit"),
         (ignore_limits, Scenario(Budget(), ids="ab", limit=1), "limit"),
         (ignore_approvals, QUICK["approval"], "approval"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )
-def test_each_other_check_finds_a_planted_fault(plant, scenario, kind, monkeypatch):
+def test_each_check_of_the_explorer_finds_a_planted_fault(plant, scenario, kind, monkeypatch):
     plant(monkeypatch)
     assert violation_in(scenario).kind == kind
 
@@ -168,7 +175,7 @@ def account(world):
     return stores, workers, world.truths, world.paused
 
 
-@pytest.mark.parametrize("walks", [5, pytest.param(150, marks=pytest.mark.long)])
+@pytest.mark.parametrize("walks", [2, pytest.param(size(20, 150), marks=pytest.mark.long)])
 @pytest.mark.parametrize("approval", [False, True])
 def test_merging_states_changes_nothing_that_follows(approval, walks):
     scenario = LONG["everything"]._replace(approval=approval)

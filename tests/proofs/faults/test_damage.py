@@ -23,6 +23,7 @@ from actlatch.store import pruning, usage
 from actlatch.store.sqlite.store import SqliteStore
 from proofs.faults.disk import sql
 from support import crash_at, policy_text, raising, request
+from support.sizes import size
 
 PAGE = 4096
 DAY = 86400
@@ -147,13 +148,13 @@ def test_the_sound_store_reads_its_window_to_say_when_the_limit_has_room(world, 
     assert outcome.retry_at.timestamp() == pytest.approx(MADE_AT + DAY, abs=1)
 
 
-@pytest.mark.parametrize("step", [7001, pytest.param(257, marks=pytest.mark.long)])
+@pytest.mark.parametrize("step", [7001, pytest.param(size(1031, 257), marks=pytest.mark.long)])
 def test_a_truncated_store_is_refused_and_sends_nothing(world, sound, step):
     whole = sound.read_bytes()
-    for size in (1, 99, 100, PAGE, len(whole) - PAGE, *range(step, len(whole) - PAGE, step)):
-        restore(world, whole[:size])
+    for length in (1, 99, 100, PAGE, len(whole) - PAGE, *range(step, len(whole) - PAGE, step)):
+        restore(world, whole[:length])
         findings, _ = use(world)
-        assert findings, size
+        assert findings, length
         assert world.arrived == {}
 
 
@@ -296,14 +297,15 @@ def test_a_bad_value_in_a_row_gives_no_traceback_and_sends_no_id_again(world, so
 
 
 @pytest.mark.long
-def test_nor_does_any_bad_value_in_any_column(world, sound):
-    spoil_each_column(world, sound, list)
+def test_no_bad_value_in_any_column_gives_a_traceback_or_sends_an_id_again(world, sound):
+    # The step has no factor in common with the number of values, so each column and value is met.
+    spoil_each_column(world, sound, lambda cases: cases[:: size(4, 1)])
 
 
 @pytest.mark.long
-def test_no_flipped_bit_gives_a_traceback_or_a_repeat_that_the_audit_misses(world, sound, capsys):
+def test_no_flipped_bit_gives_a_traceback_or_a_repeat_that_the_audit_misses(world, sound, figures):
     whole, chance, noticed, repeats = sound.read_bytes(), random.Random(1), 0, 0
-    places = chance.sample([n for n, byte in enumerate(whole) if byte], 1000)
+    places = chance.sample([n for n, byte in enumerate(whole) if byte], size(150, 1000))
     for place in places:
         flipped = bytes([whole[place] ^ 1 << chance.randrange(8)])
         restore(world, whole[:place] + flipped + whole[place + 1 :])
@@ -312,8 +314,7 @@ def test_no_flipped_bit_gives_a_traceback_or_a_repeat_that_the_audit_misses(worl
         if not NEVER_AGAIN.isdisjoint(world.arrived):
             repeats += 1
             assert findings, place
-    with capsys.disabled():
-        print(f"\n{len(places)} flipped bits: {noticed} noticed, {repeats} sent an id again")
+    figures(f"{len(places)} flipped bits: {noticed} noticed, {repeats} sent an id again")
 
 
 @pytest.mark.parametrize(

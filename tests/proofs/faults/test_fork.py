@@ -11,6 +11,7 @@ import pytest
 from actlatch import State
 from actlatch.testing.receiver import Reply
 from support import request
+from support.sizes import size
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -85,7 +86,7 @@ def test_a_child_that_outlives_its_parents_engine_loses_nothing(world):
     assert world.arrived == dict.fromkeys(ids, 1)
 
 
-@pytest.mark.parametrize("forks", [2, pytest.param(40, marks=pytest.mark.long)])
+@pytest.mark.parametrize("forks", [2, pytest.param(size(10, 40), marks=pytest.mark.long)])
 def test_forks_among_busy_threads_neither_hang_nor_send_twice(world, run, forks):
     engine, done, latest = world.engine(), threading.Event(), [0]
 

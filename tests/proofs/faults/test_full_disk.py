@@ -10,6 +10,7 @@ import pytest
 from actlatch import State
 from proofs.faults.nursery import FAILING_CALL, Nursery
 from support import request
+from support.sizes import size
 
 # Which call syncs depends on how SQLite was built.
 SYNC = "fdatasync,fsync"
@@ -72,6 +73,7 @@ def failing_nursery(program, world, lasting):
     return Nursery(world.folder, *strace)
 
 
+@pytest.mark.long
 def test_a_failing_disk_sends_nothing_unrecorded_and_says_whether_it_sent(program, world):
     with failing_nursery(program, world, lasting=True) as nursery:
         sweep(nursery, world, "pwrite64", stride=9, closes=False)
@@ -80,12 +82,12 @@ def test_a_failing_disk_sends_nothing_unrecorded_and_says_whether_it_sent(progra
 
 @pytest.mark.long
 @pytest.mark.parametrize("lasting", [True, False], ids=["for good", "once"])
-def test_so_does_a_failure_at_every_write_from_creation_to_close(program, world, lasting, capsys):
+def test_a_disk_error_at_any_write_sends_nothing_twice(program, world, lasting, figures):
     told = Counter()
     with failing_nursery(program, world, lasting) as nursery:
         for call in ERRORS:
-            told += sweep(nursery, world, call, new=True, closes=True)
-            told += sweep(nursery, world, call, observes=True, closes=False)
-    with capsys.disabled():
-        print(f"\n{told.total()} workers on a failing disk were told: {dict(told)}")
+            stride = 1 if call == SYNC else size(3, 1)
+            told += sweep(nursery, world, call, stride=stride, new=True, closes=True)
+            told += sweep(nursery, world, call, stride=stride, observes=True, closes=False)
+    figures(f"{told.total()} workers on a failing disk were told: {dict(told)}")
     assert told["cannot open"]

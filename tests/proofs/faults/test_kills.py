@@ -1,5 +1,6 @@
 """SIGKILL at random moments. Each worker starts over the ids that the last one was killed in."""
 
+import itertools
 import random
 import shutil
 import sqlite3
@@ -12,10 +13,13 @@ from actlatch.testing.receiver import Receiver
 from proofs.faults.disk import sql
 from proofs.faults.nursery import GROUP, Nursery, numbered
 from support import World, eventually, post
+from support.sizes import size
 
 DRIVERS = ("sync", "async", "batch")
 # Longer than a lease, so that no worker waits for the one before it.
 DOWNTIME_S = 100
+MOMENTS = ("opening the store", "claimed", "submitted, not sent", "submitted, arrived")
+MOST_STORES = 40
 
 
 def left_behind(world):
@@ -96,10 +100,13 @@ def moment(working, arrived):
     return "claimed" if working else "nothing in flight"
 
 
-def survive(folder, stores, kills_each):
+def survive(folder, stores, kills_each, wanted=()):
+    """Kills land by timing, so more stores follow until one has landed at each of `wanted`."""
     chance, landed, effects = random.Random(1), Counter(), 0
     with Nursery(folder) as nursery:
-        for n in range(stores):
+        for n in range(MOST_STORES):
+            if n >= stores and all(landed[place] for place in wanted):
+                break
             (folder / str(n)).mkdir()
             with Receiver() as receiver:
                 world = World(folder / str(n), receiver)
@@ -117,11 +124,10 @@ def test_no_kill_sends_an_id_twice_or_loses_an_outcome(tmp_path):
 
 
 @pytest.mark.long
-def test_a_thousand_kills_land_in_every_state_and_send_nothing_twice(tmp_path, capsys):
-    landed, effects = survive(tmp_path, stores=40, kills_each=25)
-    with capsys.disabled():
-        print(f"\n{landed.total()} kills among {effects} effects, none twice")
-        for where in sorted({where for where, _ in landed}):
-            print(f"  {where}: " + ", ".join(f"{landed[where, d]} {d}" for d in DRIVERS))
-    for where in ("opening the store", "claimed", "submitted, not sent", "submitted, arrived"):
-        assert all(landed[where, driver] for driver in DRIVERS), where
+def test_kills_land_in_every_state_and_send_nothing_twice(tmp_path, figures):
+    wanted = list(itertools.product(MOMENTS, DRIVERS))
+    landed, effects = survive(tmp_path, size(6, MOST_STORES), kills_each=25, wanted=wanted)
+    figures(f"{landed.total()} kills among {effects} effects, none twice")
+    for where in sorted({where for where, _ in landed}):
+        figures(f"  {where}: " + ", ".join(f"{landed[where, d]} {d}" for d in DRIVERS))
+    assert [place for place in wanted if not landed[place]] == []

@@ -31,7 +31,7 @@ def holding(path, *statements):
         yield other
 
 
-def test_a_writer_stops_runs_and_orders_but_not_looking_and_its_death_frees_them(world, run):
+def test_a_writer_stops_runs_and_commands_but_not_looking_and_its_death_frees_them(world, run):
     world.engine().run(request("before"))
     engine = world.engine(store=world.store(lock_wait_s=0.02))
     with holding(world.path, "BEGIN IMMEDIATE", "DELETE FROM actions") as other:

@@ -33,7 +33,7 @@ def main():
             importlib.import_module(name)
         trial = Trial(options.texts, options.hasty, options.verbose)
         quiet = ["-qq", "-s", "--tb=no", "--assert=plain", "--disable-warnings"]
-        pytest.main([*quiet, "-m", "not long", "--basetemp=scratch", *FILES], [trial])
+        pytest.main([*quiet, "--basetemp=scratch", *FILES], [trial])
     return 0 if trial.succeeded else 1
 
 

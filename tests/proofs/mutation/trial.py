@@ -31,9 +31,11 @@ FILES = [
     EXPLORER,
 ]
 # The drivers share the steps, so one is enough. Tests that plant faults of their own say little.
+# The rest are too slow to run for each mutant.
 LEFT_OUT = re.compile(
     r"behaviour/.*\[.*\b(async|batch)\b|planted|test_removing|test_merging|test_the_script"
     r"|test_every_row_of|settles_it\[(faults|orders|observe)\]"
+    r"|postgresql|test_the_promises_hold_with_more|test_brute_force|test_out_of_requested_every_mix"
 )
 # A survivor costs every test that reaches it, so one that is expected gets only the likeliest.
 BRIEF_S = 2.5

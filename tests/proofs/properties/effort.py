@@ -3,6 +3,8 @@
 import pytest
 from hypothesis import HealthCheck, given, settings
 
+from support.sizes import size
+
 
 def seeded(examples, **more):
     return settings(
@@ -15,9 +17,10 @@ def seeded(examples, **more):
     )
 
 
-def efforts(quick, long):
-    """Give a test the argument `examples`: once `quick`, and once, marked as such, `long`."""
-    return pytest.mark.parametrize("examples", [quick, pytest.param(long, marks=pytest.mark.long)])
+def efforts(quick, whole):
+    """Give a test the argument `examples`: once `quick`, and once as a long proof."""
+    long = pytest.param(size(whole // 8, whole), marks=pytest.mark.long)
+    return pytest.mark.parametrize("examples", [quick, long])
 
 
 def for_all(examples, *strategies):

@@ -111,7 +111,7 @@ def test_no_marker_reaches_the_store_a_log_a_message_or_a_repr(world, caplog, ca
 
 
 @efforts(1, 60)
-def test_nor_does_one_reach_the_output_of_a_command(world, caplog, examples):
+def test_no_marker_reaches_the_output_of_a_command(world, caplog, examples):
     caplog.set_level(logging.DEBUG, "actlatch")
 
     @for_all(examples, VALUES, st.just("") | RULES, st.sampled_from(REPLIES), st.booleans())

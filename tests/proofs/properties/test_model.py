@@ -20,6 +20,7 @@ from actlatch import NotSent, Observation, OperatorError, Refused
 from actlatch.run.call import Call
 from proofs.properties.effort import seeded
 from support import crash_at, post, request
+from support.sizes import size
 
 HOUR_S, FREE_UP_TO, EACH_TARGET, BUDGET = 3600, 4, 2, 9
 RULES = f"""targets = ["a", "b"]
@@ -268,8 +269,8 @@ def test_the_engine_does_what_the_model_does(world):
 
 
 @pytest.mark.long
-def test_it_does_so_through_every_answer_order_and_objection(world):
+def test_the_engine_follows_the_model_through_every_answer_command_and_objection(world):
     expected = {row[-1] for row in (*ANSWERS.values(), *ORDERS.values())} - {None}
     expected |= {"capability_disabled", "target_not_allowed", "target_in_doubt", "limit_reached"}
     expected |= {"id_conflict", "approval_required", "approval_expired", "unknown_after_crash"}
-    assert explore(world, examples=250, steps=60) >= expected
+    assert explore(world, examples=size(80, 250), steps=60) >= expected

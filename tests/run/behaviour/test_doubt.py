@@ -70,7 +70,7 @@ def test_only_safe_lets_an_unknown_run_again(world, run, word, state, arrivals):
     assert engine.audit() == []
 
 
-def test_a_refused_order_changes_nothing(world, run):
+def test_a_refused_operator_command_changes_nothing(world, run):
     engine = lost(world, run)
     run(engine, request("a-2"))
     before = [engine.show("a-1"), engine.show("a-2")]

@@ -18,6 +18,7 @@ from actlatch.store.postgres.store import PostgresStore
 from support import crash_at, eventually, request
 from support.cli import invoke
 from support.postgres import PASSWORD, PostgresWorld, Server, open_engine, work_through
+from support.sizes import size
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 
@@ -228,7 +229,8 @@ QUICK = 'targets = ["*"]\ntimeout = "2s"'
 
 @pytest.mark.long
 def test_eight_processes_under_sigkill_send_no_duplicate_and_meet_the_limit_exactly(world):
-    rng, limit, ids = random.Random(1), 1200, [f"n{n}" for n in range(1500)]
+    rng, limit = random.Random(1), size(500, 1200)
+    ids = [f"n{n}" for n in range(limit + 300)]
     rules = f'{QUICK}\nlimits = [{{ count = {limit}, per = "1h" }}]'
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["pytest", "psycopg_pool", "cattrs", "actlatch.engine"])
