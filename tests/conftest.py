@@ -13,7 +13,7 @@ import pytest
 
 from support import World
 
-SERVERS = {"postgres", "browser"}
+SERVERS = {"postgres", "browser", "chromium"}
 
 
 # First, so that `-m` sees the marks.
@@ -78,9 +78,11 @@ DRIVERS = {
 }
 
 
-@pytest.fixture(params=DRIVERS)
+@pytest.fixture(
+    params=["sync", *(pytest.param(name, marks=pytest.mark.long) for name in ("async", "batch"))]
+)
 def run(request):
-    """Run one request through each driver in turn."""
+    """Run one request through each driver in turn. They share the steps, so one is quick."""
     return DRIVERS[request.param]
 
 

@@ -30,6 +30,7 @@ def last_offer(text):
     return shlex.split(re.findall("run: actlatch (.*)", text)[-1])
 
 
+@pytest.mark.long
 def test_after_a_kill_each_command_names_what_is_still_in_flight(cli, tmp_path, receiver):
     receiver.script(Reply.hang())
     with start(tmp_path, "run", "rows.csv") as process:

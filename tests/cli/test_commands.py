@@ -204,6 +204,7 @@ def test_a_rerun_gets_past_stored_unknowns(cli, tmp_path, receiver):
     assert len(receiver.requests) == 7
 
 
+@pytest.mark.long
 def test_ctrl_c_leaves_a_true_summary_and_json_comes_row_by_row(cli, tmp_path, receiver):
     receiver.script(Reply(), Reply.hang())
     process = start(
@@ -275,6 +276,7 @@ def test_run_approved_sends_what_was_approved_without_the_file(cli, tmp_path, re
     assert [cli("run", *bad).code for bad in ([], ["x.csv", "--approved"])] == [2, 2]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("form", [[], ["--json"]])
 def test_a_closed_pipe_stops_the_sends(tmp_path, receiver, form):
     receiver.script(Reply.hang())
@@ -302,6 +304,7 @@ def test_a_store_that_fails_in_mid_run_still_leaves_a_summary(cli, receiver, mon
     assert "1 stopped by the error" in result.out
 
 
+@pytest.mark.long
 def test_the_progress_bar_is_drawn_on_a_terminal_only(cli, tmp_path, receiver):
     ours, theirs = pty.openpty()
     process = start(tmp_path, "run", "rows.csv", stderr=theirs, env={"TERM": "xterm"})
@@ -380,6 +383,7 @@ def test_audit_exits_1_on_a_finding(cli, tmp_path, receiver):
     assert (result.code, [row["id"] for row in result.rows]) == (1, ["r1"])
 
 
+@pytest.mark.long
 def test_recover_settles_what_a_dead_worker_left(cli, tmp_path, receiver):
     receiver.script(Reply.hang())
     with start(tmp_path, "run", "rows.csv") as process:

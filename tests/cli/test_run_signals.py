@@ -8,6 +8,8 @@ import pytest
 from actlatch.testing.receiver import Receiver, Reply
 from support.cli import finish, invoke, start, write_policy, write_rows
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def receiver(tmp_path):

@@ -14,6 +14,8 @@ from actlatch.run.call import Call
 from support import crash_at, policy_text, raising
 from support.cli import invoke
 
+pytestmark = pytest.mark.long
+
 HERE = Path(__file__).parent
 WAYS = ("sync", "async", "batch")
 

@@ -7,6 +7,8 @@ import pytest
 
 from actlatch.testing import Reply
 
+pytestmark = pytest.mark.long
+
 ASK = {"model": "any", "messages": [{"role": "user", "content": "Fill the form in."}]}
 TEXT = "Voilà: the form is\nfilled in. 🎉"
 

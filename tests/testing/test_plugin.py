@@ -87,6 +87,7 @@ def project(pytester, listener, monkeypatch):
     return pytester
 
 
+@pytest.mark.long
 def test_installing_changes_nothing_and_imports_nothing(project, listener):
     project.makepyfile(
         """
@@ -104,6 +105,7 @@ def test_installing_changes_nothing_and_imports_nothing(project, listener):
     assert callers(listener) == ["unhindered"]
 
 
+@pytest.mark.long
 def test_offline_holds_from_conftest_to_teardown_but_for_a_marked_test(project, listener):
     project.makeini("[pytest]\nactlatch_offline = true\nactlatch_keep_env = CHAT_*")
     project.makeconftest(

@@ -33,6 +33,7 @@ def sweep(actlatch_receiver):
     return lambda flow, **options: crash_sweep(flow, effects=actlatch_receiver, **options)
 
 
+@pytest.mark.long
 def test_a_sound_flow_dies_at_each_step_with_no_handler_run_and_no_lease_waited_for(
     engine, sweep, tmp_path
 ):
@@ -85,6 +86,7 @@ def test_random_ids_fail_though_no_two_effects_look_alike(engine, sweep):
         sweep(lambda folder: engine(folder).run(request(str(uuid.uuid4()))))
 
 
+@pytest.mark.long
 def test_a_flow_that_calls_every_unknown_safe_fails_just_after_submit(engine, sweep):
     def flow(folder):
         with engine(folder) as latch:

@@ -119,6 +119,7 @@ def survive(folder, stores, kills_each, wanted=()):
     return landed, effects
 
 
+@pytest.mark.long
 def test_no_kill_sends_an_id_twice_or_loses_an_outcome(tmp_path):
     survive(tmp_path, stores=1, kills_each=9)
 

@@ -7,6 +7,8 @@ import pytest
 from actlatch.testing.receiver import Receiver
 from proofs.faults.nursery import GROUP, Nursery
 
+pytestmark = pytest.mark.long
+
 ONE_RUN = [(driver, seen, 1) for driver in ("sync", "async", "batch") for seen in (False, True)]
 A_BATCH = ("batch", False, 3 * GROUP)
 
