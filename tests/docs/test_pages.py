@@ -39,7 +39,9 @@ from actlatch.model.states import Reason
 ROOT = Path(__file__).parents[2]
 TUTORIAL = ROOT / "docs/tutorial.md"
 DEMO = ROOT / "docs/examples/demo.py"
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+README = ROOT / "README.md"
+INDEX = ROOT / "docs/README.md"
+PAGES = [README, *sorted(ROOT.glob("docs/**/*.md"))]
 EXAMPLES = ROOT / "docs/examples"
 
 # These need a server, which their tests start. Any other example is run here, with no arguments.
@@ -129,6 +131,10 @@ def links(page):
     return [link for link in found if not link.scheme]
 
 
+def linked_files(page):
+    return {page.parent / link.path for link in links(page)}
+
+
 def broken_links(page):
     broken = []
     for link in links(page):
@@ -170,7 +176,7 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if p != TUTORIAL], ids=lambda page: page.name)
-def test_every_example_runs(page, folder):
+def test_every_code_block_of_a_page_runs(page, folder):
     run_page(page)
 
 
@@ -188,8 +194,9 @@ def test_every_relative_link_leads_somewhere(page):
     assert broken_links(page) == []
 
 
-def test_the_readme_leads_to_every_page():
-    assert set(PAGES[1:]) - {ROOT / link.path for link in links(PAGES[0])} == set()
+def test_the_readme_leads_to_the_index_and_the_index_to_every_page():
+    assert INDEX in linked_files(README)
+    assert set(PAGES) - {README, INDEX} - linked_files(INDEX) == set()
 
 
 @pytest.mark.parametrize(
@@ -220,12 +227,12 @@ def spelled(name, function):
     return f"`{name}{inspect.Signature(bare)}`"
 
 
-def test_the_reference_has_each_public_name_and_no_other():
+def test_the_api_page_has_each_public_name_and_no_other():
     assert sorted(reference()) == sorted([*actlatch.__all__, "Other records"])
 
 
 @pytest.mark.parametrize("name", actlatch.__all__)
-def test_the_reference_has_each_member_and_its_true_signature(name):
+def test_the_api_page_has_each_member_and_its_true_signature(name):
     value = getattr(actlatch, name)
     wanted = [spelled(name, value)] if value is Engine or inspect.isfunction(value) else []
     for member in set(dir(value)) - {*dir(Exception), *dir(str)}:
@@ -235,7 +242,7 @@ def test_the_reference_has_each_member_and_its_true_signature(name):
     assert [text for text in wanted if text not in reference()[name]] == []
 
 
-def test_the_reference_has_each_field_of_the_other_records():
+def test_the_api_page_has_each_field_of_the_other_records():
     rows = re.findall(r"(?m)^\| ([a-z ]+) \| (`.*)$", reference()["Other records"])
     assert len(rows) == 5
     for name, text in rows:
@@ -263,7 +270,7 @@ def test_a_broken_example_is_noticed(text, error, folder):
         run_page(folder / "page.md")
 
 
-def test_a_marked_block_is_not_run_and_the_next_one_is(folder):
+def test_only_the_block_under_a_not_run_marker_is_skipped(folder):
     touch = "```python\nopen({!r}, 'w').close()\n```\n".format
     (folder / "page.md").write_text(f"<!-- not run: why -->\n{touch('a')}\n{touch('b')}")
     run_page(folder / "page.md")

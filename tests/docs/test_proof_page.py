@@ -19,15 +19,15 @@ def missing(page):
     return [name for file, name in found if f"def {name}(" not in sources.get(file, "")]
 
 
-def test_every_test_that_the_page_names_exists():
+def test_every_test_that_the_proof_page_names_exists():
     assert missing(PAGE) == []
 
 
 def test_a_test_that_is_gone_or_in_another_file_is_noticed():
-    here = "test_every_test_that_the_page_names_exists"
+    here = "test_every_test_that_the_proof_page_names_exists"
     assert missing(f"`{here}`, `test_gone`, `test_store.py` | `{here}`") == ["test_gone", here]
 
 
-def test_each_promise_has_a_row():
+def test_each_promise_has_a_row_on_the_proof_page():
     promises = (TESTS.parent / "docs/explanation/promises.md").read_text(encoding="utf-8")
     assert re.findall(r"(?m)^\| (\d+)\. ", PAGE) == re.findall(r"(?m)^## (\d+)\. ", promises)
