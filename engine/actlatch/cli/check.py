@@ -1,30 +1,25 @@
 """The command `check`. Options hold URLs and credentials, so it prints only a browser's rules."""
 
 import os
-import re
 import sqlite3
 from collections.abc import Iterator
 
 import attrs
 import click
 
+from actlatch.adapters import registry
 from actlatch.admin.admin import Admin
-from actlatch.browser.rule_syntax import RuleParts
 from actlatch.cli import exits, options, output
-from actlatch.cli.init import PLACEHOLDER_URL
 from actlatch.cli.options import Shared
 from actlatch.cli.output import Styled, say
 from actlatch.explore.comparison.changes import compare
 from actlatch.model.errors import NoStore, PolicyError, StoreError
-from actlatch.model.payload import strings
 from actlatch.model.states import Mode
 from actlatch.model.store_address import is_url, store_name
 from actlatch.model.text import duration
 from actlatch.policy.keys import summarise
 from actlatch.policy.operation import Operation
-from actlatch.policy.options import read_options
 from actlatch.policy.policy import Policy, choose_mode, internals, store_path
-from actlatch.policy.variables import VARIABLE
 
 _MEANINGS = {
     Mode.READ_ONLY: "every action is denied",
@@ -33,8 +28,6 @@ _MEANINGS = {
     Mode.LIVE: "actions are really sent",
 }
 _DIRECTIONS = {"wider": "bold red", "narrower": "green", "neutral": "dim"}
-# In lower case only as a whole word, and not as a query's key such as ?$filter=.
-_BARE_VARIABLE = re.compile(r"\$[A-Z_][A-Z0-9_]+\b|(?<![\w$?&])\$[A-Za-z_]")
 # From https://sqlite.org/wal.html#walresetbug: the first release with the fix, and its backports.
 _WAL_RESET_FIXED = (3, 51, 3)
 _WAL_RESET_BACKPORTS = ((3, 44, 6), (3, 50, 7))
@@ -160,25 +153,8 @@ def _summary(operation: Operation) -> dict[str, object]:
         # The kind is listed first.
         "kind": operation.kind,
         **summarise(operation),
-        **(_browser_rules(operation) if operation.adapter == "browser" else {}),
+        **registry.find(operation.adapter).summary(operation),
     }
-
-
-def _browser_rules(operation: Operation) -> dict[str, tuple[str, ...]]:
-    given = read_options(operation)
-    return {
-        "allow": tuple(map(_without_secrets, given.allow)),
-        "final": tuple(map(_without_secrets, given.final)),
-        "final_buttons": given.final_buttons,
-    }
-
-
-def _without_secrets(text: str) -> str:
-    """A whole URL or a query may hold a token. A bare path is what the ledger records anyway."""
-    parts = RuleParts.read(text)
-    place = parts.path if parts.host == "*" else "(a whole URL)"
-    query = "" if parts.query is None else "?(a query)"
-    return f"{parts.method or ''} {place}{query}".strip()
 
 
 def _words(value: object) -> str:
@@ -190,29 +166,4 @@ def _words(value: object) -> str:
 def _traps(operation: Operation, mode: Mode) -> Iterator[str]:
     if not operation.targets:
         yield "lists no targets, so every request is denied"
-    if operation.adapter is None:
-        yield "names no adapter, so only code that supplies one can run it live"
-    elif operation.adapter == "mock":
-        if mode is Mode.LIVE:
-            yield "has the mock adapter in live mode: it uses live ids up, and sends nothing"
-    else:
-        names = (name for text in strings(operation.options) for name in VARIABLE.findall(text))
-        for name in dict.fromkeys(names):
-            if not os.environ.get(name):
-                yield f"needs the environment variable {name} for a real call, and it is not set"
-        for key in _with_bare_variable(operation):
-            yield f"has a $NAME in options.{key}, which is used as it stands. Write ${{NAME}}"
-        if mode is Mode.LIVE and operation.options.get("url") == PLACEHOLDER_URL:
-            yield "still has the placeholder URL that `actlatch init` wrote"
-
-
-def _with_bare_variable(operation: Operation) -> Iterator[str]:
-    """The names of the options with a bare $NAME. A value may be a password, so none is given."""
-    for key, value in operation.options.items():
-        texts = list(strings(value))
-        if key == "argv":
-            # A shell fills its own script's variables in.
-            pairs = zip(["", *texts], texts, strict=False)
-            texts = [text for before, text in pairs if not re.fullmatch(r"-[a-z]*c", before)]
-        if any(map(_BARE_VARIABLE.search, texts)):
-            yield key
+    yield from registry.find(operation.adapter).warnings(operation, mode)

@@ -5,6 +5,7 @@ import os
 import shlex
 from pathlib import Path
 
+from actlatch.adapters.http.spec import PLACEHOLDER_URL
 from actlatch.admin.admin import Admin
 from actlatch.cli import options, output
 from actlatch.cli.options import Shared
@@ -13,8 +14,6 @@ from actlatch.model.errors import ActlatchError, NoStore
 from actlatch.model.store_address import is_url, store_name
 from actlatch.model.text import printable
 from actlatch.policy.policy import Policy, store_path
-
-PLACEHOLDER_URL = "http://127.0.0.1:9/rooms/{target}/messages"
 
 _POLICY = """\
 # This file alone authorises actions. `actlatch check` summarises it.

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+from actlatch.adapters import registry
 from actlatch.diagrams.graph import Head, Judged, wrap
 from actlatch.lifecycle.table import STORE_GUARDS, Row
 from actlatch.model.errors import PolicyError
@@ -69,24 +70,12 @@ def values(operation: Operation, name: str) -> list[str]:
     """What the operation says for a key or an option, or nothing if it is not set."""
     key = _keys().get(name)
     if key is None:
-        return _option_values(operation, name)
+        return registry.find(operation.adapter).labels(operation, name)
     table = operation.approval if name == "expires" else operation
     if table is None or not (key.guard or key.moves):
         return []
     value = getattr(table, name)
     return key.lines(value) if key.label_default or key.is_set(value) else []
-
-
-def _option_values(operation: Operation, key: str) -> list[str]:
-    match key:
-        case "unknown_if" if operation.adapter == "http" and key in operation.options:
-            return ["a reply that unknown_if matches"]
-        case "not_sent_status" if operation.adapter in (
-            "http",
-            "browser",
-        ) and operation.options.get(key):
-            return [f"also on status {', '.join(map(str, sorted(set(operation.options[key]))))}"]
-    return []
 
 
 def unset(name: str) -> list[str]:

@@ -3,6 +3,7 @@
 import inspect
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -63,7 +64,9 @@ class BrowserForm:
             # A store that is down will fail the outcome too, where the caller hears of it.
             with suppress(StoreError):
                 reason = Reason.HELD_IN_LIVE_RUN
-                attempt._write(partial(record_held, self._setup, request.id, reason, held))
+                _write_to_store(
+                    attempt, partial(record_held, self._setup, request.id, reason, held)
+                )
 
         return Submission(self._setup, self._fill, self._check, request, attempt, record).run()
 
@@ -131,6 +134,10 @@ class BrowserForm:
 
 def policy_of(form: BrowserForm) -> Policy:
     return form._setup.policy  # noqa: SLF001
+
+
+def _write_to_store(attempt: Attempt, body: Callable[[Any], object]) -> None:
+    attempt._write(body)  # noqa: SLF001
 
 
 def _not_rehearsed(outcome: Outcome[Any]) -> Outcome[Any]:

@@ -14,6 +14,7 @@ import attrs
 from actlatch.model.payload import FrozenDict
 from actlatch.model.states import State
 from actlatch.model.text import duration
+from actlatch.policy.adapter_rules import adapter_rules
 from actlatch.policy.keys import declared, glob_list, key
 from actlatch.policy.reading import BadKey, Seconds
 
@@ -21,7 +22,6 @@ _HALF_A_MINUTE = Seconds(30)
 _THREE_DAYS = Seconds(3 * 86400)
 LONGEST_TIMEOUT_S = 86400
 _WILDCARD = re.compile(r"[*?\[]")
-_ADDRESS_GLOB = re.compile(r"(?=.*[@*?\[])(?!@)(?!.*[<>,;:\"])[!-~]+(?<![.@])")
 
 
 def _visible(text: str) -> str:
@@ -132,7 +132,7 @@ def _limits_label(limits: tuple[Limit, ...]) -> list[str]:
 class Operation:
     """One `[operations.NAME]` table. `options` is as written, with no variable filled in."""
 
-    adapter: Literal["mock", "http", "smtp", "command", "browser", "mcp"] | None = attrs.field(
+    adapter: str | None = attrs.field(
         default=None,
         metadata=key(
             about="What sends the request. Without it, code supplies one.", listed="always"
@@ -278,11 +278,11 @@ class Operation:
     folder: Path = attrs.field(init=False, factory=Path, repr=False, eq=False)
 
     @stop_on_unknown.default
-    def _is_called_by_a_model(self) -> bool:
-        """A model rewords when it retries, so its retry would pass for a new action."""
-        return self.adapter == "mcp" and self.kind == "action"
+    def _stops_by_default(self) -> bool:
+        return self.kind == "action" and adapter_rules(self.adapter).stops_on_unknown
 
     def __attrs_post_init__(self) -> None:
+        rules = adapter_rules(self.adapter)
         for name in ("targets", "deny_targets"):
             for index, glob in enumerate(getattr(self, name)):
                 # No target looks like this, so such a denial would silently deny nothing.
@@ -291,13 +291,11 @@ class Operation:
                         f"{name}[{index}]",
                         "can match no target: it is empty, or starts or ends with a space",
                     )
-                if self.adapter == "smtp" and not _ADDRESS_GLOB.fullmatch(glob):
-                    raise BadKey(
-                        f"{name}[{index}]",
-                        "can match no address. Write a bare one in ASCII, or a glob such as "
-                        '"*@example.com"',
-                    )
-        if self.adapter in ("smtp", "browser") and self.kind == "read":
+                try:
+                    rules.check_glob(glob)
+                except ValueError as error:
+                    raise BadKey(f"{name}[{index}]", str(error)) from None
+        if self.kind == "read" and not rules.can_read:
             raise BadKey("kind", f'must be "action", since the {self.adapter} adapter only sends')
         if self.kind == "action" and self.retry:
             raise BadKey("retry", 'needs kind = "read": an action is never retried')
@@ -333,5 +331,5 @@ class Operation:
         return self._compile(tuple(globs))
 
     def _compile(self, globs: tuple[str, ...]) -> re.Pattern[str]:
-        flags = re.IGNORECASE if self.adapter == "smtp" else re.NOFLAG
+        flags = re.IGNORECASE if adapter_rules(self.adapter).folds_case else re.NOFLAG
         return re.compile("|".join(map(fnmatch.translate, globs)) or "(?!)", flags)

@@ -5,10 +5,13 @@ from typing import Any
 
 import attrs
 
+from actlatch.adapters import registry
 from actlatch.adapters.mock import ForgetfulMock, MockAdapter
+from actlatch.model.errors import PolicyError
 from actlatch.model.states import Mode
 from actlatch.policy.operation import Operation
 from actlatch.policy.schema.check import SchemaCheck, compile_schema
+from actlatch.run.validation import check_adapter
 from actlatch.store.base import Transaction
 
 Method = Callable[..., Any]
@@ -63,23 +66,17 @@ UNLISTED = Binding()
 
 
 def bundled(operation: Operation) -> object | None:
-    """The adapter that the policy names, if it names one. Making it contacts nothing."""
-    if operation.adapter == "mock":
-        return ForgetfulMock()
-    if operation.adapter == "http":
-        from actlatch.adapters.http.adapter import HttpAdapter
+    """The adapter that the policy names, unless a program must supply it. This contacts nothing.
 
-        return HttpAdapter(operation)
-    if operation.adapter == "smtp":
-        from actlatch.adapters.smtp.adapter import SmtpAdapter
-
-        return SmtpAdapter(operation)
-    if operation.adapter == "command":
-        from actlatch.adapters.command.adapter import CommandAdapter
-
-        return CommandAdapter(operation)
-    # The browser adapter needs the program's `fill`, so the program supplies it.
-    return None
+    Raises `PolicyError` if one from another package cannot be made.
+    """
+    adapter = registry.find(operation.adapter).make(operation)
+    if adapter is not None:
+        try:
+            check_adapter(f'adapter = "{operation.adapter}"', adapter)
+        except TypeError as error:
+            raise PolicyError(str(error)) from None
+    return adapter
 
 
 def bind(

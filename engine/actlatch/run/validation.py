@@ -1,4 +1,4 @@
-"""Checking the adapters and guards that a program supplies, before a slip can cost an id."""
+"""Checking the adapters and guards that a program supplies, before a mistake uses an id up."""
 
 import inspect
 from collections.abc import Iterable, Mapping, Set
@@ -33,7 +33,7 @@ def refuse_generator(function: object, what: str) -> None:
 
 
 def refuse_misspelt(supplied: Set[str], policy: Policy) -> None:
-    """An adapter for an unlisted operation is idle. A slip would leave the policy's own in use."""
+    """Under a misspelt name an adapter is never used, and the policy's own would send instead."""
     displaced = {
         name.casefold(): name for name, operation in policy.operations.items() if operation.adapter
     }

@@ -11,22 +11,17 @@ from typing import Any, Literal
 
 import attrs
 
-from actlatch.adapters.http import status
-from actlatch.adapters.http.options import MATCHERS
+from actlatch.adapters import registry
 from actlatch.explore.comparison import globs, schemas
 from actlatch.model.payload import canonical
 from actlatch.model.states import Mode
 from actlatch.model.text import duration, printable
 from actlatch.policy.keys import Key, declared
 from actlatch.policy.operation import Limit, Operation
-from actlatch.policy.options import read_options
 from actlatch.policy.policy import Policy, internals
 
 Direction = Literal["wider", "narrower", "neutral"]
 _Found = Iterator[tuple[Direction, str]]
-
-# The options that say what a reply means, and leave the destination as it is.
-_REPLY_KEYS = frozenset({*MATCHERS, "confirm_status", "not_sent_status"})
 
 
 @attrs.frozen(kw_only=True)
@@ -126,7 +121,7 @@ def _mode(old: Policy, new: Policy) -> _Found:
     reads = [
         name
         for name, operation in new.operations.items()
-        if operation.kind == "read" and operation.adapter != "mock"
+        if operation.kind == "read" and not registry.find(operation.adapter).is_mock
     ]
     if old.mode is Mode.MOCK and reads and not stronger:
         yield "wider", f"Outside mock mode, reads go to the real source: {', '.join(reads)}."
@@ -153,92 +148,24 @@ def _kind(old: Operation, new: Operation) -> _Found:
 
 
 def _options(old: Operation, new: Operation) -> _Found:
-    if old.adapter == new.adapter == "mock":
-        yield "neutral", "The options changed, and the mock adapter ignores them."
-    elif old.adapter != new.adapter:
+    if old.adapter != new.adapter:
         # Under the mock adapter even the names are unchecked, so one may hold a secret.
         yield "wider", "The options changed along with the adapter."
-    else:
-        names = sorted(
-            name
-            for name in {*old.options, *new.options}
-            if _form(old.options.get(name)) != _form(new.options.get(name))
-        )
-        if new.adapter in ("http", "browser") and (judged := _REPLY_KEYS.intersection(names)):
-            for name in sorted(judged):
-                yield from _reply_option(name, read_options(old), read_options(new))
-            if not (names := [name for name in names if name not in judged]):
-                return
-        if new.adapter == "mcp":
-            yield from _mcp_options(old, new, names)
-            return
-        # Even a new final rule can open something: in a live run, the first match is let through.
-        rules = new.adapter == "browser" and {"allow", "final", "final_buttons"}.issuperset(names)
-        what = "Other requests may reach the site" if rules else "The destination may be another"
-        yield "wider", f"{what}, since options changed: {', '.join(names)}."
-
-
-def _reply_option(name: str, old: Any, new: Any) -> _Found:
-    if name == "confirm_status":
-        yield _confirm_status(set(old.confirm_status), set(new.confirm_status))
-    elif name == "not_sent_status":
-        yield from _not_sent_status(set(old.not_sent_status), set(new.not_sent_status))
-    else:
-        before, after = ({_form(one) for one in side.patterns(name)} for side in (old, new))
-        yield from _matcher(name, before, after)
-
-
-def _not_sent_status(before: set[int], after: set[int]) -> _Found:
-    gained, lost = (
-        ", ".join(map(str, sorted(statuses - status.NOT_SENT)))
-        for statuses in (after - before, before - after)
+        return
+    names = sorted(
+        name
+        for name in {*old.options, *new.options}
+        if _form(old.options.get(name)) != _form(new.options.get(name))
     )
-    if gained:
-        yield "wider", f"not_sent_status now lets a request be sent again after {gained}."
-    if lost:
-        yield "narrower", f"not_sent_status no longer lets a request be sent again after {lost}."
-    if not gained and not lost:
-        yield "neutral", "not_sent_status is written differently, and the same statuses release."
+    yield from registry.find(new.adapter).changes(old, new, names)
 
 
-def _matcher(name: str, before: set[bytes], after: set[bytes]) -> _Found:
-    if before == after:
-        yield "neutral", f"{name} is written differently, and matches the same replies."
-    elif name in ("not_sent_if", "unknown_if"):
-        releases = name == "not_sent_if"
-        effect = "may be sent again" if releases else "stays unknown"
-        if after - before:
-            yield _wider_if(releases), f"{name} has new replies after which a request {effect}."
-        if before - after:
-            yield _wider_if(not releases), f"{name} loses replies after which a request {effect}."
-    else:
-        yield "wider", f"Other replies may settle a request, since {name} changed."
-
-
-def _confirm_status(before: set[int], after: set[int]) -> tuple[Direction, str]:
-    if before == after:
-        return "neutral", "confirm_status is written differently, and the same statuses confirm."
-    if after < before:
-        return "narrower", "Fewer statuses now confirm a submission."
-    return "wider", "Other statuses now confirm a submission."
-
-
-def _mcp_options(old: Operation, new: Operation, names: list[str]) -> _Found:
-    before, after = (read_options(operation).repeat_window for operation in (old, new))
-    if "target" in names:
-        yield "wider", "The target is made another way, so its rules judge something else."
-    if "id" in names or "repeat_key" in names:
-        yield "wider", "Other calls count as the same, so an earlier one may be sent again."
-    if before != after:
-        span = f"from {duration(before)} to {duration(after)}"
-        yield _wider_if(after < before), f"The window for repeats goes {span}."
-    for name in names:
-        if name not in ("target", "id", "repeat_key", "repeat_window"):
-            yield from _unjudged(f"options.{name}")
+def _both_fold_case(old: Operation, new: Operation) -> bool:
+    return all(registry.find(operation.adapter).folds_case for operation in (old, new))
 
 
 def _targets(old: Operation, new: Operation) -> _Found:
-    fold = old.adapter == new.adapter == "smtp"
+    fold = _both_fold_case(old, new)
     if opened := globs.uncovered(new.targets, old.targets, fold):
         yield "wider", f"It may now reach {', '.join(opened)}."
     if closed := globs.uncovered(old.targets, new.targets, fold):
@@ -248,7 +175,7 @@ def _targets(old: Operation, new: Operation) -> _Found:
 
 
 def _deny_targets(old: Operation, new: Operation) -> _Found:
-    fold = old.adapter == new.adapter == "smtp"
+    fold = _both_fold_case(old, new)
     before, after = (globs.spellings(operation.deny_targets) for operation in (old, new))
     if lost := globs.uncovered(before, after, fold):
         yield "wider", f"It no longer denies {_some(lost)}."

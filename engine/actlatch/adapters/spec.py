@@ -1,0 +1,67 @@
+"""What the rest of actlatch asks about an adapter. Each adapter's folder answers in `spec.py`.
+
+Reading a policy imports those files, and the hook does that for every tool call. So they import
+the adapter itself, and any library that it needs, only inside `make`.
+"""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, Literal
+
+from actlatch.model.payload import strings
+from actlatch.model.states import Mode
+from actlatch.policy.adapter_rules import AdapterRules
+from actlatch.policy.operation import Operation
+from actlatch.policy.variables import VARIABLE
+
+Changes = Iterator[tuple[Literal["wider", "narrower", "neutral"], str]]
+# Fills the variables of a text in, or leaves them as they are.
+Fill = Callable[[str], str]
+
+# In lower case only as a whole word, and not as a query's key such as ?$filter=.
+_BARE_VARIABLE = re.compile(r"\$[A-Z_][A-Z0-9_]+\b|(?<![\w$?&])\$[A-Za-z_]")
+
+
+class AdapterSpec(AdapterRules):
+    """Options hold URLs and credentials, so no text that a method gives may quote them."""
+
+    # Whether it reaches nothing real, in any mode.
+    is_mock = False
+    # Whether its operations are the tools that `actlatch mcp` serves.
+    is_tool = False
+
+    def make(self, operation: Operation) -> object | None:
+        """The adapter, or None if a program must supply it. This contacts nothing."""
+        return None
+
+    def destination(self, operation: Operation, fill: Fill) -> object:
+        """Where requests go, as JSON data without credentials. An approval is tied to it."""
+        return None
+
+    def changes(self, old: Operation, new: Operation, names: list[str]) -> Changes:
+        """For `check --against`: what it means that the options in `names` differ."""
+        yield "wider", f"The destination may be another, since options changed: {', '.join(names)}."
+
+    def summary(self, operation: Operation) -> dict[str, object]:
+        """More rows for the summary that `check` prints."""
+        return {}
+
+    def warnings(self, operation: Operation, mode: Mode) -> Iterator[str]:
+        """For `check`: the rest of a sentence that starts with the operation's name."""
+        names = (name for text in strings(operation.options) for name in VARIABLE.findall(text))
+        for name in dict.fromkeys(names):
+            if not os.environ.get(name):
+                yield f"needs the environment variable {name} for a real call, and it is not set"
+        for key, value in operation.options.items():
+            # The key alone is named, since what follows a $ may be part of a password.
+            if any(map(_BARE_VARIABLE.search, self.literal_texts(key, value))):
+                yield f"has a $NAME in options.{key}, which is used as it stands. Write ${{NAME}}"
+
+    def literal_texts(self, key: str, value: Any) -> list[str]:
+        """The texts of one option in which nothing will fill a `$NAME` in."""
+        return list(strings(value))
+
+    def labels(self, operation: Operation, key: str) -> list[str]:
+        """What a diagram says of the option `key`."""
+        return []
