@@ -5,14 +5,11 @@ would run it.
 """
 
 from collections.abc import Mapping
-from datetime import timedelta
-from typing import TYPE_CHECKING
+from datetime import datetime, timedelta
+from typing import Protocol
 
 from actlatch.model.states import IN_FLIGHT, Reason, State
 from actlatch.model.text import moment, printable
-
-if TYPE_CHECKING:
-    from actlatch.model.outcome import Outcome
 
 _STOP = "Do not try again or look for another way to do it. Tell the user."
 _NO_RETRY = (
@@ -59,14 +56,35 @@ _WHY_NOT: Mapping[str | None, str] = {
 _DETAILED = (Reason.INVALID_INPUT, Reason.TEXT_TOO_LONG, Reason.GUARD_DENIED)
 
 
-def in_words(outcome: "Outcome[object]") -> str:
+class _Ending(Protocol):
+    """What is read of an `Outcome`, whose module imports this one."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def mode(self) -> str: ...
+    @property
+    def state(self) -> State: ...
+    @property
+    def stored_state(self) -> State | None: ...
+    @property
+    def reason(self) -> str | None: ...
+    @property
+    def message(self) -> str: ...
+    @property
+    def replayed(self) -> bool: ...
+    @property
+    def retry_at(self) -> datetime | None: ...
+
+
+def in_words(outcome: _Ending) -> str:
     text = _verdict(outcome)
     if outcome.mode == "mock" and outcome.state is not State.CONFIRMED:
         text += " This is a mock run, in which nothing real happens."
     return f"{text} (Reference: {printable(outcome.id, 200)})" if outcome.id else text
 
 
-def _verdict(outcome: "Outcome[object]") -> str:
+def _verdict(outcome: _Ending) -> str:
     state = outcome.state
     if state is State.CONFIRMED:
         return _confirmed(outcome)
@@ -90,7 +108,7 @@ def _verdict(outcome: "Outcome[object]") -> str:
     return f"NOT DONE: {_why_not(outcome)}"
 
 
-def _confirmed(outcome: "Outcome[object]") -> str:
+def _confirmed(outcome: _Ending) -> str:
     if outcome.mode == "mock":
         again = " It repeats an earlier one, and was not done again." * outcome.replayed
         return (
@@ -109,7 +127,7 @@ def _confirmed(outcome: "Outcome[object]") -> str:
     return "DONE: this happened. Do not repeat it."
 
 
-def _why_not(outcome: "Outcome[object]") -> str:
+def _why_not(outcome: _Ending) -> str:
     reason = outcome.reason
     if reason == Reason.ID_CONFLICT and outcome.stored_state is State.CONFIRMED:
         return (
