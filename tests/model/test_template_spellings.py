@@ -31,8 +31,10 @@ def file_id(tmp_path):
 def call_id(tmp_path):
     policy = Policy.parse('mode = "dry-run"\n[operations.op]\ntargets = ["*"]')
     with Engine(policy, store=tmp_path / "db") as engine:
-        yield lambda template, a: (
-            engine.action("op", id=template, target="t", exclude=["a"])(lambda a: None)(a).id
+        yield (
+            lambda template, a: (
+                engine.action("op", id=template, target="t", exclude=["a"])(lambda a: None)(a).id
+            )
         )
 
 

@@ -15,6 +15,7 @@ from actlatch.decorator import identity
 from actlatch.decorator.arguments import alike, as_data, detached, from_data, name_part
 from actlatch.model.errors import RequestError
 from actlatch.model.request import Request
+from actlatch.model.template import split_format
 from actlatch.run.bindings import Method
 from actlatch.run.validation import refuse_generator
 
@@ -30,29 +31,32 @@ class Template:
         if not isinstance(text, str):
             raise TypeError(f"The {kind} of {owner} is a template, such as 'refund:{{order}}'.")
         self.text = text
-        self._parts = list(_FORMAT.parse(text))
-        self.fields = [field for _, field, _, _ in self._parts if field is not None]
-        for _, field, _, conversion in self._parts:
-            if field is not None and re.split(r"[.\[]", field)[0] not in signature.parameters:
+        try:
+            self._parts = list(split_format(text))
+        except ValueError as error:
+            raise ValueError(f"The {kind} of {owner} is no template. {error}") from None
+        self.fields = [field for _, field in self._parts if field is not None]
+        for name, conversion, _ in self.fields:
+            if re.split(r"[.\[]", name)[0] not in signature.parameters:
                 names = ", ".join(signature.parameters) or "none"
                 raise ValueError(
-                    f"The {kind} of {owner} names {{{field}}}, which is no argument. "
+                    f"The {kind} of {owner} names {{{name}}}, which is no argument. "
                     f"It has: {names}."
                 )
             if conversion:
                 raise ValueError(f"The {kind} of {owner} cannot use !{conversion}.")
 
     def fill(self, arguments: Mapping[str, Any]) -> str:
-        """Empty, and so `invalid_input`, if a part is: `refund:None` would be one id for many."""
+        """The text, or "" if a part is missing, since many calls would share `refund:None`."""
         text = ""
-        for literal, field, spec, _ in self._parts:
+        for literal, field in self._parts:
             text += literal
             if field is not None:
-                value = _FORMAT.get_field(field, (), arguments)[0]
-                part = name_part(field, value)
+                value = _FORMAT.get_field(field.name, (), arguments)[0]
+                part = name_part(field.name, value)
                 if part is None or part == "":
                     return ""
-                text += format(value, spec) if spec else str(part)
+                text += format(value, field.format) if field.format else str(part)
         return text
 
 

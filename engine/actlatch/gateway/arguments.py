@@ -6,7 +6,8 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from actlatch.adapters.mcp.options import McpOptions, names, pieces
+from actlatch.adapters.mcp.options import McpOptions
+from actlatch.adapters.mcp.template import names, pieces
 from actlatch.gateway.defaults import Spellings
 from actlatch.model.errors import PolicyError, RequestError
 from actlatch.model.payload import canonical, readings
@@ -31,7 +32,7 @@ def check_names(tool: str, options: McpOptions, schema: Data) -> None:
 
 
 def check_input(arguments: Data, schema: Data) -> None:
-    """The server's own refusal would come as a tool error, and so be an unknown."""
+    """Refuse bad input here. The server would answer with a tool error, which means unknown."""
     check = _input_check(json.dumps(schema))
     if check and (fault := check(arguments)):
         raise RequestError(fault)

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from functools import lru_cache
 
 from actlatch.model.errors import RequestError
+from actlatch.model.template import split
 
-_TOKEN = re.compile(r"\{\{|\}\}|\{[^{}]*\}|[{}]|[^{}]+")
 _JOINS_A_NUMBER = re.compile(r"[A-Za-z0-9.,]")
 
 
@@ -20,29 +20,31 @@ def fold(name: str) -> str:
 fold_name = lru_cache(maxsize=1024)(fold)
 
 
+def _parse(text: str) -> tuple[list[str], list[str]]:
+    """The runs of plain text, and the columns between them. `{=text}` alone is that very text."""
+    pieces = list(split(text))
+    literals = [literal for literal, _ in pieces]
+    if literals == ["", ""] and text.startswith("{="):
+        return [text[2:-1]], []
+    columns = [name.strip() for _, name in pieces if name is not None]
+    if not all(columns):
+        raise ValueError("A pair of braces is empty.")
+    return literals, columns
+
+
 class Template:
     """Text with column names in braces. A cell's own braces are never expanded."""
 
     def __init__(self, option: str, text: str) -> None:
         if not isinstance(text, str):
             raise RequestError(f"{option} must be text, not {type(text).__name__}.")
-        self.columns: list[str] = []
-        self._literals = [""]
-        for token in _TOKEN.findall(text):
-            if token in ("{{", "}}"):
-                self._literals[-1] += token[0]
-            elif token[0] not in "{}":
-                self._literals[-1] += token
-            elif token == text and token.startswith("{="):
-                self._literals[-1] = token[2:-1]
-            elif name := token[1:-1].strip():
-                self.columns.append(name)
-                self._literals.append("")
-            else:
-                raise RequestError(
-                    f"{option} has a brace that names no column. Write {{Column}} for a cell, "
-                    "and {{ or }} for a brace itself."
-                )
+        try:
+            self._literals, self.columns = _parse(text)
+        except ValueError:
+            raise RequestError(
+                f"{option} has a brace that names no column. Write {{Column}} for a cell, "
+                "and {{ or }} for a brace itself."
+            ) from None
         self.is_one_column = self._literals == ["", ""]
         edges = [text[-1:] for text in self._literals[:-1]] + self._literals[1:]
         self._runs_into_cells = any(map(_JOINS_A_NUMBER.match, edges))

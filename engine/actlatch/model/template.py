@@ -1,0 +1,51 @@
+"""The tokenizer of templates such as `refund:{order}`, in which {{ and }} stand for braces.
+
+Request files, decorated functions and MCP tools each decide what a field names and how its value
+is spelt. Stored ids depend on all of that, so none of it may change.
+"""
+
+import re
+from collections.abc import Iterator
+from string import Formatter
+from typing import NamedTuple
+
+_ANY_TEXT = r"[^{}]*"
+# As in `str.format`: an [index] may hold any character, and a format may hold braces, two deep.
+_FORMAT = r"(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*"
+_FORMAT_FIELD = r"(?:[^{}\[:!]|\[[^\]]*\])*(?:![^{}])?(?::" + _FORMAT + ")?"
+
+
+class Field(NamedTuple):
+    """`{name!conversion:format}`. A part that is not there is empty."""
+
+    name: str
+    conversion: str
+    format: str
+
+
+def split(template: str, field: str = _ANY_TEXT) -> Iterator[tuple[str, str | None]]:
+    """Each run of plain text, with what is in the braces after it. The last run has None.
+
+    `field` is the pattern for what braces may hold. Any other brace raises `ValueError`.
+    """
+    text = ""
+    for token in re.finditer(r"([^{}]+)|([{}])\2|\{(" + field + r")\}|[{}]", template):
+        plain, doubled, inside = token.groups()
+        if inside is not None:
+            yield text, inside
+            text = ""
+        elif plain or doubled:
+            text += plain or doubled
+        else:
+            raise ValueError("A brace names nothing. Write {{ or }} for a brace itself.")
+    yield text, None
+
+
+def split_format(template: str) -> Iterator[tuple[str, Field | None]]:
+    """`split`, for a template whose fields are written as for `str.format`."""
+    for text, inside in split(template, _FORMAT_FIELD):
+        if inside is None:
+            yield text, None
+        else:
+            [(_, name, spec, conversion)] = Formatter().parse(f"{{{inside}}}")
+            yield text, Field(name or "", conversion or "", spec or "")
