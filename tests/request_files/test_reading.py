@@ -253,7 +253,7 @@ def test_a_missing_file_is_a_request_error(tmp_path):
         read_requests(tmp_path / "absent")
 
 
-def test_a_large_cell_is_read_without_touching_the_limit_of_csv(read):
+def test_a_large_cell_is_read_and_the_limit_of_csv_is_put_back(read):
     assert len(read(HEADER + "1,o,t," + "x" * 500_000)[0].payload["text"]) == 500_000
     assert csv.field_size_limit() == 131_072
 

@@ -4,34 +4,21 @@ The header is the first row that has every column that the layout needs. That is
 file, where a guess from the shape of its rows could be wrong.
 """
 
+import csv
 import re
 from collections.abc import Iterator
-from functools import cache
-from importlib.util import find_spec, module_from_spec
 from typing import Any
 
 import attrs
 
 from actlatch.request_files.layout import missing, quoted
-from actlatch.request_files.source import MAX_ROW_CHARS, LineError
+from actlatch.request_files.source import LineError
 from actlatch.request_files.template import fold
 
 MAX_HEAD_LINES = 100
 MAX_COLUMNS = 16_384
 
 _SEP = re.compile(r'"?sep=([^"\n])"?[,;\t]*\n?', re.IGNORECASE)
-
-
-@cache
-def csv_parser() -> Any:
-    """Our own instance of the parser behind `csv`, whose cell limit the host does not share."""
-    spec = find_spec("_csv")
-    if spec is None or spec.loader is None:
-        raise ImportError("This Python has no csv module.")
-    parser = module_from_spec(spec)
-    spec.loader.exec_module(parser)
-    parser.field_size_limit(MAX_ROW_CHARS + 1)
-    return parser
 
 
 @attrs.frozen
@@ -78,7 +65,7 @@ def _candidates(head: list[str]) -> Iterator[Header]:
             reader = _reader(head[start:], delimiter)
             try:
                 names = [fold(cell) for cell in next(reader, [])]
-            except csv_parser().Error:
+            except csv.Error:
                 continue
             gaps = head[start].rstrip(f"{delimiter} \n").split(delimiter)[1:]
             spaced = bool(gaps) and all(gap.startswith(" ") for gap in gaps)
@@ -88,7 +75,7 @@ def _candidates(head: list[str]) -> Iterator[Header]:
 
 def _reader(lines: list[str], delimiter: str, strict: bool = False) -> Any:
     spaced = delimiter != " "
-    return csv_parser().reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=strict)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced, strict=strict)
 
 
 def _check_quotes(head: list[str], header: Header, first_line: int) -> None:
@@ -96,7 +83,7 @@ def _check_quotes(head: list[str], header: Header, first_line: int) -> None:
     if header.end - header.start > 1:
         try:
             next(_reader(head[header.start :], header.delimiter, strict=True))
-        except csv_parser().Error:
+        except csv.Error:
             cause = "a quote in the header is never closed"
             raise LineError(first_line + header.start, cause) from None
 

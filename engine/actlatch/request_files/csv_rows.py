@@ -1,12 +1,32 @@
 """The rows of a table, each with the line on which it starts."""
 
+import csv
+import threading
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain
 
-from actlatch.request_files.csv_header import MAX_HEAD_LINES, csv_parser, find_header
+from actlatch.request_files.csv_header import MAX_HEAD_LINES, find_header
 from actlatch.request_files.layout import Layout, Row
 from actlatch.request_files.source import MAX_ROW_CHARS, TOO_LONG, LineError, Source
 from actlatch.request_files.template import fold
+
+_LIMIT_LOCK = threading.Lock()
+# One for each file being read. The last reader to finish restores the program's own.
+_earlier_limits: list[int] = []
+
+
+@contextmanager
+def long_cells() -> Iterator[None]:
+    """Let a cell be as long as a row. `csv` has one limit for the process, so it is put back."""
+    with _LIMIT_LOCK:
+        _earlier_limits.append(csv.field_size_limit())
+        csv.field_size_limit(max(_earlier_limits[-1], MAX_ROW_CHARS + 1))
+    try:
+        yield
+    finally:
+        with _LIMIT_LOCK:
+            csv.field_size_limit(_earlier_limits.pop())
 
 
 def csv_rows(source: Source, layout: Layout) -> Iterator[tuple[int, Row]]:
@@ -65,13 +85,12 @@ def _records(
                 raise LineError(start, f"{TOO_LONG}, or a quote in it is never closed")
             yield line
 
-    parser = csv_parser()
-    reader = parser.reader(bounded(), delimiter=delimiter, skipinitialspace=spaced, strict=True)
+    reader = csv.reader(bounded(), delimiter=delimiter, skipinitialspace=spaced, strict=True)
     try:
         for cells in reader:
             yield start, cells
             start, size = first_line + reader.line_num, 0
-    except parser.Error:
+    except csv.Error:
         raise LineError(
             start,
             "a quote is never closed, or text follows a closing quote. "

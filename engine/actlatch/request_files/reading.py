@@ -2,7 +2,6 @@
 
 import io
 import os
-import sqlite3
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,11 +10,12 @@ from typing import BinaryIO
 from actlatch.model.errors import RequestError
 from actlatch.model.request import Request
 from actlatch.model.text import printable
-from actlatch.request_files.csv_rows import csv_rows
+from actlatch.request_files.csv_rows import csv_rows, long_cells
 from actlatch.request_files.json_rows import json_rows
 from actlatch.request_files.layout import Layout
 from actlatch.request_files.source import LineError, Source
 from actlatch.request_files.spool import Spool, SpoolWriter
+from actlatch.store.temporary import TemporaryFileError
 
 _IS_JSON = {".json": True, ".jsonl": True, ".ndjson": True, ".csv": False, ".tsv": False}
 # How .xlsx, .ods and .xls start. The extension says less: many an .xls export is plain text.
@@ -65,7 +65,7 @@ def read_spool(path: str | os.PathLike[str], layout: Layout, encoding: str | Non
         message = f"{name}, {error}."
     except OSError as error:
         message = f"{name} cannot be read: {error.strerror}."
-    except sqlite3.Error as error:
+    except TemporaryFileError as error:
         message = f"{name} cannot be copied to a temporary file: {error}. Check TMPDIR."
     # Raised out here so that it keeps no link to a parser's error, which holds the row.
     raise RequestError(message)
@@ -76,13 +76,14 @@ def _check(stream: BinaryIO, encoding: str, name: str, suffix: str, layout: Layo
     is_json = _IS_JSON.get(suffix, source.first_character in ("{", "["))
     spool = SpoolWriter()
     try:
-        for line, row in json_rows(source) if is_json else csv_rows(source, layout):
-            try:
-                spool.add(line, layout.parts(row, may_nest=is_json))
-            except RequestError as error:
-                raise LineError(line, str(error).removesuffix(".")) from None
-            except RecursionError:
-                raise LineError(line, "the row is nested too deeply") from None
+        with long_cells():
+            for line, row in json_rows(source) if is_json else csv_rows(source, layout):
+                try:
+                    spool.add(line, layout.parts(row, may_nest=is_json))
+                except RequestError as error:
+                    raise LineError(line, str(error).removesuffix(".")) from None
+                except RecursionError:
+                    raise LineError(line, "the row is nested too deeply") from None
         return spool.finish(name, layout.id)
     except BaseException:
         spool.discard()

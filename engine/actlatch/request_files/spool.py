@@ -1,13 +1,7 @@
-"""Checked requests, kept on disk so that neither a long file nor a later edit matters.
-
-SQLite's unnamed database is a private temporary file that goes with the process, even one that is
-killed. It also holds the index of ids, which would not fit in memory either.
-"""
+"""Checked requests, kept on disk so that neither a long file nor a later edit matters."""
 
 import hashlib
 import marshal
-import sqlite3
-import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, overload
@@ -16,19 +10,7 @@ from actlatch.model.errors import RequestError
 from actlatch.model.request import Request, validate
 from actlatch.request_files.layout import Parts
 from actlatch.request_files.template import Template
-
-_SCHEMA = """
-CREATE TABLE requests (number INTEGER PRIMARY KEY, line INTEGER, is_repeat INTEGER, parts BLOB);
-CREATE TABLE ids (id TEXT PRIMARY KEY, content BLOB, line INTEGER) WITHOUT ROWID;
-"""
-
-
-def temporary_database(schema: str) -> sqlite3.Connection:
-    database = sqlite3.connect("", check_same_thread=False)
-    database.executescript(
-        f"PRAGMA temp_store = FILE; PRAGMA journal_mode = OFF; PRAGMA cache_size = -32768; {schema}"
-    )
-    return database
+from actlatch.store.temporary import SpoolTables
 
 
 class Entry(NamedTuple):
@@ -44,14 +26,11 @@ class Entry(NamedTuple):
 class Spool(Sequence[Request]):
     """A file's requests in order. Threads may share it. `name` is the file's, fit to print."""
 
-    def __init__(
-        self, rows: int, database: sqlite3.Connection, name: str, id_template: Template
-    ) -> None:
+    def __init__(self, rows: int, tables: SpoolTables, name: str, id_template: Template) -> None:
         self.name, self.id_template = name, id_template
         self._numbers = range(rows)
-        self._database = database
-        self._lock = threading.Lock()
-        weakref.finalize(self, database.close).atexit = False
+        self._tables = tables
+        weakref.finalize(self, tables.close).atexit = False
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -88,16 +67,13 @@ class Spool(Sequence[Request]):
         return Entry(number, line, *parts[:3])
 
     def has_id(self, id: str) -> bool:
-        with self._lock:
-            return bool(self._database.execute("SELECT 1 FROM ids WHERE id = ?", (id,)).fetchall())
+        return self._tables.has_id(id)
 
     def _load(self, number: int) -> Request:
         return Request(*self._fetch(number)[2])
 
     def _fetch(self, number: int) -> tuple[int, bool, Parts]:
-        with self._lock:
-            query = "SELECT line, is_repeat, parts FROM requests WHERE number = ?"
-            [(line, is_repeat, parts)] = self._database.execute(query, (number,))
+        line, is_repeat, parts = self._tables.row(number)
         return line, is_repeat, marshal.loads(parts)
 
 
@@ -105,7 +81,7 @@ class SpoolWriter:
     """Checks each row as it is added. End with `finish` or `discard`."""
 
     def __init__(self) -> None:
-        self._database = temporary_database(_SCHEMA)
+        self._tables = SpoolTables()
         self._rows = 0
 
     def add(self, line: int, parts: Parts) -> None:
@@ -113,23 +89,18 @@ class SpoolWriter:
         form = validate(request)
         names = f"{request.operation}\n{request.target}\n".encode()
         content = hashlib.blake2b(names + form, digest_size=16).digest()
-        execute = self._database.execute
-        entry = (request.id, content, line)
-        is_repeat = not execute("INSERT OR IGNORE INTO ids VALUES (?, ?, ?)", entry).rowcount
-        if is_repeat:
-            [(earlier, first)] = execute("SELECT content, line FROM ids WHERE id = ?", entry[:1])
-            if earlier != content:
-                raise RequestError(
-                    f"the row has the same id as the one on line {first}, with other content. "
-                    "Give each action an id of its own"
-                )
-        values = (self._rows, line, is_repeat, marshal.dumps(parts))
-        execute("INSERT INTO requests VALUES (?, ?, ?, ?)", values)
+        first = self._tables.add_id(request.id, content, line)
+        if first is not None and first[0] != content:
+            raise RequestError(
+                f"the row has the same id as the one on line {first[1]}, with other content. "
+                "Give each action an id of its own"
+            )
+        self._tables.add_row(self._rows, line, first is not None, marshal.dumps(parts))
         self._rows += 1
 
     def finish(self, name: str, id_template: Template) -> Spool:
-        self._database.commit()
-        return Spool(self._rows, self._database, name, id_template)
+        self._tables.commit()
+        return Spool(self._rows, self._tables, name, id_template)
 
     def discard(self) -> None:
-        self._database.close()
+        self._tables.close()

@@ -4,7 +4,6 @@ A row is new if the store lacks its id. Each new row is compared with the other 
 the stored actions of its operation. What grows with the file is kept in a temporary database.
 """
 
-import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
 from functools import lru_cache
@@ -30,35 +29,25 @@ from actlatch.request_files.look_alikes.spellings import (
     rereadings,
 )
 from actlatch.request_files.lost_values import PLACEHOLDER_PATTERNS, is_placeholder
-from actlatch.request_files.spool import Entry, Spool, temporary_database
+from actlatch.request_files.spool import Entry, Spool
 from actlatch.run.setting import Setting
 from actlatch.store import look_alikes as stored_actions
 from actlatch.store.base import Store
 from actlatch.store.look_alikes import MOST_ROUGH_FORMS, Sieve, Stored, rough
+from actlatch.store.temporary import Kind, LookAlikeTables, TemporaryFileError
 
 _EXAMPLES = 5
 _IDS_PER_QUERY = 500
-
-# How a likeness belongs to a row: as it is written, in another notation or encoding, or as what it
-# may have been before a spreadsheet changed its value.
-_OWN, _NOTATION, _ORIGIN = range(3)
-
-_SCHEMA = """
-CREATE TABLE likenesses (likeness TEXT, kind INTEGER, number INTEGER);
-CREATE TABLE placeholders (target TEXT, seq, id, operation, exact_target, state, fingerprint);
-CREATE INDEX placeholders_by_target ON placeholders (target);
-CREATE TABLE findings (number INTEGER PRIMARY KEY, refuses INTEGER, text TEXT);
-"""
 
 
 def check_look_alikes(spool: Spool, store: Store, setting: Setting) -> list[str]:
     """Raise `RequestError` if a new row seems to repeat an action. Else return any warnings."""
     try:
-        with closing(temporary_database(_SCHEMA)) as database:
-            search = _Search(spool, store, setting, database)
+        with closing(LookAlikeTables()) as tables:
+            search = _Search(spool, store, setting, tables)
             search.run()
             refused, doubtful = search.findings(refuses=True), search.findings(refuses=False)
-    except sqlite3.Error as error:
+    except TemporaryFileError as error:
         raise RequestError(
             f"The ids of {spool.name} cannot be compared in a temporary file: {error}. "
             "Check TMPDIR."
@@ -76,9 +65,9 @@ def check_look_alikes(spool: Spool, store: Store, setting: Setting) -> list[str]
 
 class _Search:
     def __init__(
-        self, spool: Spool, store: Store, setting: Setting, database: sqlite3.Connection
+        self, spool: Spool, store: Store, setting: Setting, tables: LookAlikeTables
     ) -> None:
-        self._spool, self._store, self._setting, self._database = spool, store, setting, database
+        self._spool, self._store, self._setting, self._tables = spool, store, setting, tables
         self._template = spool.id_template
         self._operations: set[str] = set()
         # None once the store cannot sift for this file, and has to hand over every id.
@@ -86,10 +75,9 @@ class _Search:
         self._fingerprint = lru_cache(maxsize=1024)(self._take_fingerprint)
 
     def run(self) -> None:
-        self._database.executemany("INSERT INTO likenesses VALUES (?, ?, ?)", self._likenesses())
+        self._tables.fill(self._likenesses())
         if not self._operations:
             return
-        self._database.execute("CREATE INDEX by_likeness ON likenesses (likeness, kind, number)")
         self._compare_rows()
         patterns = self._template.like_patterns([*PLACEHOLDER_PATTERNS, TEXT_FORMULA_PATTERN])
         sieve = None if self._rough_forms is None else Sieve(self._rough_forms, patterns)
@@ -99,32 +87,29 @@ class _Search:
         self._compare_placeholders()
 
     def findings(self, *, refuses: bool) -> list[str]:
-        execute, where = self._database.execute, "FROM findings WHERE refuses = ?"
-        first = execute(f"SELECT text {where} ORDER BY number LIMIT ?", (refuses, _EXAMPLES))
-        lines = [text for (text,) in first]
-        [(count,)] = execute(f"SELECT COUNT(*) {where}", (refuses,))
+        lines, count = self._tables.findings(refuses, _EXAMPLES)
         return lines + [f"... and {count - len(lines):,} more like these."] * (count > len(lines))
 
     def _new_rows(self) -> Iterator[Entry]:
-        rules = self._setting.policy.operations
-        actions = {name for name, operation in rules.items() if operation.kind == "action"}
+        operations = self._setting.policy.operations
+        actions = {name for name, operation in operations.items() if operation.kind == "action"}
         rows = (row for row in self._spool.entries() if row.operation in actions)
         while some := list(islice(rows, _IDS_PER_QUERY)):
             ids = [row.id for row in some]
             known = stored_actions.known_ids(self._store, self._setting.space, ids)
             yield from (row for row in some if row.id not in known)
 
-    def _likenesses(self) -> Iterator[tuple[str, int, int]]:
+    def _likenesses(self) -> Iterator[tuple[str, Kind, int]]:
         for row in self._new_rows():
             self._operations.add(row.operation)
             id = self._marked(row.id)
             self._widen_sieve(id)
             # An id that was stored under another template has no marks.
             for form in set(map(likeness, {id, row.id})):
-                yield form, _OWN, row.number
+                yield form, Kind.OWN, row.number
             for text in rereadings(id):
-                yield likeness(text), _NOTATION, row.number
-            for kind, change in ((_NOTATION, other_notations), (_ORIGIN, origins)):
+                yield likeness(text), Kind.NOTATION, row.number
+            for kind, change in ((Kind.NOTATION, other_notations), (Kind.ORIGIN, origins)):
                 for form in spellings.variant_likenesses(id, change):
                     yield form, kind, row.number
 
@@ -139,12 +124,7 @@ class _Search:
             self._rough_forms = None
 
     def _compare_rows(self) -> None:
-        pairs = self._database.execute(
-            "SELECT a.number, b.number FROM likenesses AS a JOIN likenesses AS b USING (likeness) "
-            f"WHERE a.kind = {_OWN} AND "
-            f"(b.kind = {_OWN} AND a.number < b.number OR b.kind = {_NOTATION})"
-        )
-        for numbers in pairs:
+        for numbers in self._tables.pairs():
             first, row = map(self._spool.entry, sorted(numbers))
             is_pair = first != row and first.operation == row.operation
             if is_pair and are_alike(first.target, row.target):
@@ -155,15 +135,12 @@ class _Search:
     def _compare_stored(self, action: Stored) -> None:
         id = self._marked(action.id)
         if any(map(is_placeholder, self._template.cells(action.id))):
-            sql = "INSERT INTO placeholders VALUES (?, ?, ?, ?, ?, ?, ?)"
-            self._database.execute(sql, (likeness(action.target), *action))
-        sql = "SELECT number, kind FROM likenesses WHERE likeness = ?"
-        matches = self._database.execute(sql, (likeness(id),)).fetchall()
-        changed = dict.fromkeys(spellings.variant_likenesses(id, remains), _ORIGIN)
-        changed |= dict.fromkeys(map(likeness, rereadings(id)), _NOTATION)
+            self._tables.add_placeholder(likeness(action.target), action)
+        matches = self._tables.matches(likeness(id))
+        changed = dict.fromkeys(spellings.variant_likenesses(id, remains), Kind.ORIGIN)
+        changed |= dict.fromkeys(map(likeness, rereadings(id)), Kind.NOTATION)
         for form, kind in changed.items():
-            found = self._database.execute(f"{sql} AND kind = {_OWN}", (form,))
-            matches += [(number, kind) for number, _ in found]
+            matches += [(number, kind) for number in self._tables.matches_as_written(form)]
         for number, kind in matches:
             row = self._spool.entry(number)
             # Another run may have stored the row's own id meanwhile.
@@ -171,19 +148,16 @@ class _Search:
                 continue
             has_left = not self._spool.has_id(action.id)
             # A file that still has the original was not put through a spreadsheet.
-            if (has_left or kind != _ORIGIN) and are_alike(action.target, row.target):
-                resaved = kind != _OWN or spellings.is_resaved(id, self._marked(row.id))
+            if (has_left or kind != Kind.ORIGIN) and are_alike(action.target, row.target):
+                resaved = kind != Kind.OWN or spellings.is_resaved(id, self._marked(row.id))
                 self._judge(row, action, has_left, resaved)
 
     def _compare_placeholders(self) -> None:
         """An older release took #N/A for an id. Any id may be what that cell should have held."""
-        execute = self._database.execute
-        if not execute("SELECT 1 FROM placeholders").fetchone():
+        if not self._tables.has_placeholders():
             return
-        for (number,) in execute(f"SELECT number FROM likenesses WHERE kind = {_OWN}"):
-            row = self._spool.entry(number)
-            found = execute("SELECT * FROM placeholders WHERE target = ?", (likeness(row.target),))
-            for action in (Stored(*values[1:]) for values in found):
+        for row in map(self._spool.entry, self._tables.rows()):
+            for action in self._tables.placeholders(likeness(row.target)):
                 cells = zip(*map(self._template.cells, (action.id, row.id)), strict=False)
                 if action.operation == row.operation and all(
                     is_placeholder(old) or are_alike(old, new) for old, new in cells
@@ -218,11 +192,7 @@ class _Search:
             targets = _contrasted(row.target, target)
             ours, theirs = f"{ours} for {targets[0]}", f"{theirs} for {targets[1]}"
         text = f"{self._spool.name}, line {row.line}: the id {ours} looks like {theirs} {where}, "
-        self._database.execute(
-            "INSERT INTO findings VALUES (?, ?, ?) ON CONFLICT (number) DO UPDATE "
-            "SET refuses = 1, text = excluded.text WHERE excluded.refuses > refuses",
-            (row.number, refuses, f"{text}and {why}."),
-        )
+        self._tables.add_finding(row.number, refuses, f"{text}and {why}.")
 
     def _marked(self, id: str) -> str:
         return self._template.mark_cells(id, CELL_EDGE)
