@@ -20,6 +20,7 @@ from support import post
 
 ALWAYS = 'targets = ["*"]\napproval = true'
 SECRET = 73_914_650_281
+TICKS = itertools.count()
 
 
 @pytest.fixture
@@ -51,12 +52,20 @@ class ExcludedIf(BaseModel):
     amount: int = Field(exclude_if=lambda amount: amount > 100)
 
 
-class Private(BaseModel):
-    _amount: int
+class Loaded(BaseModel):
+    amount: int
+    _loaded_at: int = pydantic.PrivateAttr(default_factory=lambda: next(TICKS))
 
 
-class PrivateRoot(pydantic.RootModel[list[int]]):
-    _amount: int
+@pydantic.dataclasses.dataclass
+class Charge:
+    note: str = "x"
+    amount: Any = Field(default=0, exclude=True)
+
+
+@pydantic.dataclasses.dataclass
+class ChargeIf:
+    amount: int = Field(exclude_if=lambda amount: amount > 100)
 
 
 class Base(BaseModel):
@@ -83,16 +92,14 @@ class Box:
     inner: Any
 
 
-def private(model, amount):
-    model._amount = amount
-    return model
-
-
 HIDING = {
     "exclude": lambda n: Excluded(amount=n),
     "exclude_if": lambda n: ExcludedIf(amount=n),
-    "private": lambda n: private(Private(), n),
-    "private in a root model": lambda n: private(PrivateRoot([1]), n),
+    "pydantic dataclass": lambda n: Charge(amount=n),
+    "pydantic dataclass with exclude_if": lambda n: ChargeIf(amount=n),
+    "pydantic dataclass in a dataclass": lambda n: Box([Charge(amount=n)]),
+    "pydantic dataclass in a model": lambda n: Holder(anything=Charge(amount=n)),
+    "secret in a pydantic dataclass": lambda n: Charge(amount=pydantic.SecretStr(str(n))),
     "subclass": lambda n: Holder(base=Derived(amount=n)),
     "nested": lambda n: Holder(by_number={1: [Excluded(amount=n)]}),
     "in a set": lambda n: Holder(several={Excluded(amount=n), Excluded(amount=1)}),
@@ -126,17 +133,47 @@ def test_a_hidden_field_counts_for_identity_and_approval_and_is_never_stored(
     assert world.arrived == {"A": 1}
 
 
-def test_a_private_attribute_that_is_set_differs_from_one_that_is_not(guard, pay):
+@pytest.mark.parametrize("wrap", [lambda model: model, lambda model: Excluded(amount=model)])
+def test_a_private_attribute_does_not_count_for_identity(world, guard, pay, wrap):
     pay = guard()(pay)
-    assert pay("A", Private()).state is State.CONFIRMED
-    assert pay("A", private(Private(), 5)).reason == "id_conflict"
+    assert pay("A", wrap(Loaded(amount=1))).state is State.CONFIRMED
+    assert pay("A", wrap(Loaded(amount=1))).replayed
+    assert pay("A", wrap(Loaded(amount=2))).reason == "id_conflict"
+    assert world.arrived == {"A": 1}
+
+
+def test_a_dataclass_that_was_stored_with_its_excluded_field_is_still_found(world, guard, pay):
+    """Version 0.1.0 fingerprinted every field, which is what passing them as a dict does."""
+    pay = guard()(pay)
+    pay("A", [{"note": "x", "amount": {"note": "x", "amount": 5}}])
+    assert pay("A", [Charge(amount=Charge(amount=5))]).replayed
+    assert pay("A", [Charge(amount=Charge(amount=6))]).reason == "id_conflict"
+    assert world.arrived == {"A": 1}
+
+
+def test_a_dataclass_that_was_held_with_its_excluded_field_is_sent_as_approved(
+    world, guard, monkeypatch
+):
+    def pay(order, what: Charge):
+        return post(world.receiver.url, f"{order}{what.amount}")
+
+    pay = guard(ALWAYS)(pay)
+    with monkeypatch.context() as older:
+        older.setattr("actlatch.decorator.identity.marked_dataclass", lambda _, data: data)
+        for order in "AB":
+            guard.engine.approve(pay(order, Charge(amount=5)).id)
+    guard.engine.approve(pay("C", Charge(amount=5)).id)
+    assert pay("A", Charge(amount=6)).reason == "id_conflict"
+    assert pay("A", Charge(amount=5)).state is State.CONFIRMED
+    assert [outcome.reason for outcome in guard.engine.run_approved()] == [None, "adapter_missing"]
+    assert world.arrived == {"A5": 1, "B5": 1}
 
 
 def test_a_hidden_field_that_is_not_data_stops_no_call(world, guard, pay):
     pay = guard()(pay)
     for _ in range(2):
-        model = Private()
-        model._amount = [threading.Thread, len, iter([1]), object(), model]
+        model = Excluded(amount=[threading.Thread, len, iter([1]), object()])
+        model.amount.append(model)
         assert pay("A", model).state is State.CONFIRMED
     assert world.arrived == {"A": 1}
 

@@ -48,7 +48,8 @@ def as_data(value: Any, depth: int = 0) -> Any:
     if attrs.has(cls):
         value = attrs.asdict(value, recurse=False)
     elif dataclasses.is_dataclass(cls):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(cls)}
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(cls)}
+        return identity.marked_dataclass(value, as_data(fields, depth))
     if isinstance(value, Mapping):
         return {key: as_data(item, depth + 1) for key, item in value.items()}
     return from_numpy(value)

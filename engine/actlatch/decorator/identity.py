@@ -2,6 +2,7 @@
 
 A pydantic model dumps a set in an order that changes from one process to the next, and leaves
 some fields out. `marked` notes both in the dump, and the other functions read those notes.
+A private attribute is no field, and never counts: it often holds a time or a cache.
 """
 
 import dataclasses
@@ -9,9 +10,11 @@ import enum
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from itertools import islice, permutations, product
 from typing import Any
 
+from actlatch.model.errors import RequestError
 from actlatch.model.payload import MAX_DEPTH, canonical, freeze, from_numpy
 
 # Every order of a set of seven.
@@ -29,6 +32,8 @@ class _Partial(dict[str, Any]):
     """A dump, with what it left out in `hidden`. Freezing it drops that."""
 
     hidden: dict[str, Any]
+    # For a dataclass: every field, hidden or not, which is what version 0.1.0 stored.
+    older: dict[str, Any] | None = None
 
 
 class _PartialValue:
@@ -74,11 +79,26 @@ def _marked_model(model: Any, fields: dict[str, Any], dump: Any) -> Any:
                 left_out.append(name)
     else:
         shown, left_out = dump, [name for name, field in declared.items() if field.exclude]
-    hidden = {name: fields.get(name) for name in left_out} | _private(model)
-    # Even with none of them set, or a call that sets one would pass for this one's older form.
-    if hidden or getattr(cls, "__private_attributes__", None):
-        return _partial(shown, hidden, model)
-    return shown
+    hidden = {name: fields.get(name) for name in left_out}
+    return _partial(shown, hidden, model) if hidden else shown
+
+
+def marked_dataclass(value: Any, data: dict[str, Any]) -> Any:
+    """`data`, which has every field of the dataclass `value`, less those that pydantic excludes."""
+    hidden = {}
+    for name, field in getattr(type(value), "__pydantic_fields__", {}).items():
+        if name in data:
+            item, exclude_if = getattr(value, name), getattr(field, "exclude_if", None)
+            if field.exclude or (exclude_if is not None and exclude_if(item)):
+                hidden[name] = item
+    if not hidden:
+        return data
+    partial = _partial({name: data[name] for name in data if name not in hidden}, hidden, value)
+    # Version 0.1.0 stored nothing for a call that was not JSON data.
+    with suppress(RequestError):
+        freeze(payload(data))
+        partial.older = data
+    return partial
 
 
 def fields_of(value: Any) -> dict[str, Any] | None:
@@ -90,10 +110,6 @@ def fields_of(value: Any) -> dict[str, Any] | None:
         own = {name: item for name, item in vars(value).items() if name in cls.model_fields}
         return own | (value.model_extra or {})
     return None
-
-
-def _private(model: Any) -> dict[str, Any]:
-    return dict(getattr(model, "__pydantic_private__", None) or {})
 
 
 def _partial(shown: Any, hidden: dict[str, Any], owner: Any) -> Any:
@@ -130,7 +146,7 @@ def _hidden_data(value: Any, within: tuple[int, ...]) -> Any:
     if isinstance(value, bytes | bytearray):
         return value.hex()
     if (fields := fields_of(value)) is not None:
-        value = fields | _private(value)
+        value = fields
     if isinstance(value, Mapping):
         value = _Unordered(value.items())
     if isinstance(value, Set | list | tuple | deque):
@@ -189,9 +205,21 @@ def _inside(data: Any) -> Iterable[Any]:
 
 
 def older_payloads(data: Any) -> Iterator[Any]:
-    """What version 0.1.0 may have fingerprinted: nothing hidden, and each set in any order."""
+    """What version 0.1.0 may have fingerprinted: each set in any order, and no hidden field.
+
+    It did keep the hidden fields of a dataclass that was not inside a model.
+    """
+    data = _with_older_dataclasses(data)
     most = min(_MOST_ORDERS, _MOST_BYTES // len(canonical(payload(data))) + 1)
     return islice(_orders(data, most), most)
+
+
+def _with_older_dataclasses(data: Any) -> Any:
+    if isinstance(data, _Partial) and data.older is not None:
+        data = data.older
+    if type(data) is dict:
+        return {key: _with_older_dataclasses(item) for key, item in data.items()}
+    return list(map(_with_older_dataclasses, data)) if type(data) is list else data
 
 
 def _orders(data: Any, most: int) -> Iterator[Any]:
@@ -214,6 +242,8 @@ def has_payload(data: Any, stored: Any) -> bool:
     """Whether `stored` is the payload of the marked `data`, with its sets in whatever order."""
     if isinstance(data, _PartialValue):
         return has_payload(data.shown, stored)
+    if isinstance(data, _Partial) and data.older is not None and has_payload(data.older, stored):
+        return True
     if isinstance(data, dict) and isinstance(stored, dict):
         return data.keys() == stored.keys() and all(has_payload(data[k], stored[k]) for k in data)
     if not (isinstance(data, list) and isinstance(stored, list)):
