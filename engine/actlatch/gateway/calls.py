@@ -42,7 +42,7 @@ class Ended(NamedTuple):
 
 
 def tools_only(policy: Policy) -> Policy:
-    """Without the other operations, which an agent must not reach by naming them as tools."""
+    """The policy without its other operations, which an agent must not reach as tools."""
     tools = {
         name: operation
         for name, operation in policy.operations.items()
@@ -115,7 +115,7 @@ class ToolCalls:
             return Ended(await self._runner.adrive(action_steps()), any(differs))
 
     def _bind(self, tool: str, exchange: Exchange) -> Binding:
-        # With a caller, nothing but the same call can send it once it is approved.
+        # Naming a caller means that, once approved, only the same tool call can send it.
         binding = attrs.evolve(self._runner.bindings[tool], caller=messages.AGENT, revivable=False)
         if self.mode is Mode.MOCK:
             return binding
@@ -138,7 +138,7 @@ class ToolCalls:
         return request, series
 
     def _wait_for_earlier(self, target: str) -> Steps[None]:
-        """A call under way may be a killed gateway's, and this one its reworded retry."""
+        """A call in flight may belong to a killed gateway, and this one may be its retry."""
 
         def under_way(tx: Transaction) -> set[str]:
             found = actions.unconfirmed(tx, self._setting.space, State.SUBMITTED)
@@ -159,7 +159,7 @@ class ToolCalls:
             own = attrs.evolve(
                 _identified(binding, Spellings(request.payload, schema)),
                 replays_any_payload=True,
-                # Or a released call and its correction, which have different ids, could both go.
+                # Otherwise a released call and its correction, under two ids, could both be sent.
                 precondition=partial(repeats.is_chosen, self._setting, call, request),
             )
             run, steps = self._runner.start(request, own)

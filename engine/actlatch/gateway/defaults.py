@@ -43,23 +43,23 @@ class Spellings:
 
 def _fill(value: Any, schemas: list[Any], root: Data, nested: int) -> tuple[Any, list[Path]]:
     """`value` with its defaults written out, and the path of each field that has its default."""
-    if not isinstance(value, dict | list) or not (rules := _rules(value, schemas, root)):
+    if not isinstance(value, dict | list) or not (describing := _describing(value, schemas, root)):
         return value, []
     paths: list[Path] = []
     if isinstance(value, list):
         items = []
         for index, item in enumerate(value):
             item, inner = _fill(
-                item, [_item_schema(operation, index) for operation in rules], root, nested
+                item, [_item_schema(schema, index) for schema in describing], root, nested
             )
             items.append(item)
             paths += [(index, *path) for path in inner]
         return items, paths
     fields = {}
-    required = [name for operation in rules for name in _part(operation, "required", list)]
-    declared = (name for operation in rules for name in _part(operation, "properties", dict))
+    required = [name for schema in describing for name in _part(schema, "required", list)]
+    declared = (name for schema in describing for name in _part(schema, "properties", dict))
     for name in sorted({*value, *declared}):
-        own = [_field_schema(operation, name) for operation in rules]
+        own = [_field_schema(schema, name) for schema in describing]
         may_omit = name not in required and nested < _MOST_NESTED_DEFAULTS
         defaults = [_fill(d, own, root, nested + 1) for d in _default(own, root) if may_omit]
         if name in value or defaults:
@@ -77,13 +77,9 @@ def _default(schemas: list[Any], root: Data) -> list[Any]:
     stating: list[Data] = [
         schema for schema in schemas if isinstance(schema, dict) and "default" in schema
     ]
-    stating = stating or [
-        operation for operation in _followed(schemas, root) if "default" in operation
-    ]
+    stating = stating or [schema for schema in _followed(schemas, root) if "default" in schema]
     try:
-        found = {
-            canonical(freeze(operation["default"])): operation["default"] for operation in stating
-        }
+        found = {canonical(freeze(schema["default"])): schema["default"] for schema in stating}
     except RequestError:
         return []
     return list(found.values()) if len(found) == 1 else []
@@ -111,24 +107,26 @@ def _referred(schema: Data, root: Data) -> Any:
     return place
 
 
-def _rules(value: Any, schemas: list[Any], root: Data) -> list[Data]:
+def _describing(value: Any, schemas: list[Any], root: Data) -> list[Data]:
     """The schemas that surely describe `value`. Of a union, that is its one possible branch."""
-    rules = _followed(schemas, root)
+    describing = _followed(schemas, root)
     kind = "object" if isinstance(value, dict) else "array"
     # The list grows as it is read, since a branch may hold a union too.
-    for operation in rules:
+    for schema in describing:
         for union in ("anyOf", "oneOf"):
-            branches = [_followed([branch], root) for branch in _part(operation, union, list)]
+            branches = [_followed([branch], root) for branch in _part(schema, union, list)]
             branches = [b for b in branches if all(_has_type(each, kind) for each in b)]
             if len(branches) > 1 and isinstance(value, dict):
                 branches = _by_tag(value, branches)
             if len(branches) == 1:
-                rules += [new for new in branches[0] if not any(new is old for old in rules)]
-    return rules
+                describing += [
+                    new for new in branches[0] if not any(new is old for old in describing)
+                ]
+    return describing
 
 
-def _has_type(operation: Data, kind: str) -> bool:
-    types = operation.get("type", kind)
+def _has_type(schema: Data, kind: str) -> bool:
+    types = schema.get("type", kind)
     return kind in (types if isinstance(types, list) else [types])
 
 
@@ -143,26 +141,24 @@ def _by_tag(value: Data, branches: list[list[Data]]) -> list[list[Data]]:
     ]
 
 
-def _constants(rules: list[Data]) -> dict[str, Any]:
-    fields = (
-        field for operation in rules for field in _part(operation, "properties", dict).items()
-    )
+def _constants(describing: list[Data]) -> dict[str, Any]:
+    fields = (field for schema in describing for field in _part(schema, "properties", dict).items())
     return {name: s["const"] for name, s in fields if isinstance(s, dict) and "const" in s}
 
 
-def _field_schema(operation: Data, name: str) -> Any:
-    others = None if "patternProperties" in operation else operation.get("additionalProperties")
-    return _part(operation, "properties", dict).get(name, others)
+def _field_schema(schema: Data, name: str) -> Any:
+    others = None if "patternProperties" in schema else schema.get("additionalProperties")
+    return _part(schema, "properties", dict).get(name, others)
 
 
-def _item_schema(operation: Data, index: int) -> Any:
-    first = _part(operation, "prefixItems", list) or _part(operation, "items", list)
-    return first[index] if index < len(first) else operation.get("items")
+def _item_schema(schema: Data, index: int) -> Any:
+    first = _part(schema, "prefixItems", list) or _part(schema, "items", list)
+    return first[index] if index < len(first) else schema.get("items")
 
 
-def _part(operation: Data, keyword: str, kind: type) -> Any:
+def _part(schema: Data, keyword: str, kind: type) -> Any:
     """A server's schema may be malformed."""
-    part = operation.get(keyword)
+    part = schema.get(keyword)
     return part if isinstance(part, kind) else kind()
 
 

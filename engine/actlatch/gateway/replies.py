@@ -66,7 +66,7 @@ def to_read(upstream: Upstream, ended: Ended, exchange: Exchange) -> types.CallT
 
 
 def _result(kept: object) -> types.CallToolResult | None:
-    """None too for what another adapter stored under the id."""
+    """The stored reply, or None if there is none or another adapter stored it."""
     try:
         return types.CallToolResult.model_validate(kept, by_name=False)
     except ValueError:

@@ -40,7 +40,7 @@ def read_call(data: bytes) -> ToolCall:
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """The host might act on the value that was not judged."""
+    """Refuse a repeated key, since the host might use the value that was not judged."""
     found = dict(pairs)
     if len(found) < len(pairs):
         raise RequestError("gives one key twice")
