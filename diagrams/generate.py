@@ -1,7 +1,8 @@
-"""Write the files that are drawn by the engine, or with --check, find stale ones."""
+"""Write the diagrams and the generated reference files, or with --check, find stale ones."""
 
 import argparse
 import hashlib
+import json
 import re
 import sys
 import tempfile
@@ -10,6 +11,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from actlatch import Attempt, Engine, Policy, Request, diagram
+from actlatch.adapters.policy_schema import policy_schema
 from actlatch.diagrams.diagram import Diagram
 from actlatch.diagrams.views.lifecycle import GUARD_GROUPS, guard_terms
 from actlatch.lifecycle.table import ACTION_GUARDS, GUARDS, TABLE
@@ -124,6 +126,7 @@ def generated() -> dict[str, bytes]:
         "diagrams/change.svg": stamped_svg(diagram(after, against=before)),
         "diagrams/action.svg": stamped_svg(sample_action(after)),
         "docs/reference/transitions.md": reference_page().encode(),
+        "docs/reference/policy.schema.json": f"{json.dumps(policy_schema(), indent=2)}\n".encode(),
     }
 
 

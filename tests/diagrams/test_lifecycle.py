@@ -26,6 +26,7 @@ GENERATED = [
     "diagrams/lifecycle.mmd",
     *PICTURES,
     "docs/reference/transitions.md",
+    "docs/reference/policy.schema.json",
 ]
 MAIN_PATH = ["requested", "claimed", "rechecked", "submitted", "confirmed"]
 SVG = "{http://www.w3.org/2000/svg}"
@@ -199,7 +200,7 @@ def drawn_once(fresh, monkeypatch):
 @pytest.fixture
 def checkout(drawn_once, tmp_path):
     for name in GENERATED:
-        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_bytes((ROOT / name).read_bytes())
     return tmp_path
 

@@ -26,6 +26,7 @@ Seconds = NewType("Seconds", float)
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _SPAN = r"(\d{1,9}(?:\.\d{1,9})?)\s*(ms|s|m|h|d|w)\s*"
+DURATION_PATTERN = f"(?:{_SPAN})+"
 _LONGEST_S = 3650 * 86400
 
 
@@ -39,7 +40,7 @@ class BadKey(ValueError):
 
 def seconds(text: object) -> Seconds:
     """A duration such as `10s` or `1h30m`."""
-    if not isinstance(text, str) or not re.fullmatch(f"(?:{_SPAN})+", text.strip()):
+    if not isinstance(text, str) or not re.fullmatch(DURATION_PATTERN, text.strip()):
         raise ValueError('must be a duration in quotes, such as "500ms", "10s", "5m", "1h" or "3d"')
     total = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_SPAN, text))
     if not 0 < total <= _LONGEST_S:
