@@ -308,7 +308,9 @@ def test_a_numpy_scalar_that_is_no_plain_number_is_refused(scalar):
 )
 def test_nan_or_infinity_makes_no_id_or_target(world, guard, pay, template, missing):
     pay = guard(exclude=["what"], **template)(pay)
-    assert pay("A", missing).reason == "invalid_input"
+    outcome = pay("A", missing)
+    assert outcome.reason == "invalid_input"
+    assert "{what}, which is None, empty, NaN or infinite" in outcome.message
     assert not world.arrived
     assert pay("A", 1.5).state is State.CONFIRMED
     assert world.arrived == {"A": 1}

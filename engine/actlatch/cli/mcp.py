@@ -6,6 +6,7 @@ from importlib.util import find_spec
 
 import click
 
+from actlatch.adapters import registry
 from actlatch.cli import options
 from actlatch.cli.options import Shared
 from actlatch.cli.output import say
@@ -43,7 +44,9 @@ mcp_command.allow_interspersed_args = False
 
 def _serve(shared: Shared, command: tuple[str, ...]) -> None:
     policy = shared.load_policy()
-    if not any(operation.adapter == "mcp" for operation in policy.operations.values()):
+    if not any(
+        registry.find(operation.adapter).is_tool for operation in policy.operations.values()
+    ):
         raise PolicyError(
             f'{shared.policy_file} has no operation with adapter = "mcp". '
             "`actlatch mcp --draft-policy -- COMMAND...` prints a policy that does."

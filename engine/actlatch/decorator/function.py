@@ -30,7 +30,7 @@ class Template:
     def __init__(self, kind: str, text: str, signature: inspect.Signature, owner: str) -> None:
         if not isinstance(text, str):
             raise TypeError(f"The {kind} of {owner} is a template, such as 'refund:{{order}}'.")
-        self.text = text
+        self.kind, self.text = kind, text
         try:
             self._parts = list(split_format(text))
         except ValueError as error:
@@ -59,6 +59,13 @@ class Template:
                 text += format(value, field.format) if field.format else str(part)
         return text
 
+    def fault(self, arguments: Mapping[str, Any]) -> str | None:
+        """Why `fill` gives nothing, if a part is the cause."""
+        for name, _, _ in self.fields:
+            if name_part(name, _FORMAT.get_field(name, (), arguments)[0]) in (None, ""):
+                return f"the {self.kind} needs {{{name}}}, which is None, empty, NaN or infinite"
+        return None
+
 
 class Prepared(NamedTuple):
     """The request that a call stands for, and the method that makes it. See `Binding` too."""
@@ -67,6 +74,7 @@ class Prepared(NamedTuple):
     call: Method
     identity: Mapping[str, Any] | None
     older_identities: Callable[[], Iterable[Mapping[str, Any]]]
+    fault: str | None
 
 
 class GuardedFunction:
@@ -103,6 +111,9 @@ class GuardedFunction:
         bound.apply_defaults()
         data = self._data(bound.arguments)
         request = self._request(bound.arguments, data)
+        fault = None
+        if not (request.id and request.target):
+            fault = self.id.fault(bound.arguments) or self.target.fault(bound.arguments)
         for name in bound.arguments.keys() - self._excluded:
             bound.arguments[name] = detached(bound.arguments[name])
 
@@ -114,7 +125,7 @@ class GuardedFunction:
 
         method = call_async if self.is_async else call
         older = partial(identity.older_payloads, data)
-        return Prepared(request, method, identity.identity(data), older)
+        return Prepared(request, method, identity.identity(data), older, fault)
 
     def _data(self, arguments: Mapping[str, Any]) -> Any:
         payload: dict[str, Any] = {}

@@ -47,6 +47,7 @@ class Decorated(NamedTuple):
                 revivable=revivable,
                 identity=identity,
                 older_identities=older,
+                fault=prepared.fault,
             )
         live = mode is Mode.LIVE
         return Binding(
@@ -57,6 +58,7 @@ class Decorated(NamedTuple):
             revivable=revivable,
             identity=identity,
             older_identities=older,
+            fault=prepared.fault,
             inline=self.inline,
             submit=call if live else None,
             verify=self.verify if live else None,

@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 
 import attrs
 
+from actlatch.adapters import registry
 from actlatch.adapters.mcp.options import McpOptions
 from actlatch.drivers import asynchronous
 from actlatch.drivers.runner import Runner
@@ -46,7 +47,7 @@ def tools_only(policy: Policy) -> Policy:
     tools = {
         name: operation
         for name, operation in policy.operations.items()
-        if operation.adapter == "mcp"
+        if registry.find(operation.adapter).is_tool
     }
     return attrs.evolve(policy, operations=FrozenDict(tools))
 

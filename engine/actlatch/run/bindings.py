@@ -44,6 +44,8 @@ class Binding:
     revivable: bool = True
     identity: Mapping[str, Any] | None = attrs.field(default=None, repr=False)
     older_identities: Callable[[], Iterable[Mapping[str, Any]]] = tuple
+    # Why no id or target could be made for a decorated call. It is denied with these words.
+    fault: str | None = None
     sends_by: Operation | None = None
     from_store: bool = False
     approved_for: str | None = None

@@ -4,6 +4,7 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
+from actlatch.adapters import registry
 from actlatch.lifecycle import guards
 from actlatch.lifecycle.guards import Objection
 from actlatch.lifecycle.table import TARGET_GUARDS
@@ -30,6 +31,8 @@ _ONE = Decimal(1)
 def judge_form(run: Run) -> Objection | None:
     """Check that the request is well formed, and take its fingerprint."""
     try:
+        if run.binding.fault is not None:
+            raise RequestError(run.binding.fault)
         form, identity = validate(run.request), run.binding.identity
         run.fingerprint = run.setting.fingerprint(form if identity is None else canonical(identity))
         objection = None
@@ -52,7 +55,7 @@ def judge_policy(run: Run, missing_method: str | None) -> None:
     checks, request, operation = run.checks, run.request, run.binding.operation
     objection = guards.operation_listed(request.operation, run.setting.policy.operations)
     is_tool = run.binding.caller == messages.AGENT or (
-        operation is not None and operation.adapter == "mcp"
+        operation is not None and registry.find(operation.adapter).is_tool
     )
     if objection is None and missing_method and is_tool:
         detail = "only an agent's call through `actlatch mcp` reaches this tool. Ask the agent"

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 from actlatch.model.errors import StoreError
 from actlatch.store.rows import Entry, StoredAction
@@ -84,6 +84,8 @@ class Store:
     moves of each transaction that made any, in the order of their commits.
     """
 
+    # For the few queries that the two databases spell differently.
+    dialect: Literal["sqlite", "postgres"]
     key: bytes
     name: str
     # Where the store went, if it was migrated. It can then be read, and not written.

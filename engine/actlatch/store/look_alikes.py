@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from actlatch.store.base import Store, Transaction
 from actlatch.store.row_checks import ascending, checked, kinds
-from actlatch.store.sqlite.store import SqliteStore
 
 # Well within the number of values that either database takes in one statement.
 MOST_ROUGH_FORMS = 20_000
@@ -58,7 +57,7 @@ def candidates(
     )
     values = [*operations]
     if sieve is not None:
-        sql += f" AND ({_passes(sieve, isinstance(store, SqliteStore))})"
+        sql += f" AND ({_passes(sieve, store.dialect)})"
         values += [*sieve.rough_forms, *sieve.patterns]
     sql += f" AND '' || space = ? ORDER BY seq LIMIT {_PAGE}"
 
@@ -74,11 +73,11 @@ def candidates(
         after = rows[-1][0]
 
 
-def _passes(sieve: Sieve, is_sqlite: bool) -> str:
+def _passes(sieve: Sieve, dialect: str) -> str:
     form = "id"
     for character in _DROPPED:
         form = f"replace({form}, '{character}', '')"
-    if is_sqlite:
+    if dialect == "sqlite":
         form, like, size = f"{form} COLLATE NOCASE", "id LIKE ?", "length(CAST(id AS BLOB))"
     else:
         # In a Turkish database, the lower case of I is not i.

@@ -1,24 +1,11 @@
 """The options of an MCP tool: templates over its arguments, and what makes a call a repeat."""
 
-from string import Formatter
-
 import attrs
 
+from actlatch.adapters.mcp.template import names
 from actlatch.policy.reading import BadKey, Seconds
 
 _TEN_MINUTES = Seconds(600)
-
-
-def pieces(template: str) -> list[tuple[str, str | None]]:
-    """Each run of plain text, and the argument named after it. Raises `ValueError`."""
-    parsed = list(Formatter().parse(template))
-    if any(name is not None and (not name.strip() or a or b) for _, name, a, b in parsed):
-        raise ValueError("Braces hold a name alone.")
-    return [(text, name and name.strip()) for text, name, _, _ in parsed]
-
-
-def names(template: str) -> list[str]:
-    return [name for _, name in pieces(template) if name is not None]
 
 
 @attrs.frozen(kw_only=True)

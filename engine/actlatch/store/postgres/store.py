@@ -38,6 +38,8 @@ _BEGIN = (
 class PostgresStore(Store):
     """`skew` is added to the server's clock, for tests."""
 
+    dialect = "postgres"
+
     def __init__(
         self,
         url: str,

@@ -69,6 +69,8 @@ def _insert(table: str, columns: str) -> str:
 class SqliteStore(Store):
     """One connection, which threads take in turn. No user code runs while one has it."""
 
+    dialect = "sqlite"
+
     def __init__(
         self,
         path: Path,
