@@ -20,7 +20,6 @@ from actlatch import NotSent, Observation, OperatorError, Refused
 from actlatch.run.call import Call
 from proofs.properties.effort import seeded
 from support import crash_at, post, request
-from support.sizes import size
 
 HOUR_S, FREE_UP_TO, EACH_TARGET, BUDGET = 3600, 4, 2, 9
 RULES = f"""targets = ["a", "b"]
@@ -41,8 +40,8 @@ ANSWERS = {
     "breaks before": (False, OSError, "unknown", "unknown_after_error"),
     "breaks after": (True, OSError, "unknown", "unknown_after_error"),
 }
-# The state that an order needs, and the state and reason that it leaves.
-ORDERS = {
+# The state that an operator's command needs, and the state and reason that it leaves.
+COMMANDS = {
     "safe": ("unknown", "released", "resolved_safe"),
     "complete": ("unknown", "confirmed", "resolved_complete"),
     "failed": ("unknown", "failed", "resolved_failed"),
@@ -106,12 +105,12 @@ class Model:
         self.uses.append(record.use)
         return record.state, record.reason, 1
 
-    def order(self, id, word):
+    def command(self, id, word):
         record = self.records.get(id)
         takes_back = word == "reject" and id in self.approved()
-        if record is None or not (record.state == ORDERS[word][0] or takes_back):
+        if record is None or not (record.state == COMMANDS[word][0] or takes_back):
             return False
-        _, record.state, record.reason = ORDERS[word]
+        _, record.state, record.reason = COMMANDS[word]
         record.expires_at = self.now + HOUR_S if word == "approve" else None
         if word == "safe":
             record.use.counted = False
@@ -124,9 +123,9 @@ class Model:
                 record.state, record.reason = "released", "approval_expired"
                 record.expires_at = None
 
-    def open_orders(self):
+    def open_commands(self):
         states = {id: record.state for id, record in self.records.items()}
-        return [(id, word) for id in states for word in ORDERS if ORDERS[word][0] == states[id]]
+        return [(id, word) for id in states for word in COMMANDS if COMMANDS[word][0] == states[id]]
 
     def approved(self):
         return [id for id, r in self.records.items() if r.state == "released" and r.expires_at]
@@ -210,19 +209,19 @@ class EngineAndModel(RuleBasedStateMachine):
         for id, outcome in zip(self.model.approved(), self.engine.run_approved(), strict=True):
             self.agree(outcome, self.model.run(id, *USUAL[id], self.answer))
 
-    @precondition(lambda self: self.model.open_orders())
+    @precondition(lambda self: self.model.open_commands())
     @rule(data=st.data())
-    def fitting_order(self, data):
-        self.any_order(*data.draw(st.sampled_from(self.model.open_orders())))
+    def fitting_command(self, data):
+        self.any_command(*data.draw(st.sampled_from(self.model.open_commands())))
 
-    @rule(id=IDS, word=st.sampled_from(list(ORDERS)))
-    def any_order(self, id, word):
+    @rule(id=IDS, word=st.sampled_from(list(COMMANDS)))
+    def any_command(self, id, word):
         def give():
-            if ORDERS[word][0] == "unknown":
+            if COMMANDS[word][0] == "unknown":
                 return self.engine.resolve(id, word, "a note")
             return getattr(self.engine, word)(id, "a note")
 
-        if self.model.order(id, word):
+        if self.model.command(id, word):
             self.reached.add(give().reason)
         else:
             with pytest.raises(OperatorError):
@@ -237,7 +236,7 @@ class EngineAndModel(RuleBasedStateMachine):
     def wait(self, seconds):
         self.model.wait(seconds)
 
-    # Not an invariant: looking settles what has run out, which runs and orders must do unaided.
+    # Not an invariant: looking settles what has run out, which runs and commands must do unaided.
     @rule()
     def look(self):
         stored = {action.id: (action.state, action.reason) for action in self.engine.list()}
@@ -270,7 +269,8 @@ def test_the_engine_does_what_the_model_does(world):
 
 @pytest.mark.long
 def test_the_engine_follows_the_model_through_every_answer_command_and_objection(world):
-    expected = {row[-1] for row in (*ANSWERS.values(), *ORDERS.values())} - {None}
+    # Whole in CI too, since fewer examples do not reach each of these.
+    expected = {row[-1] for row in (*ANSWERS.values(), *COMMANDS.values())} - {None}
     expected |= {"capability_disabled", "target_not_allowed", "target_in_doubt", "limit_reached"}
     expected |= {"id_conflict", "approval_required", "approval_expired", "unknown_after_crash"}
-    assert explore(world, examples=size(80, 250), steps=60) >= expected
+    assert explore(world, examples=250, steps=60) >= expected
