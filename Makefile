@@ -1,6 +1,7 @@
 # Each target sets up what it needs in $(VENV). Another Python gets a folder of its own, so that
 # `make test PYTHON=python3.13` never runs the one that was set up before.
 PYTHON ?= python3
+WORKERS ?= auto
 VENV ?= .venv$(if $(filter-out python3,$(PYTHON)),-$(notdir $(PYTHON)))
 
 # The tests start the command hundreds of times, and would compile it anew for each.
@@ -13,7 +14,7 @@ DEMO := $(VENV)-demo
 
 # Most of what is installed is never imported, and compiling it all takes longer than the rest.
 INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile --editable
-PYTEST := $(BIN)/python -m pytest --numprocesses auto --dist worksteal
+PYTEST := $(BIN)/python -m pytest --numprocesses $(WORKERS) --dist worksteal
 
 .PHONY: install test test-long prove mutate bench demo lint diagrams
 

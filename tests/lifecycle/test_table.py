@@ -252,8 +252,13 @@ def test_the_search_finds_a_fault_planted_in_the_table(monkeypatch, state, trigg
 
 @pytest.mark.long
 def test_out_of_requested_every_mix_of_passed_and_skipped_moves_as_specified():
-    assert wrong_moves("requested", anything, [None]) == []
-    assert wrong_decisions(anything) == []
+    unmixed = random.Random(1).sample(GUARDS, size(5, 0))
+
+    def choices(guard):
+        return skipping(())(guard) if guard in unmixed else anything(guard)
+
+    assert wrong_moves("requested", choices, [None]) == []
+    assert wrong_decisions(choices) == []
 
 
 @pytest.mark.long

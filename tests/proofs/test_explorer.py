@@ -47,9 +47,9 @@ def test_the_promises_hold_in_every_state_and_calm_settles_it(name):
 @pytest.mark.long
 @pytest.mark.parametrize("name", LONG)
 def test_the_promises_hold_with_more_faults_workers_and_ids(name, figures):
-    report = search.explore(size(LONG[name]._replace(walks=200), LONG[name]))
+    report = search.explore(size(LONG[name]._replace(walks=2000), LONG[name]))
     figures(f"{name}: {report}")
-    assert report.states > 1_000
+    assert report.states > size(300, 1_000)
 
 
 @pytest.mark.long

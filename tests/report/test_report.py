@@ -15,6 +15,7 @@ import pytest
 
 from actlatch import Engine, Policy, Refused, Request
 from actlatch.admin import overview, timeline
+from actlatch.admin.admin import Admin
 from actlatch.hook import decision
 from actlatch.model.states import Reason
 from actlatch.report.page import report
@@ -260,7 +261,7 @@ def test_postgresql_gives_the_same_figures_as_sqlite(tmp_path, postgres_world):
                 engine.run(request(id, amount=11))
             engine.approve("approved")
             found = engine._store.read(lambda tx: overview.gather(engine._setting, tx))
-            assert b"2 actions need a person" in report(engine).html
+            assert b"2 actions need a person" in report(Admin.of(engine)).html
         return (
             (found.counts, found.timeline.totals, found.approved, found.conflicts),
             [(denial.reason, denial.operations) for denial in found.denials],
