@@ -1,6 +1,7 @@
 """The reply bot of docs/examples, as a process of its own, against a chat service on loopback."""
 
 import os
+import random
 import runpy
 import signal
 import subprocess
@@ -14,6 +15,7 @@ import pytest
 
 from actlatch import Engine, Event, MockAdapter, Policy
 from actlatch.testing.receiver import Receiver, Reply
+from support.sizes import size
 
 BOT = Path(__file__).parents[2] / "docs/examples/reply_bot/reply_bot.py"
 
@@ -152,10 +154,12 @@ def test_a_kill_at_the_send_leaves_a_visible_unknown_and_no_second_answer(point,
 
 @pytest.mark.long
 @pytest.mark.parametrize("later_s", [0, 60], ids=["restarted at once", "restarted later"])
-def test_killed_at_any_point_it_never_answers_twice_and_loses_no_event(later_s, tmp_path):
+def test_a_bot_killed_at_any_point_never_answers_twice_and_loses_no_event(later_s, tmp_path):
     with chat_service(tmp_path / "whole") as chat:
         lines = chat.start().stderr.splitlines()
     points = [line.removeprefix("at ") for line in lines if line.startswith("at ")]
+    share = [points[0], *(p for p in points if "send" in p), *random.Random(1).sample(points, 4)]
+    points = set(size(share, points))
     ends = {kill_and_restart(tmp_path / point, point, later_s) for point in points}
     answered, doubts = ("confirmed", 1), [("unknown", 0), ("unknown", 1)]
     assert ends == {

@@ -93,7 +93,10 @@ def test_twelve_processes_racing_on_a_new_store_give_one_effect_for_each_id(tmp_
         racer.stdin = None
     results = [finish(racer) for racer in racers]
 
-    assert [(result.code, result.err) for result in results] == [(0, "")] * 12
+    assert [result.code for result in results] == [0] * 12
+    # On a busy machine, a racer waits long enough for another's row to say so.
+    said = [line for result in results for line in result.err.splitlines()]
+    assert [line for line in said if not line.startswith("Waiting for r")] == []
     assert arrivals(receiver) == once_each(40)
     outcomes = [row for result in results for row in result.rows]
     assert Counter(row["state"] for row in outcomes) == {"confirmed": 12 * 40}
