@@ -249,6 +249,7 @@ Engine(Policy.load()).run(Request("a", "do", "room"))
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("number", "wrapped"), [(signal.SIGKILL, False), (signal.SIGINT, False), (signal.SIGKILL, True)]
 )

@@ -401,6 +401,7 @@ VERDICTS = set(range(500, 600)) - SESSION
 FIRST = "TO:<ana@example.com>"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("step", "goes_on", "refused", "otherwise"),
     [

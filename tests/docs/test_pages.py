@@ -283,6 +283,7 @@ def test_a_broken_link_is_noticed(tmp_path):
     assert broken_links(page) == ["page.md#d", "gone.md"]
 
 
+@pytest.mark.long
 def test_the_demo_ends_with_each_message_at_the_receiver_once(tmp_path):
     done = subprocess.run([sys.executable, DEMO], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

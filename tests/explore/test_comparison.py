@@ -21,6 +21,7 @@ from actlatch.policy.operation import Approval, Limit, Operation
 from actlatch.policy.options import read_options
 from actlatch.policy.schema.check import compile_schema
 from support.cli import invoke
+from support.sizes import size
 
 WIDER, NARROWER, NEUTRAL, BOTH = {"wider"}, {"narrower"}, {"neutral"}, {"wider", "narrower"}
 HTTP = 'adapter = "http"\noptions = { url = "https://example.com/%s" }'
@@ -202,7 +203,7 @@ def check_soundness(seed, count, draw, vary, verdicts):
     assert narrowed > count // 20
 
 
-SIZES = [80, pytest.param(5000, marks=pytest.mark.long)]
+SIZES = [80, pytest.param(size(400, 5000), marks=pytest.mark.long)]
 
 
 @pytest.mark.parametrize("count", SIZES)
@@ -229,8 +230,8 @@ def test_globs_not_called_wider_allow_no_new_target(count):
 @pytest.mark.parametrize("count", SIZES)
 def test_limits_and_approvals_not_called_wider_let_no_request_further(count):
     def limit(rng):
-        size = rng.randint(0, 4)
-        what = rng.choice([{"count": size}, {"sum": rng.choice("xy"), "max": Decimal(size)}])
+        most = rng.randint(0, 4)
+        what = rng.choice([{"count": most}, {"sum": rng.choice("xy"), "max": Decimal(most)}])
         return Limit(per=rng.choice([2, 4, 8]), each=rng.choice([None, "target"]), **what)
 
     def draw(rng):

@@ -42,6 +42,7 @@ def rehearsing(folder, site, *arguments, **options):
             process.kill()
 
 
+@pytest.mark.long
 def test_rehearse_holds_and_records_the_final_request_until_a_pause_ends_it(
     tmp_path, actlatch_receiver
 ):

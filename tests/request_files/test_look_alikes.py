@@ -10,6 +10,7 @@ import pytest
 from actlatch import Engine, Policy, Request
 from actlatch.testing.receiver import Receiver
 from support.cli import invoke
+from support.sizes import size
 
 
 class Sheet:
@@ -205,6 +206,7 @@ ORDINARY = [
 ]
 
 
+@pytest.mark.long
 def test_ordinary_ids_with_one_target_and_payload_pass_in_silence(sheet):
     rows = [(id, "hi") for id in ORDINARY]
     for some, mode in ((rows, "dry-run"), (rows[::2], "mock"), (rows, "mock"), (rows, "mock")):
@@ -212,6 +214,7 @@ def test_ordinary_ids_with_one_target_and_payload_pass_in_silence(sheet):
         assert (result.code, result.err) == (0, "")
 
 
+@pytest.mark.long
 def test_a_small_file_fetches_only_the_stored_ids_that_could_match(sheet, monkeypatch):
     from actlatch.store import look_alikes
 
@@ -256,14 +259,15 @@ print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0
 
 @pytest.mark.long
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
-def test_a_million_rows_are_compared_in_under_200_mb(sheet):
+def test_the_rows_of_a_large_file_are_compared_in_under_200_mb(sheet, figures):
+    rows = size(100_000, 1_000_000)
     with (sheet.folder / "rows.csv").open("w") as file:
         file.write("id,operation,target\n")
-        file.writelines(f"{n},notify,ana\n" for n in range(999_999))
+        file.writelines(f"{n},notify,ana\n" for n in range(rows - 1))
         file.write("007,notify,ana\n")
     command = [sys.executable, "-c", MEASURE]
     result = subprocess.run(command, cwd=sheet.folder, capture_output=True, text=True, check=True)
     code, peak_kib = map(int, result.stdout.split())
-    print(f"{peak_kib * 1024 / 1e6:.0f} MB")
+    figures(f"{rows:,} rows compared: {peak_kib * 1024 / 1e6:.0f} MB")
     assert (code, peak_kib * 1024 < 200e6) == (2, True)
-    assert 'line 1000001: the id "007" looks like "7" on line 9' in result.stderr
+    assert f'line {rows + 1}: the id "007" looks like "7" on line 9' in result.stderr

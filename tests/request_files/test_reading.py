@@ -13,6 +13,7 @@ import pytest
 from actlatch.model.errors import RequestError
 from actlatch.model.request import Request
 from actlatch.request_files import read_requests, source
+from support.sizes import size
 
 pytestmark = pytest.mark.usefixtures("no_collector")
 
@@ -300,8 +301,12 @@ print(count, pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].sp
 @pytest.mark.long
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 @pytest.mark.parametrize("form", ["csv", "json"])
-@pytest.mark.parametrize(("rows", "chars"), [(100_000, 40), (100_000, 4000), (1_000_000, 40)])
-def test_memory_stays_under_200_mb(tmp_path, form, rows, chars):
+# The share still has a file that is larger than the bound.
+@pytest.mark.parametrize(
+    ("rows", "chars"),
+    size([(100_000, 40), (60_000, 4000)], [(100_000, 40), (100_000, 4000), (1_000_000, 40)]),
+)
+def test_memory_stays_under_200_mb(tmp_path, form, rows, chars, figures):
     path, text = tmp_path / f"rows.{form}", "x" * chars
     with path.open("w") as file:
         if form == "csv":
@@ -314,7 +319,7 @@ def test_memory_stays_under_200_mb(tmp_path, form, rows, chars):
     output = subprocess.check_output([sys.executable, "-c", MEASURE, path])
     path.unlink()
     count, peak_kib = map(int, output.split())
-    print(f"{form}, {rows} rows of {chars}: {peak_kib * 1024 / 1e6:.0f} MB")
+    figures(f"{form}, {rows} rows of {chars}: {peak_kib * 1024 / 1e6:.0f} MB")
     assert count == rows
     assert peak_kib * 1024 < 200e6
 
