@@ -24,6 +24,7 @@ FILES = [
     "tests/lifecycle/test_table.py",
     "tests/run/behaviour",
     "tests/run/test_steps.py",
+    "tests/run/test_returned_failures.py",
     "tests/store/test_sqlite.py",
     "tests/drivers/test_async.py",
     "tests/drivers/test_batch.py",
