@@ -184,4 +184,4 @@ class Engine(AdminBase):
 
 def runner_of(engine: Engine) -> Runner:
     """For the ways in that need more than the public methods, such as a batch's progress."""
-    return engine._runner
+    return engine._runner  # noqa: SLF001

@@ -49,7 +49,7 @@ class Admin(AdminBase):
     @classmethod
     def of(cls, engine: AdminBase) -> "Admin":
         """One that shares the engine's store, and so must not be closed."""
-        return cls(engine._store, engine._setting)
+        return cls(engine._store, engine._setting)  # noqa: SLF001
 
     @property
     def setting(self) -> Setting:

@@ -133,11 +133,11 @@ class BrowserForm:
 
 
 def policy_of(form: BrowserForm) -> Policy:
-    return form._setup.policy
+    return form._setup.policy  # noqa: SLF001
 
 
 def _write_to_store(attempt: Attempt, body: Callable[[Any], object]) -> None:
-    attempt._write(body)
+    attempt._write(body)  # noqa: SLF001
 
 
 def _not_rehearsed(outcome: Outcome[Any]) -> Outcome[Any]:

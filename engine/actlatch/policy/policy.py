@@ -85,7 +85,7 @@ class Internals(NamedTuple):
 
 
 def internals(policy: Policy) -> Internals:
-    return Internals(policy._store, policy._folder, policy._hook)
+    return Internals(policy._store, policy._folder, policy._hook)  # noqa: SLF001
 
 
 def fill_in_store(text: str) -> str:

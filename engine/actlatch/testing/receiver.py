@@ -191,13 +191,14 @@ class Receiver:
                 scripted = self._script.popleft() if self._script else None
                 self._changed.notify_all()
             reply = scripted or self.respond(request)
-            if reply._fault == "hang":
+            fault = reply._fault  # noqa: SLF001
+            if fault == "hang":
                 released.wait()
-            if reply._fault == "drip":
+            if fault == "drip":
                 stream.sendall(b"HTTP/1.1 200 OK\r\nX-Drip: ")
                 while not self._closed.wait(_DRIP_EVERY_S):
                     stream.sendall(b".")
-            if reply._fault == "drop" or self._closed.wait(reply.delay):
+            if fault == "drop" or self._closed.wait(reply.delay):
                 return
             stream.sendall(_encode(reply, request, parser))
             if parser.states != {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:

@@ -140,6 +140,13 @@ class SqliteStore(Store):
             if not self._busy:
                 self._tidy()
 
+    def hold_for_fork(self) -> None:
+        """Close the connection, and let no thread open another until the fork is over."""
+        lock = self._lock.get()
+        lock.acquire()
+        _held_for_fork.append(lock.release)
+        self._disconnect()
+
     def __del__(self) -> None:
         self._disconnect()
 
@@ -367,10 +374,7 @@ def _before_fork() -> None:
     opening.acquire()
     _held_for_fork.append(opening.release)
     for store in list(_STORES):
-        lock = store._lock.get()
-        lock.acquire()
-        _held_for_fork.append(lock.release)
-        store._disconnect()
+        store.hold_for_fork()
 
 
 def _after_fork() -> None:
