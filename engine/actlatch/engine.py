@@ -16,11 +16,11 @@ from actlatch.model.adapter import Adapter, Event
 from actlatch.model.errors import OperatorError, RequestError
 from actlatch.model.log import LOG
 from actlatch.model.outcome import Outcome
-from actlatch.model.records import Action, Transition
+from actlatch.model.records import Action, Reconciled, Transition
 from actlatch.model.request import Request
-from actlatch.model.states import Mode, State
+from actlatch.model.states import State
 from actlatch.policy.policy import Policy
-from actlatch.run import bindings, reads, steps, validation
+from actlatch.run import doubt, reads, validation
 from actlatch.run.instructions import Steps
 from actlatch.run.opening import open_under
 from actlatch.run.setting import GuardFunction
@@ -39,6 +39,7 @@ class Engine(AdminBase):
 
     Each of `guards` is given the request, and returns True to let it pass, or False or a reason
     to deny it. Each of `listeners` is given a `Transition` after each one is committed.
+    `verify` maps operations to functions that ask the destination, in place of the adapter's own.
     """
 
     def __init__(
@@ -50,6 +51,7 @@ class Engine(AdminBase):
         adapters: Mapping[str, Adapter] | None = None,
         guards: Iterable[GuardFunction] | Mapping[str, GuardFunction] = (),
         listeners: Iterable[Callable[[Transition], object]] = (),
+        verify: Mapping[str, Callable[[Action], Any]] | None = None,
     ) -> None:
         supplied, own_guards = dict(adapters or {}), validation.name_guards(guards)
         for name, given in supplied.items():
@@ -58,8 +60,8 @@ class Engine(AdminBase):
         super().__init__(opened, attrs.evolve(setting, guards=own_guards))
         validation.refuse_misspelt(supplied.keys(), policy)
         self._register = Register()
-        revive = partial(self._register.revive, setting.mode)
-        self._runner = Runner(opened, self._setting, supplied, listeners, revive)
+        validation.check_verifiers(verify or {}, policy)
+        self._runner = Runner(opened, self._setting, supplied, listeners, self._register, verify)
 
     def run(self, request: Request) -> Outcome[Any]:
         """Take one request through the lifecycle, and say how it ended.
@@ -75,15 +77,16 @@ class Engine(AdminBase):
         return await self._runner.adrive(self._runner.steps(request))
 
     def run_many(
-        self, requests: Iterable[Request], concurrency: int = 1
+        self, requests: Iterable[Request], concurrency: int = 1, *, wait: bool = False
     ) -> builtins.list[Outcome[Any]]:
         """Run up to `concurrency` requests at once, and return the outcomes in the input's order.
 
         Requests for one target go one after another, in that order. If this raises, every run
-        that began is stored, and running the same requests again replays them.
+        that began is stored, and running the same requests again replays them. With `wait`, a
+        request that a limit or the destination tells to come back later does so.
         """
         return self._runner.collect(
-            [self._runner.job(request) for request in requests], concurrency
+            [self._runner.job(request) for request in requests], concurrency, wait
         )
 
     def run_approved(self, concurrency: int = 1) -> builtins.list[Outcome[Any]]:
@@ -111,22 +114,28 @@ class Engine(AdminBase):
         self._write(lambda tx: inbox.acknowledge(tx, self.mode, event.operation, digest))
 
     def verify(self, id: str) -> Action:
-        """Ask the adapter to find an unknown's effect. If it does not, the action stays unknown."""
-        action = self.show(id)
-        if action.state is not State.UNKNOWN:
-            raise OperatorError(f"Cannot verify {id}, since it is not unknown. {action.message}")
-        binding = self._runner.bindings.get(action.operation, bindings.UNLISTED)
-        caller = self._store.read(lambda tx: self._load(id, tx).caller)
-        if caller is not None and self.mode is Mode.LIVE:
-            # Only the function that made the call knows where to look for its effect.
-            decorated = self._register.verifier(action.operation, caller)
-            verify, inline = (decorated.verify, decorated.inline) if decorated else (None, False)
-            binding = attrs.evolve(binding, verify=verify, inline=inline)
+        """Ask the destination about an unknown. It stays unknown unless the answer is proof."""
+        shown = self.show(id)
+        if shown.state is not State.UNKNOWN:
+            raise OperatorError(f"Cannot verify {id}, since it is not unknown. {shown.message}")
+        action = self._store.read(partial(self._load, id))
+        binding = self._runner.verifier(action)
         if binding.verify is None:
             raise OperatorError(f"{action.operation} has no verify method in {self.mode} mode.")
-        self._runner.driver.drive(steps.verify(binding, action, None))
+        self._runner.driver.drive(doubt.verify(self._setting, binding, action, None))
         self._runner.listeners.catch_up()
         return self.show(id)
+
+    def reconcile(self, send: bool = False) -> Reconciled:
+        """Make one pass: recover what dead workers left, and ask about each unknown.
+
+        With `send`, it also runs what is approved and what `keep_payload` kept, through every
+        guard. It does nothing for a paused operation but recover.
+        """
+        from actlatch.admin.admin import Admin
+        from actlatch.admin.reconcile import Reconciler
+
+        return Reconciler(Admin.of(self), self._runner).run_pass(send)
 
     def action(
         self,
@@ -156,8 +165,9 @@ class Engine(AdminBase):
             def prepare(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Steps[Outcome[Any]]:
                 call = guarded.prepare(args, kwargs)
                 listed = self._runner.binding(call.request)
-                may_hold = listed.operation is not None and listed.operation.approval is not None
-                revivable = may_hold and guarded.is_revivable(call, args, kwargs)
+                policy = listed.operation
+                may_store = policy is not None and bool(policy.approval or policy.keep_payload)
+                revivable = may_store and guarded.is_revivable(call, args, kwargs)
                 binding = decorated.bind(listed, self._setting.mode, call, revivable)
                 return self._runner.steps(call.request, binding)
 

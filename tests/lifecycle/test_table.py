@@ -26,7 +26,7 @@ STATES = [
 ]
 TRIGGERS = [
     "deny", "preview", "hold", "claim", "approve", "reject", "expire", "recheck", "submit",
-    "release", "confirm", "fail", "doubt", "resolve", "reopen", "rerun",
+    "release", "confirm", "fail", "doubt", "resolve", "reopen", "rerun", "resend", "absent",
 ]
 CHECKS = [
     "request_valid", "not_paused", "mode_permits", "operation_allowed", "payload_valid",
@@ -34,6 +34,7 @@ CHECKS = [
     "identity_certain", "target_matches", "no_draft",
 ]
 # fmt: on
+RESEND_CHECKS = [name for name in CHECKS if name not in ("target_settled", "within_limits")]
 GUARDS = [*CHECKS, "approved"]
 MODES = [Mode("read-only"), Mode("dry-run"), Mode("mock"), Mode("live"), None]
 WORDS = ["complete", "failed", "safe", "Safe", "", None]
@@ -79,19 +80,29 @@ def expected_state(state, trigger, verdicts, mode, word):
             return "released"
         case "submitted" | "unknown" | "released", "confirm" if clear(verdicts, "arrived"):
             return "confirmed"
-        case "submitted" | "unknown", "fail" if clear(verdicts, "has_token", "refused"):
+        case "submitted" | "unknown", "fail" if clear(
+            verdicts, "has_token", "refused", "only_call"
+        ):
             return "failed"
-        case "submitted" | "unknown", "release" if clear(verdicts, "has_token", "not_sent"):
+        case "submitted" | "unknown", "release" if clear(
+            verdicts, "has_token", "not_sent", "only_call"
+        ):
             return "released"
         case "submitted", "doubt" if one_passes(verdicts, "has_token", "lease_over"):
             return "unknown"
+        case "unknown", "resend" if sending and clear(
+            verdicts, *RESEND_CHECKS, "quiet", "same_route", "in_window"
+        ):
+            return "submitted"
+        case "unknown", "absent" if clear(verdicts, "quiet", "same_route", "not_there"):
+            return "released"
         case "unknown", "resolve" if word == "complete":
             return "confirmed"
         case "unknown", "resolve" if word == "failed":
             return "failed"
         case "unknown", "resolve" if word == "safe" and clear(verdicts, "quiet"):
             return "released"
-        case "released", "reject" if clear(verdicts, "has_approval"):
+        case "released", "reject" if clear(verdicts, "has_payload"):
             return "failed"
         case "failed", "reopen" if clear(verdicts, "quiet"):
             return "released"
@@ -185,8 +196,10 @@ def test_every_trigger_mode_word_and_combination_of_verdicts_moves_as_specified(
     assert wrong_moves(state, skipping(skipped)) == []
 
 
-@pytest.mark.parametrize("state", [state for state in STATES if state != "requested"])
-def test_past_requested_every_mix_of_passed_and_skipped_moves_as_specified(state):
+@pytest.mark.parametrize(
+    "state", [state for state in STATES if state not in ("requested", "unknown")]
+)
+def test_where_few_guards_apply_every_mix_of_passed_and_skipped_moves_as_specified(state):
     assert wrong_moves(state, anything) == []
 
 
@@ -217,11 +230,21 @@ def test_there_is_no_automatic_transition():
             fire(State.REQUESTED, f"to_{state}", {}, Mode.LIVE)
 
 
-@pytest.mark.parametrize("given", [(), ("has_token",), ("not_sent",), ("lease_over", "quiet")])
+@pytest.mark.parametrize(
+    "given",
+    [
+        (),
+        ("has_token", "only_call"),
+        ("not_sent", "only_call"),
+        ("has_token", "not_sent"),
+        ("lease_over", "quiet"),
+    ],
+)
 @pytest.mark.parametrize("state", [State.SUBMITTED, State.UNKNOWN])
 def test_only_the_claiming_runs_proof_of_not_sent_releases_a_submission(state, given):
     assert fire(state, "release", dict.fromkeys(given, PASSED)) is None
-    assert fire(state, "release", {"has_token": PASSED, "not_sent": PASSED}) is State.RELEASED
+    proof = dict.fromkeys(("has_token", "not_sent", "only_call"), PASSED)
+    assert fire(state, "release", proof) is State.RELEASED
 
 
 def test_the_machine_keeps_no_model():
@@ -259,6 +282,11 @@ def test_out_of_requested_every_mix_of_passed_and_skipped_moves_as_specified():
 
     assert wrong_moves("requested", choices, [None]) == []
     assert wrong_decisions(choices) == []
+
+
+@pytest.mark.long
+def test_out_of_unknown_every_mix_of_passed_and_skipped_moves_as_specified():
+    assert wrong_moves("unknown", anything, ["safe"]) == []
 
 
 @pytest.mark.long

@@ -6,7 +6,7 @@ import attrs
 import pytest
 
 from actlatch import Observation, State, StoreError
-from actlatch.run import steps
+from actlatch.run import doubt
 from actlatch.run.call import Answer, Call
 from actlatch.run.instructions import Read, Sleep, Write
 from support import (
@@ -233,9 +233,10 @@ def test_a_verify_that_misses_its_deadline_proves_nothing(world):
 def test_nothing_is_verified_without_both_a_method_and_an_operation(world, lacking):
     engine = world.engine(adapter=world.poster(after=raising(OSError()), verify=lambda _: True))
     engine.run(request())
-    binding, action = engine._runner.bindings["notify"], engine.show("a-1")
-    assert isinstance(next(steps.verify(binding, action, None)), Call)
-    assert list(steps.verify(attrs.evolve(binding, **{lacking: None}), action, None)) == []
+    binding, setting = engine._runner.bindings["notify"], engine._setting
+    action = engine._store.read(lambda tx: engine._load("a-1", tx))
+    assert isinstance(next(doubt.verify(setting, binding, action, None)), Call)
+    assert list(doubt.verify(setting, attrs.evolve(binding, **{lacking: None}), action, None)) == []
 
 
 def test_an_exit_inside_the_call_is_recorded_and_raised_in_the_caller(world):

@@ -175,7 +175,18 @@ def test_a_store_of_the_first_format_is_migrated_whole(world):
         world.path,
         "DROP TABLE windows",
         "DROP INDEX actions_unknown",
-        "ALTER TABLE actions DROP pruned_in",
+        "DROP TABLE kept_payloads",
+        *(
+            f"ALTER TABLE actions DROP {column}"
+            for column in (
+                "pruned_in",
+                "route",
+                "resends",
+                "first_sent_at",
+                "call_ended_at",
+                "kept_until",
+            )
+        ),
         "ALTER TABLE held_payloads DROP destination",
         "ALTER TABLE ledger DROP format",
         "PRAGMA user_version = 1",

@@ -64,6 +64,21 @@ def raising(error):
     return fault
 
 
+def scripted(*errors):
+    """A function that raises each of `errors` in turn, and then nothing. None skips a turn."""
+    left = list(errors)
+
+    def fault(*_arguments):
+        if left and (error := left.pop(0)) is not None:
+            raise error
+
+    return fault
+
+
+def http_rules(url, rules=ANY_TARGET, options=""):
+    return f'adapter = "http"\n{rules}\n[operations.notify.options]\nurl = "{url}"\n{options}'
+
+
 class Clock:
     """The real time, plus however far a test has moved it."""
 

@@ -49,7 +49,7 @@ def check(action: StoredAction, history: list[Entry]) -> Iterator[Finding]:
             when = moment(utc(entry.at))
             yield finding("conflict", f"at {when}, while it was {entry.source}, {entry.note}")
         state = entry.dest
-        submissions += entry.trigger == "submit"
+        submissions += entry.trigger in ("submit", "resend")
     if state != action.state:
         yield finding("bad_history", f"it is {action.state}, but its history ends in {state}")
     if len(history) != action.entries or not (

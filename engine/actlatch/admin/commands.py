@@ -44,7 +44,8 @@ def give(
     action = load_settled(tx, setting.space, id)
     if action is None:
         raise no_such_action(setting, id)
-    if trigger == "reject" and action.state is State.CLAIMED and action.approved:
+    has_payload = action.approved or action.kept_until is not None
+    if trigger == "reject" and action.state is State.CLAIMED and has_payload:
         drop_claim(tx, action, Reason.REJECTED, proof=table.OVERRULED)
         ledger.note_silence(tx, action.ledger_seq, State.FAILED, Reason.REJECTED)
     hold_s = (action.expires_at or 0) - action.updated_at
@@ -66,7 +67,7 @@ def _refusal(setting: Setting, action: StoredAction, trigger: str, now: float) -
             "Wait for it to end or stop its process, then check the destination again.",
             action.lease_until,
         )
-    # A command leads out of `released` only while the action has an approval.
+    # A command leads out of `released` only while the action has an approval or a kept payload.
     needed = " or ".join("approved" if each is State.RELEASED else each for each in sources)
     standing = messages.stored(setting, action)
     return OperatorError(f"Cannot {trigger} {action.id}, since it is not {needed}. {standing}")
@@ -84,7 +85,7 @@ def resume(operation: str | None, by: str, tx: Transaction) -> None:
 def find_due(space: str, tx: Transaction) -> list[str]:
     """The ids of the actions whose lease, hold or approval has run out."""
     working = actions.unconfirmed(tx, space, State.CLAIMED, State.RECHECKED, State.SUBMITTED)
-    found = (*working, *actions.with_payload(tx, space))
+    found = (*working, *actions.with_payload(tx, space), *actions.with_kept_payload(tx, space))
     return list(dict.fromkeys(action.id for action in found if is_due(action, tx.now)))
 
 

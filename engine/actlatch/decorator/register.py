@@ -8,8 +8,8 @@ import attrs
 from actlatch.model.outcome import Outcome
 from actlatch.model.request import Request
 from actlatch.model.states import Mode
-from actlatch.run.approved import Approved
 from actlatch.run.bindings import Binding, Method
+from actlatch.run.stored_requests import StoredRequest
 
 if TYPE_CHECKING:
     from actlatch.decorator.function import GuardedFunction, Prepared
@@ -82,11 +82,11 @@ class Register:
     def _named(self, operation: str, name: str) -> list[tuple[Decorated, bool]]:
         return [found for key, found in list(self._found.items()) if key[:2] == (operation, name)]
 
-    def revive(self, mode: Mode, approved: Approved, listed: Binding) -> Binding | None:
-        """The binding that makes an approved call again, if exactly one function can."""
-        if approved.caller is None or not approved.revivable:
+    def revive(self, mode: Mode, stored: StoredRequest, listed: Binding) -> Binding | None:
+        """The binding that makes a stored call again, if exactly one function can."""
+        if stored.caller is None or not stored.revivable:
             return None
-        found = self._fitting(approved.request, approved.caller)
+        found = self._fitting(stored.request, stored.caller)
         return found and found[0].bind(listed, mode, found[1])
 
     def _fitting(self, request: Request, name: str) -> tuple[Decorated, "Prepared"] | None:
@@ -97,6 +97,14 @@ class Register:
         ]
         return fitting[0][:2] if len(fitting) == 1 and fitting[0][2] else None
 
-    def verifier(self, operation: str, name: str) -> Decorated | None:
-        found = self._named(operation, name)
-        return found[0][0] if len(found) == 1 and found[0][1] else None
+    def verifier(self, caller: str, operation: str, listed: Binding) -> Binding | None:
+        found = self._named(operation, caller)
+        if len(found) != 1 or not found[0][1]:
+            return None
+        decorated = found[0][0]
+        return Binding(
+            operation=listed.operation,
+            caller=caller,
+            inline=decorated.inline,
+            verify=decorated.verify,
+        )

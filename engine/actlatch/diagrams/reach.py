@@ -7,7 +7,15 @@ import attrs
 from actlatch.diagrams.views.lifecycle import Move
 from actlatch.lifecycle import guards
 from actlatch.lifecycle.machine import fire
-from actlatch.lifecycle.table import ACTION_GUARDS, GUARDS, HAS_APPROVAL, TABLE, Row
+from actlatch.lifecycle.table import (
+    ABSENT,
+    ACTION_GUARDS,
+    GUARDS,
+    HAS_PAYLOAD,
+    IN_WINDOW,
+    TABLE,
+    Row,
+)
 from actlatch.model.states import Mode, State, Verdict
 from actlatch.policy.operation import Operation
 
@@ -48,8 +56,12 @@ def _always_failing(operation: Operation | None, mode: Mode) -> dict[str, str]:
         return failing | {"operation_allowed": "no action is listed"}
     if all(_is_denied(glob, operation) for glob in operation.targets):
         failing["target_allowed"] = "no target is allowed"
-    if operation.approval is None:
-        failing[HAS_APPROVAL] = "needs no approval"
+    if operation.approval is None and operation.keep_payload is None:
+        failing[HAS_PAYLOAD] = "needs no approval"
+    if operation.idempotent_for is None:
+        failing[IN_WINDOW] = "no idempotent_for"
+    if operation.absent_after is None:
+        failing[ABSENT] = "no absent_after"
     for limit in operation.limits:
         if guards.within_limit(limit, Decimal(1 if limit.sum is None else 0), Decimal(0), ()):
             failing["within_limits"] = f"the limit is {limit}"

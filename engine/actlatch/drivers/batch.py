@@ -19,6 +19,7 @@ import attrs
 from actlatch.drivers.sync import Driver, runs_inline
 from actlatch.model.outcome import Outcome
 from actlatch.model.request import Request
+from actlatch.model.states import Reason, State
 from actlatch.run.call import Answer, Call
 from actlatch.run.instructions import Read, Sleep, Steps, Write
 from actlatch.run.run import Run
@@ -29,6 +30,8 @@ MAX_CONCURRENCY = 1024
 _LOOK_AHEAD = 2048
 # How long Ctrl-C waits for calls that are under way, each of which would otherwise be unknown.
 _GRACE_S = 1.0
+# A destination that says "later" for ever is an outage after all.
+_MOST_WAITS_FOR_A_DESTINATION = 5
 _NOTHING = Answer()
 
 
@@ -63,9 +66,24 @@ class Consumer:
         """Called for each request whose run raised, and so has no outcome."""
 
 
+def seconds_until_retry(outcome: Outcome[Any], outages: int) -> float | None:
+    """How long until a limit or the destination has room, if waiting can help."""
+    if outcome.retry_at is None or outcome.state is State.UNKNOWN:
+        return None
+    if outcome.reason != Reason.LIMIT_REACHED and outages >= _MOST_WAITS_FOR_A_DESTINATION:
+        return None
+    return max(outcome.retry_at.timestamp() - time.time(), 0.01)
+
+
 class Collector(Consumer):
-    def __init__(self) -> None:
+    """With `wait`, it sleeps through limits."""
+
+    def __init__(self, wait: bool = False) -> None:
         self.outcomes: list[Outcome[Any]] = []
+        self._wait = wait
+
+    def rerun_in(self, outcome: Outcome[Any], outages: int) -> float | None:
+        return seconds_until_retry(outcome, outages) if self._wait else None
 
     def take(self, request: Request, outcome: Outcome[Any]) -> None:
         self.outcomes.append(outcome)

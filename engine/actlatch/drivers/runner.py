@@ -1,27 +1,36 @@
 """Starting runs, and handing them to a driver. `Engine` and the MCP gateway are built on this."""
 
-import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
+
+import attrs
 
 from actlatch.drivers.batch import Batch, Collector, Job
 from actlatch.drivers.listeners import CATCH_UP_S, Listener, Listeners, log_outcome
 from actlatch.drivers.sync import Driver
-from actlatch.lifecycle.guards import list_recipients
+from actlatch.lifecycle.guards import Objection, list_recipients
 from actlatch.model.errors import ActlatchError
 from actlatch.model.outcome import Outcome
 from actlatch.model.request import Request
-from actlatch.run import bindings, reads, steps
-from actlatch.run.approved import Approved, find_approved
-from actlatch.run.bindings import Binding
-from actlatch.run.instructions import Steps
-from actlatch.run.run import Run
+from actlatch.model.states import Mode, Reason, State
+from actlatch.run import bindings, claims, doubt, reads, steps, tries
+from actlatch.run.bindings import Binding, Method
+from actlatch.run.claims import PreconditionUnmet
+from actlatch.run.instructions import Steps, Write
+from actlatch.run.run import Run, new_run_id
 from actlatch.run.setting import Setting
+from actlatch.run.stored_requests import StoredRequest, find_approved, find_kept, is_still_kept
 from actlatch.store.base import Store
+from actlatch.store.rows import StoredAction
 
-# Finds the binding that makes a decorated function's approved call again, if any can.
-Revive = Callable[[Approved, Binding], Binding | None]
+
+class Functions(Protocol):
+    """The decorated functions of an engine."""
+
+    def revive(self, mode: Mode, stored: StoredRequest, listed: Binding) -> Binding | None: ...
+
+    def verifier(self, caller: str, operation: str, listed: Binding) -> Binding | None: ...
 
 
 class Runner:
@@ -33,9 +42,10 @@ class Runner:
         setting: Setting,
         adapters: Mapping[str, object],
         listeners: Iterable[Listener] = (),
-        revive: Revive = lambda _approved, _listed: None,
+        functions: Functions | None = None,
+        verify: Mapping[str, Method] | None = None,
     ) -> None:
-        self.store, self.setting, self._revive = store, setting, revive
+        self.store, self.setting, self._functions = store, setting, functions
         self.driver = Driver(store)
         self.listeners = Listeners(listeners, setting.mode, self.driver.threads)
         store.on_commit = self.listeners.publish
@@ -48,6 +58,8 @@ class Runner:
                 self._own_adapters.append(adapter)
                 adapter_name = operation.adapter
             self.bindings[name] = bindings.bind(operation, adapter, setting.mode, adapter_name)
+            if verify and name in verify and setting.mode is Mode.LIVE:
+                self.bindings[name] = attrs.evolve(self.bindings[name], verify=verify[name])
 
     def binding(self, request: Request) -> Binding:
         if not isinstance(request, Request):
@@ -58,14 +70,18 @@ class Runner:
         binding = binding or self.binding(request)
         if self._closed:
             raise ActlatchError("This engine is closed.")
-        return Run(self.setting, binding, request, os.urandom(12).hex())
+        return Run(self.setting, binding, request, new_run_id())
 
     def start(
         self, request: Request, binding: Binding | None = None
     ) -> tuple[Run, Steps[Outcome[Any]]]:
         run = self.new_run(request, binding)
-        is_read = run.binding.operation is not None and run.binding.operation.kind == "read"
-        return run, reads.read_steps(run) if is_read else steps.action_steps(run)
+        operation = run.binding.operation
+        if operation is not None and operation.kind == "read":
+            return run, reads.read_steps(run)
+        if operation is not None and operation.tries > 1:
+            return run, tries.tried_steps(run, operation)
+        return run, steps.action_steps(run)
 
     def steps(self, request: Request, binding: Binding | None = None) -> Steps[Outcome[Any]]:
         return self.start(request, binding)[1]
@@ -92,17 +108,65 @@ class Runner:
         recipients = found if isinstance(found, list) else [request.target]
         return Job(request, recipients, partial(self.start, request, binding), binding.inline)
 
+    def verifier(self, action: StoredAction) -> Binding:
+        """Only the function that made a call knows where to look for its effect."""
+        listed = self.bindings.get(action.operation, bindings.UNLISTED)
+        if action.caller is None or self.setting.mode is not Mode.LIVE:
+            return attrs.evolve(listed, caller=action.caller)
+        found = self._functions and self._functions.verifier(
+            action.caller, action.operation, listed
+        )
+        return found or Binding(operation=listed.operation)
+
     def approved_jobs(self) -> list[Job]:
-        """Oldest first. No other function or adapter may stand in for a function that asked."""
-        jobs = []
-        for approved in self.store.read(partial(find_approved, self.setting.space)):
-            listed = self.binding(approved.request)
-            revived = None if approved.caller is None else self._revive(approved, listed)
-            jobs.append(self.job(approved.request, revived or approved.binding(listed)))
+        """Oldest first."""
+        approved = self.store.read(partial(find_approved, self.setting.space))
+        return [self.job(each.request, self._rebind(each)) for each in approved]
+
+    def waiting_jobs(self) -> list[Job]:
+        """Those of the approved and the kept actions that this process could send now."""
+        space = self.setting.space
+        approved, kept, now = self.store.read(
+            lambda tx: (find_approved(space, tx), find_kept(space, tx), tx.now)
+        )
+        jobs = [
+            self.job(each.request, binding)
+            for each in approved
+            if (binding := self._rebind(each)).submit is not None
+        ]
+        for action, stored in kept:
+            binding = attrs.evolve(
+                self._rebind(stored),
+                from_kept_payload=True,
+                precondition=partial(is_still_kept, space, action.id),
+                # The pass has only just asked.
+                verify=None,
+            )
+            can_go = action.state is State.RELEASED or not doubt.why_not_resend(
+                self.setting, binding, action, now
+            )
+            if can_go and binding.submit is not None:
+                job = self.job(stored.request, binding)
+                jobs.append(job._replace(start=partial(self._start_kept, job.request, binding)))
         return jobs
 
-    def collect(self, jobs: Iterable[Job], concurrency: int) -> list[Outcome[Any]]:
-        collector = Collector()
+    def _start_kept(self, request: Request, binding: Binding) -> tuple[Run, Steps[Outcome[Any]]]:
+        run, run_steps = self.start(request, binding)
+        return run, _unless_erased(run, run_steps)
+
+    def _rebind(self, stored: StoredRequest) -> Binding:
+        """No other function or adapter may stand in for a function that asked."""
+        listed = self.binding(stored.request)
+        if stored.caller is not None and self._functions is not None:
+            revived = self._functions.revive(self.setting.mode, stored, listed)
+            if revived is not None:
+                return attrs.evolve(revived, from_store=True)
+        return stored.binding(listed)
+
+    def collect(
+        self, jobs: Iterable[Job], concurrency: int, wait: bool = False
+    ) -> list[Outcome[Any]]:
+        collector = Collector(wait)
         Batch(self.driver, jobs, concurrency, collector).drive()
         self.listeners.catch_up()
         for outcome in collector.outcomes:
@@ -116,3 +180,15 @@ class Runner:
                 close()
         self.listeners.catch_up()
         self.driver.close()
+
+
+def _unless_erased(run: Run, run_steps: Steps[Outcome[Any]]) -> Steps[Outcome[Any]]:
+    try:
+        return (yield from run_steps)
+    except PreconditionUnmet:
+        erased = Objection(Reason.CANCELLED, "its kept payload was erased before it could go again")
+        last = run.next_try(False)
+        outcome: Outcome[Any] = yield Write(
+            lambda tx: last.deny(tx, erased, claims.load(last, tx)), False
+        )
+        return outcome

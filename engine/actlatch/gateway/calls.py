@@ -117,7 +117,9 @@ class ToolCalls:
 
     def _bind(self, tool: str, exchange: Exchange) -> Binding:
         # Naming a caller means that, once approved, only the same tool call can send it.
-        binding = attrs.evolve(self._runner.bindings[tool], caller=messages.AGENT, revivable=False)
+        binding = attrs.evolve(
+            self._runner.bindings[tool], caller=messages.AGENT, revivable=False, carries_key=False
+        )
         if self.mode is Mode.MOCK:
             return binding
         submit = exchange.submit if self.mode is Mode.LIVE else None

@@ -3,10 +3,10 @@
 A request is claimed, checked once more against a fresh look at the destination, recorded as
 submitted, and only then handed to the adapter. At most once rests on three properties of the rows:
 
-- `submitted` is entered from `rechecked` alone, and the only way back towards it is through
-  `released`, which means known not sent.
-- After `submitted`, only the adapter's proof or an operator's word leads to `released`. Time never
-  does: an expired lease there leads to `unknown`.
+- `submitted` is entered from `rechecked`, and the only way back there is through `released`, which
+  means known not sent. The one other way in is `resend`, for a destination that drops repeats.
+- After `submitted`, only proof or an operator's word leads to `released`. Time alone never does:
+  an expired lease there leads to `unknown`.
 - Nothing leaves `confirmed`.
 
 The table says which move is legal. When two processes want one, the database picks the winner.
@@ -39,21 +39,28 @@ GUARDS = {
 TARGET_GUARDS = ("connected", "identity_certain", "target_matches", "no_draft")
 STORE_GUARDS = ("not_paused", "target_settled", "within_limits", "approved")
 ALL_BUT_APPROVAL = tuple(name for name in GUARDS if name != "approved")
+# A resend is the same action again, so it needs no new share of a limit and no new approval.
+RESEND_GUARDS = tuple(name for name in GUARDS if name == "not_paused" or name not in STORE_GUARDS)
 
 # The guards of the moves after a claim or a hold. They judge the stored action and who moves it.
 HAS_TOKEN, LEASE_OVER, OVERRULED = "has_token", "lease_over", "overruled"
 ARRIVED, REFUSED, NOT_SENT = "arrived", "refused", "not_sent"
-HOLD_OVER, HAS_APPROVAL, QUIET = "hold_over", "has_approval", "quiet"
+HOLD_OVER, HAS_PAYLOAD, QUIET = "hold_over", "has_payload", "quiet"
+ONLY_CALL, SAME_ROUTE, IN_WINDOW, ABSENT = "only_call", "same_route", "in_window", "not_there"
 ACTION_GUARDS = {
     HAS_TOKEN: "the run that asks for the move made the action's latest claim",
     LEASE_OVER: "the lease has run out, so its worker is taken for dead",
     OVERRULED: "an operator rejects it, or an earlier call is confirmed late",
-    ARRIVED: "the adapter returned, or verify found the effect",
+    ARRIVED: "the adapter returned, or verify or an export shows the effect",
     REFUSED: "the adapter raised Refused",
     NOT_SENT: "the adapter raised NotSent, or was never entered",
     HOLD_OVER: "the time for an approval has run out",
-    HAS_APPROVAL: "the action has an approval that it has not used",
+    HAS_PAYLOAD: "the action has an unused approval, or a kept payload",
     QUIET: "no call for the action can still be running",
+    ONLY_CALL: "no earlier submission is in doubt",
+    SAME_ROUTE: "it went by the same options and login, and carried its key",
+    IN_WINDOW: "a whole timeout fits into what is left of idempotent_for",
+    ABSENT: "verify did not find it, when asked at least absent_after after the call",
 }
 
 SENDING = (Mode.MOCK, Mode.LIVE)
@@ -64,7 +71,7 @@ class Row:
     """A legal move. Each of `guards` must pass, and one of `any_of`. Each of `unless` must fail.
 
     `modes` are those in which the move exists, `word` is what an operator must have said, and
-    `by` is who sets the move off.
+    `by` is who sets the move off. With `opt_in`, only an operation with that key has the move.
     """
 
     trigger: str
@@ -77,6 +84,7 @@ class Row:
     modes: tuple[Mode, ...] = tuple(Mode)
     word: str | None = None
     by: Literal["engine", "caller", "operator"] = "engine"
+    opt_in: str | None = None
 
 
 S = State
@@ -101,8 +109,8 @@ TABLE = (
         "an operator rejects",
         by="operator"),
     Row("reject", (S.RELEASED,), S.FAILED,
-        "an operator takes an approval back, before the submission",
-        guards=(HAS_APPROVAL,), by="operator"),
+        "an operator takes back an approval or a kept payload, before the submission",
+        guards=(HAS_PAYLOAD,), by="operator"),
     Row("expire", (S.HELD,), S.RELEASED,
         "nobody decided in time",
         guards=(HOLD_OVER,)),
@@ -120,13 +128,20 @@ TABLE = (
         guards=(ARRIVED,)),
     Row("fail", (S.SUBMITTED, S.UNKNOWN), S.FAILED,
         "the adapter raises Refused",
-        guards=(HAS_TOKEN, REFUSED)),
+        guards=(HAS_TOKEN, REFUSED, ONLY_CALL)),
     Row("release", (S.SUBMITTED, S.UNKNOWN), S.RELEASED,
         "the adapter raises NotSent, or was never entered",
-        guards=(HAS_TOKEN, NOT_SENT)),
+        guards=(HAS_TOKEN, NOT_SENT, ONLY_CALL)),
     Row("doubt", (S.SUBMITTED,), S.UNKNOWN,
         "any other exception, the deadline, a cancel, or the lease expires",
         any_of=(HAS_TOKEN, LEASE_OVER)),
+    Row("resend", (S.UNKNOWN,), S.SUBMITTED,
+        "the destination drops a repeat of the key, so the same request goes again",
+        guards=(*RESEND_GUARDS, QUIET, SAME_ROUTE, IN_WINDOW), modes=SENDING,
+        opt_in="idempotent_for"),
+    Row("absent", (S.UNKNOWN,), S.RELEASED,
+        "the destination does not have it, long enough after the call",
+        guards=(QUIET, SAME_ROUTE, ABSENT), opt_in="absent_after"),
     Row("resolve", (S.UNKNOWN,), S.CONFIRMED,
         "an operator says complete",
         word="complete", by="operator"),
@@ -140,10 +155,10 @@ TABLE = (
         "an operator allows another try, and no call is still running",
         guards=(QUIET,), by="operator"),
     Row("confirm", (S.RELEASED,), S.CONFIRMED,
-        "a late confirmation contradicts safe",
+        "a late confirmation or an export shows that it arrived after all",
         guards=(ARRIVED,)),
     Row("rerun", (S.RELEASED,), S.REQUESTED,
-        "the caller runs the same request again; the engine never does",
+        "the same request runs again: by its caller, by tries, or by reconcile",
         by="caller"),
 )
 # fmt: on

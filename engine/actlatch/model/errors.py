@@ -51,6 +51,14 @@ class NotSent(AdapterSignal):
         self.retry_at = retry_at
 
 
+class NoBytesLeft(NotSent):
+    """Proof that not one byte was written, so the destination cannot have seen the key."""
+
+
+class UnprovenAbsence(NotSent):
+    """From a bundled `verify`: "not there", said only by a status that a proxy could give too."""
+
+
 class Refused(AdapterSignal):
     """Raise this when the destination judged this request and said no. The action is `failed`."""
 

@@ -49,6 +49,7 @@ _WHY_NOT: Mapping[str | None, str] = {
     Reason.NOT_SENT: f"Nothing reached the destination. {_AGAIN}",
     Reason.CANCELLED: f"It was cancelled before anything was sent. {_AGAIN}",
     Reason.LEASE_EXPIRED: f"It stopped before anything was sent. {_AGAIN}",
+    Reason.VERIFIED_ABSENT: f"The destination was asked, and does not have it. {_AGAIN}",
     Reason.RESOLVED_SAFE: f"A person checked, and found that it was not sent. {_AGAIN}",
     Reason.REOPENED: f"A person has allowed another try. {_AGAIN}",
 }
@@ -79,6 +80,8 @@ class _Ending(Protocol):
 
 def in_words(outcome: _Ending) -> str:
     text = _verdict(outcome)
+    if outcome.kept_until is not None:
+        text += " It is kept, and may still be carried out later, so do not do it another way."
     if outcome.mode == "mock" and outcome.state is not State.CONFIRMED:
         text += " This is a mock run, in which nothing real happens."
     return f"{text} (Reference: {printable(outcome.id, 200)})" if outcome.id else text

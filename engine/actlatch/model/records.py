@@ -6,6 +6,7 @@ from typing import Any
 
 import attrs
 
+from actlatch.model.outcome import Outcome
 from actlatch.model.request import field_names
 from actlatch.model.states import State
 
@@ -51,7 +52,8 @@ class Action:
     """A stored action. Only `show` fills `result`, `payload`, `history` and `evidence` in.
 
     `key` is what the destination was given, and `mark` the last boundary that the adapter passed.
-    `payload` and `expires_at` are set while the action is held or approved.
+    `expires_at` is set while the action is held or approved, and `kept_until` while `keep_payload`
+    has its payload. `payload` is set in both cases. `result_kept` tells a missing result from None.
     """
 
     id: str
@@ -68,6 +70,8 @@ class Action:
     created_at: datetime
     updated_at: datetime
     expires_at: datetime | None = None
+    kept_until: datetime | None = None
+    result_kept: bool = False
     result: Any = attrs.field(default=None, repr=False, hash=False)
     payload: Mapping[str, Any] | None = attrs.field(default=None, repr=field_names, hash=False)
     history: tuple[Transition, ...] = attrs.field(default=(), repr=False)
@@ -138,3 +142,16 @@ class Pruned:
 
     actions: int
     ledger_rows: int
+
+
+@attrs.frozen(kw_only=True)
+class Reconciled:
+    """What one pass of `reconcile` did.
+
+    `recovered` had a lease, a hold, an approval or a kept payload that ran out. `verified` were
+    confirmed or released by asking. `sent` has an outcome for each action that it ran.
+    """
+
+    recovered: tuple[Action, ...]
+    verified: tuple[Action, ...]
+    sent: tuple[Outcome[Any], ...]

@@ -1,10 +1,47 @@
-"""Results that say that the call did not succeed, though nothing was raised."""
+"""What a call returned: as JSON to keep, and whether it shows a failure that was not raised."""
 
+import dataclasses
+import datetime
+import enum
+import json
 import sys
 from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+import attrs
 
 # Partly done, or sent elsewhere and not followed there.
 _NOT_DONE = (207, 301, 307, 308)
+
+
+def _as_data(value: Any) -> Any:
+    cls = type(value)
+    if hasattr(cls, "model_dump"):
+        return value.model_dump(mode="json")
+    if attrs.has(cls):
+        return attrs.asdict(value, recurse=False)
+    if dataclasses.is_dataclass(cls):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(cls)}
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, enum.Enum):
+        return value.value
+    if isinstance(value, Decimal | UUID):
+        return str(value)
+    raise TypeError
+
+
+_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_as_data).encode
+
+
+def result_json(result: object) -> str | None:
+    """None if it has no such form. A dataclass, attrs or pydantic object becomes its fields."""
+    try:
+        return _encode(result)
+    except Exception:
+        return None
 
 
 def reported_failure(result: object) -> str | None:

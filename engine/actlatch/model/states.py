@@ -76,6 +76,7 @@ class Reason(StrEnum):
     UNKNOWN_AFTER_CRASH = "unknown_after_crash"
     CONFIRMED_LATE = "confirmed_late"
     VERIFIED = "verified"
+    VERIFIED_ABSENT = "verified_absent"
     RESOLVED_SAFE = "resolved_safe"
     RESOLVED_COMPLETE = "resolved_complete"
     RESOLVED_FAILED = "resolved_failed"

@@ -19,6 +19,7 @@ from actlatch.policy.keys import declared, glob_list, key
 from actlatch.policy.reading import BadKey, Seconds
 
 _HALF_A_MINUTE = Seconds(30)
+_ONE_SECOND = Seconds(1)
 _THREE_DAYS = Seconds(3 * 86400)
 LONGEST_TIMEOUT_S = 86400
 _WILDCARD = re.compile(r"[*?\[]")
@@ -230,6 +231,70 @@ class Operation:
             guard="target_settled",
         ),
     )
+    tries: int = attrs.field(
+        default=1,
+        metadata=key(
+            about="How many submissions one run may make, where another is safe.",
+            minimum=1,
+            maximum=1000,
+            only_for="action",
+            wider="higher",
+            subject="The number of tries",
+            label="up to {} tries",
+            moves=((State.RELEASED, "rerun"),),
+        ),
+    )
+    backoff: Seconds = attrs.field(
+        default=_ONE_SECOND,
+        metadata=key(
+            about="The first wait before another try. Each further wait is twice as long.",
+            only_for="action",
+            wider="lower",
+            subject="The first wait between tries",
+            label="backoff {}",
+            moves=((State.RELEASED, "rerun"),),
+        ),
+    )
+    idempotent_for: Seconds | None = attrs.field(
+        default=None,
+        metadata=key(
+            about="Your word that the destination drops a repeat of the key for this long.",
+            only_for="action",
+            wider="higher",
+            removing_is="narrower",
+            subject="The time in which an unknown is sent again",
+            label="within {}",
+            unset_label="never sent again",
+            moves=((State.UNKNOWN, "resend"),),
+        ),
+    )
+    absent_after: Seconds | None = attrs.field(
+        default=None,
+        metadata=key(
+            about="Your word that what verify cannot find this long after the call was not sent.",
+            only_for="action",
+            wider="lower",
+            removing_is="narrower",
+            unset="never",
+            subject='The wait before "not there" counts as not sent',
+            label="after {}",
+            unset_label="never",
+            moves=((State.UNKNOWN, "absent"),),
+        ),
+    )
+    keep_payload: Seconds | None = attrs.field(
+        default=None,
+        metadata=key(
+            about="Keep an unsettled action's payload this long, so that reconcile can send it.",
+            only_for="action",
+            wider="higher",
+            removing_is="narrower",
+            subject="The time for which a payload is kept",
+            label="payload kept {}",
+            unset_label="payload not kept",
+            moves=((State.RELEASED, "rerun"),),
+        ),
+    )
     schema: Mapping[str, Any] | None = attrs.field(
         default=None,
         hash=False,
@@ -298,7 +363,9 @@ class Operation:
         if self.kind == "read" and not rules.can_read:
             raise BadKey("kind", f'must be "action", since the {self.adapter} adapter only sends')
         if self.kind == "action" and self.retry:
-            raise BadKey("retry", 'needs kind = "read": an action is never retried')
+            raise BadKey("retry", 'needs kind = "read". For an action, see tries')
+        if self.idempotent_for is not None and self.idempotent_for <= self.timeout:
+            raise BadKey("idempotent_for", "must be longer than timeout, or no call fits into it")
         table: type = type(self)
         for name, declaration in declared(table).items():
             value, kind = getattr(self, name), declaration.only_for

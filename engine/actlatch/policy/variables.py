@@ -4,7 +4,7 @@ import os
 import re
 from urllib.parse import quote
 
-from actlatch.model.errors import NotSent
+from actlatch.model.errors import NoBytesLeft
 from actlatch.policy.reading import BadKey
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
@@ -18,7 +18,7 @@ _AUTHORITY_END = re.compile(r"[/?#\\]")
 _UNSAFE_IN_A_LOGIN = re.compile(r"[/?#\\@\[\]{}]")
 
 
-class UnsetVariable(NotSent):
+class UnsetVariable(NoBytesLeft):
     """A fault of the set-up, so an adapter that meets it has sent nothing."""
 
     def __init__(self, name: str) -> None:

@@ -11,6 +11,7 @@ from actlatch.model.errors import PolicyError
 from actlatch.model.states import Mode
 from actlatch.policy.operation import Operation
 from actlatch.policy.schema.check import SchemaCheck, compile_schema
+from actlatch.run.route import Route
 from actlatch.run.validation import check_adapter
 from actlatch.store.base import Transaction
 
@@ -32,6 +33,9 @@ class Binding:
     request that was made from a held payload, and `approved_for` is the digest of the only
     destination that it may go to.
 
+    `from_kept_payload` marks one that `keep_payload` kept. `carries_key` is false for an adapter
+    that does not pass the attempt's key on.
+
     With `replays_any_payload`, a stored action answers for the request whatever its payload, unless
     it is released. `precondition` is judged in the claim's transaction. If it is false, the run
     stores nothing and raises `PreconditionUnmet`.
@@ -48,6 +52,9 @@ class Binding:
     fault: str | None = None
     sends_by: Operation | None = None
     from_store: bool = False
+    from_kept_payload: bool = False
+    route: Route = attrs.field(default=Route(), repr=False)
+    carries_key: bool = True
     approved_for: str | None = None
     replays_any_payload: bool = False
     precondition: Callable[[Transaction], bool] | None = None
@@ -62,6 +69,10 @@ class Binding:
     @property
     def timeout_s(self) -> float:
         return self.operation.timeout if self.operation else 0.0
+
+    def route_form(self) -> bytes:
+        """For a decorated function, that is its name."""
+        return self.route.form() if self.caller is None else self.caller.encode()
 
 
 UNLISTED = Binding()
@@ -95,11 +106,14 @@ def bind(
         name = "mock"
     sends = mode in (Mode.MOCK, Mode.LIVE)
     observes = sends or (mode is Mode.DRY_RUN and getattr(adapter, "offline", False) is True)
+    adapter_name = None if adapter is None else name or type(adapter).__name__
     return Binding(
         operation=operation,
         check_schema=None if operation.schema is None else compile_schema(operation.schema),
-        adapter_name=None if adapter is None else name or type(adapter).__name__,
+        adapter_name=adapter_name,
         sends_by=sends_by,
+        route=Route(adapter_name, sends_by),
+        carries_key=getattr(adapter, "carries_key", True) is True,
         inline=bool(getattr(adapter, "inline", False)),
         targets=targets,
         observe=getattr(adapter, "observe", None) if observes else None,

@@ -6,14 +6,14 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from actlatch.model.errors import NotSent
+from actlatch.model.errors import NoBytesLeft, NotSent
 from actlatch.store.base import Body, Transaction
 
 # How long each renewal keeps a lease.
 RENEWAL_S = 2.0
 
 
-class NoThread(NotSent):
+class NoThread(NoBytesLeft):
     """The system refused to start a thread."""
 
     def __init__(self) -> None:
@@ -90,12 +90,12 @@ class Call:
             return True
         if self.submission is None or self.entered:
             return False
-        return self.submission.lease.seconds_left() <= 0
+        return self.submission.lease.is_too_late_to_enter()
 
     def enter(self) -> bool:
         """True if the user's code may be entered, which it then must be."""
         if self.submission is not None and self.is_overdue():
-            self.refuse(NotSent("never_started"))
+            self.refuse(NoBytesLeft("never_started"))
         with self._lock:
             self.entered = not self._given_up
             return self.entered
@@ -147,8 +147,10 @@ class Lease:
         self.has_begun = self.caller_left = self.doubt_stored = self.is_over = False
         self.on_over: Callable[[], object] | None = None
         self._ends = self._ends_by_date = -math.inf
+        self._closes_early_s = 0.0
 
-    def begin(self, tx: Transaction, length_s: float) -> None:
+    def begin(self, tx: Transaction, length_s: float, enter_within_s: float) -> None:
+        self._closes_early_s = max(0.0, length_s - enter_within_s)
         self._ends = tx.began + length_s
         self._ends_by_date = time.time() + self._ends - time.monotonic()
         self.has_begun = True
@@ -156,6 +158,9 @@ class Lease:
     def seconds_left(self) -> float:
         """Of the lease as it began. The monotonic clock stands still while a machine sleeps."""
         return min(self._ends - time.monotonic(), self._ends_by_date - time.time())
+
+    def is_too_late_to_enter(self) -> bool:
+        return self.seconds_left() <= self._closes_early_s
 
     def note_stored(self, still_running: bool) -> None:
         if still_running:

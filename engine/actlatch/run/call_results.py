@@ -6,23 +6,22 @@ from typing import Any, NamedTuple
 
 from actlatch.lifecycle import table
 from actlatch.lifecycle.guards import Objection
-from actlatch.model.errors import InDoubt, NotSent, Refused, StoreError
-from actlatch.model.outcome import Outcome
+from actlatch.model.errors import InDoubt, NoBytesLeft, NotSent, Refused, StoreError
+from actlatch.model.outcome import Outcome, revised
 from actlatch.model.records import CONFLICT, MARK, NOTE
+from actlatch.model.results import result_json
 from actlatch.model.states import Reason, State
 from actlatch.model.text import describe_error, moment, printable, utc
 from actlatch.run import claims, messages
 from actlatch.run.call import RENEWAL_S, Answer, Call
 from actlatch.run.moves import contradict, drop_claim, expire, move, remark
 from actlatch.run.run import Run
-from actlatch.store import actions, ledger
+from actlatch.store import actions, kept, ledger
 from actlatch.store.base import Transaction
 from actlatch.store.rows import StoredAction
 
 MAX_RESULT_CHARS = 4 * 1024 * 1024
 MAX_NOTE_CHARS = 200
-
-_result_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
 class CallResult(NamedTuple):
@@ -35,12 +34,13 @@ class CallResult(NamedTuple):
     kept: str | None = None
     retry_at: float | None = None
     still_running: bool = False
+    no_bytes_left: bool = False
 
 
 OVERDUE = CallResult(State.UNKNOWN, Reason.UNKNOWN_AFTER_TIMEOUT, still_running=True)
 INTERRUPTED = CallResult(State.UNKNOWN, Reason.UNKNOWN_AFTER_CANCEL, still_running=True)
-CANCELLED = CallResult(State.RELEASED, Reason.CANCELLED)
-NEVER_STARTED = CallResult(State.RELEASED, Reason.NOT_SENT, "never_started")
+CANCELLED = CallResult(State.RELEASED, Reason.CANCELLED, no_bytes_left=True)
+NEVER_STARTED = CallResult(State.RELEASED, Reason.NOT_SENT, "never_started", no_bytes_left=True)
 
 CANCEL = Objection(Reason.CANCELLED, "the caller cancelled")
 
@@ -81,7 +81,11 @@ def read_answer(answer: Answer, keep_result: bool) -> CallResult:
         return confirmation(answer.value, keep_result)
     if isinstance(error, NotSent):
         return CallResult(
-            State.RELEASED, Reason.NOT_SENT, code_of(error), retry_at=retry_time(error)
+            State.RELEASED,
+            Reason.NOT_SENT,
+            code_of(error),
+            retry_at=retry_time(error),
+            no_bytes_left=isinstance(error, NoBytesLeft),
         )
     if isinstance(error, Refused):
         return CallResult(State.FAILED, Reason.REFUSED, code_of(error))
@@ -90,11 +94,11 @@ def read_answer(answer: Answer, keep_result: bool) -> CallResult:
         reason = Reason.UNKNOWN_AFTER_CANCEL
     elif isinstance(error, TimeoutError) or (isinstance(error, InDoubt) and error.timed_out):
         reason = Reason.UNKNOWN_AFTER_TIMEOUT
-    return CallResult(State.UNKNOWN, reason, code_of(error))
+    return CallResult(State.UNKNOWN, reason, code_of(error), retry_at=retry_time(error))
 
 
 def retry_time(error: object) -> float | None:
-    when = getattr(error, "retry_at", None) if isinstance(error, NotSent) else None
+    when = getattr(error, "retry_at", None) if isinstance(error, NotSent | InDoubt) else None
     return when.timestamp() if isinstance(when, datetime) and 1970 < when.year < 9999 else None
 
 
@@ -110,15 +114,30 @@ def code_of(error: BaseException) -> str | None:
 
 
 def confirmation(result: Any, keep_result: bool) -> CallResult:
-    if result is None or not keep_result:
+    if not keep_result:
         return CallResult(State.CONFIRMED, None, result=result)
-    try:
-        kept = _result_json(result)
-    except Exception:
+    text = result_json(result)
+    if text is None:
         return CallResult(State.CONFIRMED, None, "result is not JSON, and was not kept", result)
-    if len(kept) > MAX_RESULT_CHARS:
+    if len(text) > MAX_RESULT_CHARS:
         return CallResult(State.CONFIRMED, None, "result is too large, and was not kept", result)
-    return CallResult(State.CONFIRMED, None, None, result, kept)
+    return CallResult(State.CONFIRMED, None, None, result, text)
+
+
+def _beside_earlier_doubt(run: Run, action: StoredAction, ending: CallResult) -> CallResult:
+    """A resend that is turned away says nothing of the submission before it."""
+    if not _is_among_resends(run, action) or ending.state in (State.CONFIRMED, State.UNKNOWN):
+        return ending
+    cancelled = ending.reason is Reason.CANCELLED
+    reason = Reason.UNKNOWN_AFTER_CANCEL if cancelled else Reason.UNKNOWN_AFTER_ERROR
+    return ending._replace(state=State.UNKNOWN, reason=reason)
+
+
+def _is_among_resends(run: Run, action: StoredAction) -> bool:
+    """Whether the run's call is one of several under one key, none of them known not sent."""
+    first = action.submissions - action.resends
+    unsettled = action.is_in_doubt or action.state is State.CONFIRMED
+    return action.resends > 0 and run.submission >= first and unsettled
 
 
 def _load(run: Run, tx: Transaction) -> StoredAction:
@@ -131,19 +150,23 @@ def _load(run: Run, tx: Transaction) -> StoredAction:
 def record(run: Run, ending: CallResult, tx: Transaction) -> StoredAction:
     """Store how the run's call ended, or that it still runs. Once is enough; twice does no harm."""
     action = _load(run, tx)
-    ours = action.token == run.id
+    ours, ending = action.token == run.id, _beside_earlier_doubt(run, action, ending)
     if ours and action.lease_until is None:
         return action
     if ours and ending.still_running:
         action.lease(tx.now, RENEWAL_S)
     elif ours:
-        action.end_lease()
-        if ending.state is not State.RELEASED:
-            actions.erase_payload(tx, action)
+        _end_call(action, ending, tx)
     if ending.kept is not None and (ours or action.result is None):
         action.result = ending.kept
     if ours and action.state in (State.SUBMITTED, State.UNKNOWN):
         _settle(run, action, ending, tx)
+    elif not ours and _is_among_resends(run, action):
+        if ending.state is State.CONFIRMED and action.is_in_doubt:
+            move(tx, action, "confirm", Reason.CONFIRMED_LATE, proof=table.ARRIVED, run_id=run.id)
+        elif action.lease_until is None:
+            # It ran for longer than its lease said, and `absent_after` counts from the last call.
+            action.call_ended_at = tx.now
     elif _disagrees(run, action, ending):
         text = f"a late answer says that the call {_IN_WORDS[ending.state]}"
         if ending.state is State.CONFIRMED:
@@ -155,6 +178,24 @@ def record(run: Run, ending: CallResult, tx: Transaction) -> StoredAction:
         # It may have run out during the call.
         expire(tx, action)
     return action
+
+
+def _end_call(action: StoredAction, ending: CallResult, tx: Transaction) -> None:
+    action.end_lease()
+    action.call_ended_at = tx.now
+    if ending.state is not State.RELEASED:
+        actions.erase_payload(tx, action)
+    elif ending.no_bytes_left and action.first_sent_at == action.submitted_at:
+        action.first_sent_at = None
+
+
+def forget_payload(run: Run, tx: Transaction) -> None:
+    """A caller that cancels does not want it sent later. Stopping `reconcile` is no such cancel."""
+    if run.fingerprint and not run.binding.from_store:
+        action = actions.load(tx, run.setting.space, run.request.id)
+        if action is not None and action.kept_until is not None and run.is_same(action):
+            kept.erase(tx, action)
+            actions.save(tx, action)
 
 
 def _standing(run: Run) -> CallResult:
@@ -214,10 +255,12 @@ def _outlasts_release(run: Run, action: StoredAction, ending: CallResult) -> boo
 def conclude(run: Run, ending: CallResult, tx: Transaction) -> Outcome[Any]:
     """Record the ending, and end the run with it."""
     action = record(run, ending, tx)
+    ending = _beside_earlier_doubt(run, action, ending)
     state, reason, code = action.state, action.reason, action.code
     at_odds = _disagrees(run, action, ending) or _outlasts_release(run, action, ending)
-    if not run.invocations and action.token != run.id and state is State.CONFIRMED:
-        # This run never started its call, and another one has sent it since.
+    harmless = not run.invocations or _is_among_resends(run, action)
+    if harmless and action.token != run.id and state is State.CONFIRMED:
+        # Another run has sent it since, and this one's call either never started or was a repeat.
         return claims.replay(run, action, tx)
     if action.token != run.id or at_odds:
         # Two accounts differ, so only this call's own confirmation is certain.
@@ -226,12 +269,13 @@ def conclude(run: Run, ending: CallResult, tx: Transaction) -> Outcome[Any]:
         message = messages.conflict(run.setting, action, _IN_WORDS[ending.state])
     else:
         message = messages.stored(run.setting, action)
-    if ending.retry_at is not None:
+    # Any other message ends in a command to copy.
+    if ending.retry_at is not None and message.endswith("again."):
         message += f" The destination asks for a wait until {moment(utc(ending.retry_at))}."
-    result = ending.result
-    if state is State.CONFIRMED and ending.state is not State.CONFIRMED and action.result:
-        result = json.loads(action.result)
-    return run.end(
+    result, is_real = ending.result, ending.state is State.CONFIRMED
+    if state is State.CONFIRMED and not is_real and action.result:
+        result, is_real = json.loads(action.result), True
+    outcome = run.end(
         tx,
         state,
         reason,
@@ -239,12 +283,21 @@ def conclude(run: Run, ending: CallResult, tx: Transaction) -> Outcome[Any]:
         action=action,
         code=code,
         result=result,
+        result_kept=is_real,
         retry_at=ending.retry_at,
     )
+    answer = run.call and run.call.answer
+    return revised(outcome, answer.error if answer and run.invocations else None)
+
+
+def conclude_cancel(run: Run, ending: CallResult, tx: Transaction) -> Outcome[Any]:
+    forget_payload(run, tx)
+    return conclude(run, ending, tx)
 
 
 def withdraw(run: Run, tx: Transaction) -> Outcome[Any]:
     """End a run that was cancelled before it made its call, however far it had come."""
+    forget_payload(run, tx)
     action = actions.load(tx, run.setting.space, run.request.id) if run.fingerprint else None
     if run.ledger_seq is None:
         return run.deny(tx, CANCEL, action)
@@ -263,28 +316,3 @@ def store_mark(run: Run, boundary: object, tx: Transaction) -> None:
         action.mark = printable(str(boundary), MAX_NOTE_CHARS)
         remark(tx, action, MARK, action.mark, run.id)
         actions.save(tx, action)
-
-
-def verified(
-    space: str, id: str, found: CallResult, run_id: str | None, tx: Transaction
-) -> StoredAction:
-    """Record that `verify` found the effect."""
-    action = actions.load(tx, space, id)
-    if action is None:
-        raise StoreError("An unknown action is gone from the store.")
-    if action.state is not State.CONFIRMED:
-        action.result = found.kept
-        if action.state is State.UNKNOWN:
-            move(
-                tx,
-                action,
-                "confirm",
-                Reason.VERIFIED,
-                proof=table.ARRIVED,
-                run_id=run_id,
-                code=found.code,
-            )
-        else:
-            contradict(tx, action, "verify found the effect", run_id)
-        actions.save(tx, action)
-    return action

@@ -1,6 +1,7 @@
 """The transactions that take a request up to `submitted`, or end its run before that."""
 
 import json
+import math
 from typing import Any
 
 from actlatch.lifecycle.guards import Objection
@@ -12,7 +13,7 @@ from actlatch.run import messages
 from actlatch.run.guard_facts import destination_digests, judge_store
 from actlatch.run.moves import drop_claim, is_due, load_settled, move, try_move
 from actlatch.run.run import Run
-from actlatch.store import actions, usage
+from actlatch.store import actions, kept, usage
 from actlatch.store.base import Transaction
 from actlatch.store.rows import StoredAction
 
@@ -46,12 +47,18 @@ def replay(run: Run, action: StoredAction, tx: Transaction, replayed: bool = Tru
         tx,
         action.state,
         action.reason,
-        messages.stored(run.setting, action),
+        messages.stored(run.setting, action, _why_not_resent(run)),
         action=action,
         code=action.code,
         result=json.loads(action.result) if confirmed and action.result else None,
+        result_kept=confirmed and action.result is not None,
         replayed=replayed,
     )
+
+
+def _why_not_resent(run: Run) -> str | None:
+    objection = run.checks.objection
+    return run.not_resent or (objection and objection.detail.rstrip("."))
 
 
 def begin(run: Run, straight_on: bool, judge: bool, tx: Transaction) -> Progress:
@@ -104,14 +111,36 @@ def _submit(run: Run, action: StoredAction, tx: Transaction) -> Progress:
         drop_claim(tx, action, objection.reason, objection.code, token=run.id)
         actions.save(tx, action)
         return run.stop(tx, action.state, objection, action)
-    action.submissions += 1
-    action.submitted_at = tx.now
+    if action.first_sent_at is None:
+        # An older release did not record when it first sent, but that was not before the row.
+        by_older_release = action.submissions > 0 and action.route is None
+        action.first_sent_at = action.created_at if by_older_release else tx.now
+    action.submitted_at, action.resends = tx.now, 0
     action.recipients = " ".join(run.recipients)
-    run.own_lease().begin(tx, run.binding.timeout_s + LEASE_MARGIN_S)
-    _lease(run, action, tx)
-    actions.save(tx, action)
+    action.route = run.setting.route_digest(run.binding.route_form())
+    begin_submission(run, action, tx)
     usage.charge(tx, action, run.amounts)
     return State.SUBMITTED
+
+
+def begin_submission(
+    run: Run, action: StoredAction, tx: Transaction, enter_within_s: float = math.inf
+) -> None:
+    """Save an action that has just become `submitted`, with its lease and any payload to keep."""
+    binding = run.binding
+    run.submission = action.submissions = action.submissions + 1
+    action.call_ended_at = None
+    run.own_lease().begin(tx, binding.timeout_s + LEASE_MARGIN_S, enter_within_s)
+    _lease(run, action, tx)
+    keep_s = binding.operation.keep_payload if binding.operation else None
+    # Nothing lengthens the time, and only a caller starts it.
+    if keep_s is None or action.kept_until is not None or binding.from_kept_payload:
+        actions.save(tx, action)
+        return
+    action.kept_until = tx.now + keep_s
+    actions.save(tx, action)
+    payload, destination = json.dumps(run.request.payload), destination_digests(run)[0]
+    kept.keep(tx, action, kept.Kept(payload, binding.revivable, destination))
 
 
 def _hold(run: Run, action: StoredAction, tx: Transaction) -> Outcome[Any]:
@@ -126,7 +155,7 @@ def _hold(run: Run, action: StoredAction, tx: Transaction) -> Outcome[Any]:
     action.expires_at = tx.now + operation.approval.expires
     actions.save(tx, action)
     payload, destination = json.dumps(run.request.payload), destination_digests(run)[0]
-    actions.keep_payload(tx, action, payload, run.binding.revivable, destination)
+    actions.hold_payload(tx, action, payload, run.binding.revivable, destination)
     return replay(run, action, tx, replayed=False)
 
 

@@ -22,6 +22,7 @@ _CAUSES: Mapping[str | None, str] = {
     Reason.UNKNOWN_AFTER_CRASH: "its worker stopped or fell silent",
     Reason.CONFIRMED_LATE: "the answer came late",
     Reason.VERIFIED: "verify found the effect",
+    Reason.VERIFIED_ABSENT: "the destination does not have it",
     Reason.RESOLVED_COMPLETE: "an operator found the effect",
     Reason.RESOLVED_FAILED: "an operator declared it failed",
     Reason.RESOLVED_SAFE: "an operator declared it not sent",
@@ -65,8 +66,8 @@ def _shell_word(text: str) -> str:
     return f"$'{''.join(spelt)}'"
 
 
-def stored(setting: Setting, action: StoredAction) -> str:
-    """What an action's state means, and what to do about it."""
+def stored(setting: Setting, action: StoredAction, not_resent: str | None = None) -> str:
+    """What an action's state means, and what to do. `not_resent` says why it did not go again."""
     id, state = action.id, action.state
     if state is State.CONFIRMED and action.reason is None:
         text = (
@@ -87,9 +88,10 @@ def stored(setting: Setting, action: StoredAction) -> str:
     if state is State.UNKNOWN:
         boundary = f' after "{action.mark}"' if action.mark else ""
         owner = f"Tell {printable(setting.policy.owner)}. " if setting.policy.owner else ""
+        again = f"It was not sent again: {not_resent}. " if not_resent else ""
         return (
-            f"{text}{boundary}, so it may have been sent. {owner}Check the destination, then "
-            f"run: {command(setting, 'resolve', id, RESOLVE_OPTIONS)}"
+            f"{text}{boundary}, so it may have been sent. {again}{_kept(action)}{owner}Check the "
+            f"destination, then run: {command(setting, 'resolve', id, RESOLVE_OPTIONS)}"
         )
     if state is State.FAILED:
         return f"{text}. To allow another try, run: {command(setting, 'reopen', id, '--note ...')}"
@@ -101,7 +103,19 @@ def stored(setting: Setting, action: StoredAction) -> str:
         )
     if action.approved:
         return f"{text}. To send it, run: {command(setting, 'run', None, '--approved')}"
-    return f"{text}. It is safe to run again." if state is State.RELEASED else f"{text}."
+    if state is not State.RELEASED:
+        return f"{text}."
+    if action.kept_until is None:
+        return f"{text}. It is safe to run again."
+    dropping = command(setting, "reject", id)
+    return f"{text}. It is safe to run again. {_kept(action)}To prevent that, run: {dropping}"
+
+
+def _kept(action: StoredAction) -> str:
+    if action.kept_until is None:
+        return ""
+    until = moment(utc(action.kept_until))
+    return f"Its payload is kept until {until}, so reconcile may send it later. "
 
 
 def stopped(setting: Setting, id: str, state: State, objection: Objection) -> str:

@@ -6,7 +6,7 @@ from actlatch.lifecycle import table
 from actlatch.lifecycle.machine import fire_again
 from actlatch.model.records import CONFLICT, NOTE
 from actlatch.model.states import IN_FLIGHT, Mode, Reason, State, Verdict
-from actlatch.store import actions, ledger, usage
+from actlatch.store import actions, kept, ledger, usage
 from actlatch.store.base import Transaction
 from actlatch.store.rows import Entry, StoredAction
 
@@ -22,8 +22,10 @@ def _judge_action(
         passed.append(table.HAS_TOKEN)
     if not action.is_leased(now):
         passed += (table.LEASE_OVER, table.QUIET)
-    if action.approved:
-        passed.append(table.HAS_APPROVAL)
+    if action.approved or action.kept_until is not None:
+        passed.append(table.HAS_PAYLOAD)
+    if not action.resends:
+        passed.append(table.ONLY_CALL)
     if action.expires_at is not None and action.expires_at <= now:
         passed.append(table.HOLD_OVER)
     return dict.fromkeys(passed, Verdict.PASSED)
@@ -56,7 +58,12 @@ def try_move(
         return False
     action.state, action.reason, action.code, action.updated_at = dest, reason, code, tx.now
     action.unsaved.append(Entry(tx.now, trigger, source, dest, reason, run_id, by, note or code))
-    if dest in (State.CONFIRMED, State.FAILED) or (source is State.UNKNOWN and by is not None):
+    if dest in (State.CONFIRMED, State.FAILED):
+        kept.erase(tx, action)
+    # Out of doubt, only the call's own proof that it sent nothing brings an approval along.
+    if dest in (State.CONFIRMED, State.FAILED) or (
+        source is State.UNKNOWN and trigger != "release"
+    ):
         actions.erase_payload(tx, action)
     if dest is State.RELEASED:
         if source in (State.SUBMITTED, State.UNKNOWN):
@@ -120,7 +127,9 @@ def drop_claim(
 
 
 def is_due(action: StoredAction, now: float) -> bool:
-    """Whether a lease, a hold or an approval has run out."""
+    """Whether a lease, a hold, an approval or the time for a kept payload has run out."""
+    if action.kept_until is not None and action.kept_until <= now:
+        return True
     if action.state in IN_FLIGHT:
         return not action.is_leased(now)
     if action.expires_at is None:
@@ -132,7 +141,10 @@ def is_due(action: StoredAction, now: float) -> bool:
 def expire(tx: Transaction, action: StoredAction) -> None:
     """Settle whatever has run out, and save it. This never sends."""
     while is_due(action, tx.now):
-        if action.state is State.SUBMITTED:
+        if action.kept_until is not None and action.kept_until <= tx.now:
+            kept.erase(tx, action)
+            remark(tx, action, NOTE, "the time for its kept payload ran out")
+        elif action.state is State.SUBMITTED:
             # The token stays, so that a worker that was only slow can still give its answer.
             move(tx, action, "doubt", Reason.UNKNOWN_AFTER_CRASH, run_id=action.token)
             ledger.note_silence(tx, action.ledger_seq, State.UNKNOWN, Reason.UNKNOWN_AFTER_CRASH)

@@ -149,6 +149,13 @@ def _stop(run: Run, objection: Objection) -> Steps[Outcome[Any]]:
 
 
 def _confirm(run: Run, message: str, result: object) -> Steps[Outcome[Any]]:
-    end = partial(run.end, state=State.CONFIRMED, reason=None, message=message, result=result)
+    end = partial(
+        run.end,
+        state=State.CONFIRMED,
+        reason=None,
+        message=message,
+        result=result,
+        result_kept=True,
+    )
     outcome: Outcome[Any] = yield Write(end, False)
     return outcome

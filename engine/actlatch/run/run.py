@@ -1,6 +1,7 @@
 """One run of one request: what it has learnt so far, its ledger row and its outcome."""
 
 import json
+import os
 from decimal import Decimal
 from itertools import islice
 from typing import Any
@@ -25,6 +26,10 @@ _ALL_SKIPPED = dict.fromkeys(GUARDS, Verdict.SKIPPED)
 _compact_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
+def new_run_id() -> str:
+    return os.urandom(12).hex()
+
+
 class Run:
     """`id` is random. It names the run in the ledger, and is the token of its claim."""
 
@@ -36,14 +41,17 @@ class Run:
         "checks",
         "differs",
         "fingerprint",
+        "follows_doubt",
         "id",
         "invocations",
         "lease",
         "ledger_seq",
+        "not_resent",
         "recipients",
         "request",
         "setting",
         "started_at",
+        "submission",
     )
 
     def __init__(self, setting: Setting, binding: Binding, request: Request, id: str) -> None:
@@ -65,8 +73,18 @@ class Run:
         self.lease: Lease | None = None
         # The outcome that a cancel stored. It is raised and not returned, but a batch reports it.
         self.cancelled_as: Outcome[Any] | None = None
+        # Which of the action's submissions is this run's, once it has one.
+        self.submission = 0
+        # Whether an earlier try of the same call ended unknown, and why this one did not resend.
+        self.follows_doubt = False
+        self.not_resent: str | None = None
         self.invocations = 0
         self.ledger_seq: int | None = None
+
+    def next_try(self, follows_doubt: bool) -> "Run":
+        following = Run(self.setting, self.binding, self.request, new_run_id())
+        following.follows_doubt = follows_doubt
+        return following
 
     def is_same(self, action: StoredAction) -> bool:
         """Whether the stored action answers for this request."""
@@ -110,6 +128,7 @@ class Run:
         action: StoredAction | None = None,
         code: str | None = None,
         result: Any = None,
+        result_kept: bool = False,
         replayed: bool = False,
         retry_at: float | None = None,
     ) -> Outcome[Any]:
@@ -140,6 +159,8 @@ class Run:
             code=code,
             message=message,
             result=result,
+            result_kept=result_kept,
+            kept_until=utc(action.kept_until) if action and action.kept_until else None,
             replayed=replayed,
             invocations=self.invocations,
             retry_at=None if retry_at is None else utc(retry_at),

@@ -58,6 +58,9 @@ class Setting:
     def destination_digest(self, destination: bytes) -> str:
         return self._digest(b"destination\0" + destination)[:16].hex()
 
+    def route_digest(self, route: bytes) -> str:
+        return self._digest(b"route\0" + route)[:12].hex()
+
     def event_digest(self, target: str, id: str) -> bytes:
         text = f"event\0{len(target)}\0{target}{id}"
         return self._digest(text.encode(errors="surrogatepass"))[:16]

@@ -16,17 +16,14 @@ from actlatch.lifecycle.guards import Checks, Objection
 from actlatch.model.adapter import ATTEMPTS
 from actlatch.model.errors import StoreError
 from actlatch.model.outcome import Outcome
-from actlatch.model.records import Action
-from actlatch.model.results import reported_failure
 from actlatch.model.states import IN_FLIGHT, Reason, State
 from actlatch.model.text import printable
-from actlatch.run import call_results, claims, guard_facts, messages, views
-from actlatch.run.bindings import Binding
+from actlatch.run import call_results, claims, doubt, guard_facts, messages
 from actlatch.run.call import Call, Lease, Submission
 from actlatch.run.instructions import Read, Sleep, Steps, Write
 from actlatch.run.run import Run
 from actlatch.store import pauses
-from actlatch.store.base import SingleQuery
+from actlatch.store.base import Body, SingleQuery
 from actlatch.store.rows import StoredAction
 
 _FIRST_POLL_S, _SLOWEST_POLL_S = 0.002, 0.1
@@ -46,7 +43,7 @@ def action_steps(run: Run) -> Steps[Outcome[Any]]:
         raise
     except StoreError as error:
         fate = "This run sent nothing for {}."
-        if run.call is not None and not run.call.give_up():
+        if (run.call is not None and not run.call.give_up()) or run.follows_doubt:
             fate = "{} may have been sent, and will be unknown unless its answer can be stored."
         raise StoreError(f"{error} {fate.format(printable(run.request.id, 200))}") from error
     except BaseException:
@@ -64,7 +61,7 @@ def _reach_submitted(run: Run) -> Steps[Outcome[Any] | None]:
     """Validate, look the id up, judge, claim, and check again. None once it is `submitted`."""
     if malformed := guard_facts.judge_form(run):
         return (yield from _deny(run, malformed, None))
-    had_claim = False
+    had_claim = has_asked = False
     while True:
         action = yield from _look_up(run)
         if action is not None:
@@ -77,23 +74,19 @@ def _reach_submitted(run: Run) -> Steps[Outcome[Any] | None]:
             ):
                 elsewhere = messages.other_destination(run.setting, action.id)
                 return (yield from _deny(run, elsewhere, action))
-            # A run that lost its claim does not make another: only a caller runs a request again.
-            if action.state is not State.RELEASED or had_claim:
-                return (yield from _replay(run, action))
+            if action.state is State.UNKNOWN and not has_asked:
+                has_asked = True
+                action = (yield from _verify(run, action)) or action
+                if action.state is State.RELEASED:
+                    continue
 
-        yield from _judge(run, action)
-        # With nothing to observe between claim and submission, one transaction does both.
-        straight_on = run.binding.observe is None
-        may_store = run.binding.submit is not None and run.checks.objection is None
-        # A submission and a hold must outlast a power loss. A claim alone need not.
-        sync = may_store and (straight_on or not run.checks.is_approved)
-        if may_store and run.lease is None:
-            _prepare_call(run)
-        # After an objection, later guards were not asked. So it stands, even if its cause is gone.
-        judge = run.checks.objection is None or "not_paused" not in run.checks.verdicts
-        begin = partial(claims.begin, run, straight_on, judge)
-        progress: claims.Progress = yield Write(begin, sync, run.lease)
-
+        # A run that lost its claim does not make another: only a caller runs a request again.
+        if action is None or (action.state is State.RELEASED and not had_claim):
+            progress = yield from _claim(run, action)
+        elif not had_claim and (yield from _may_resend(run, action)):
+            progress = yield from _resend(run)
+        else:
+            return (yield from _replay(run, action))
         if progress is State.CLAIMED:
             had_claim = True
             yield from guard_facts.judge_target(run)
@@ -106,6 +99,41 @@ def _reach_submitted(run: Run) -> Steps[Outcome[Any] | None]:
             return progress
         run.checks = Checks()
         run.checks.judge("request_valid", None)
+
+
+def _claim(run: Run, action: StoredAction | None) -> Steps[claims.Progress]:
+    yield from _judge(run, partial(guard_facts.judge_store, run, action))
+    # With nothing to observe between claim and submission, one transaction does both.
+    straight_on = run.binding.observe is None
+    may_store = run.binding.submit is not None and run.checks.objection is None
+    # A submission and a hold must outlast a power loss. A claim alone need not.
+    sync = may_store and (straight_on or not run.checks.is_approved)
+    if may_store and run.lease is None:
+        _prepare_call(run)
+    # After an objection, later guards were not asked. So it stands, even if its cause is gone.
+    judge = run.checks.objection is None or "not_paused" not in run.checks.verdicts
+    begin = partial(claims.begin, run, straight_on, judge)
+    progress: claims.Progress = yield Write(begin, sync, run.lease)
+    return progress
+
+
+def _may_resend(run: Run, action: StoredAction) -> Steps[bool]:
+    """Judge an unknown whose operation has `idempotent_for`. The store's facts are judged again."""
+    binding = run.binding
+    opted_in = binding.operation is not None and binding.operation.idempotent_for is not None
+    if not opted_in or action.state is not State.UNKNOWN or binding.submit is None or run.differs:
+        return False
+    run.not_resent = doubt.why_not_resend(run.setting, binding, action, (yield Read(doubt.now)))
+    if run.not_resent is None:
+        yield from _judge(run, partial(guard_facts.judge_pause, run))
+    return run.not_resent is None and run.checks.objection is None
+
+
+def _resend(run: Run) -> Steps[claims.Progress]:
+    if run.lease is None:
+        _prepare_call(run)
+    progress: claims.Progress = yield Write(partial(doubt.resend, run), True, run.lease)
+    return progress
 
 
 def _look_up(run: Run) -> Steps[StoredAction | None]:
@@ -126,11 +154,11 @@ def _look_up(run: Run) -> Steps[StoredAction | None]:
         poll_s = min(2 * poll_s, _SLOWEST_POLL_S)
 
 
-def _judge(run: Run, action: StoredAction | None) -> Steps[None]:
+def _judge(run: Run, judge_store: Body) -> Steps[None]:
     guard_facts.judge_action(run)
     if run.binding.observe is not None or run.setting.guards:
         # Judged again with the claim. This is so that a paused engine calls out to nothing.
-        yield Read(partial(guard_facts.judge_store, run, action))
+        yield Read(judge_store)
     yield from guard_facts.judge_own_guards(run)
     yield from guard_facts.judge_target(run)
 
@@ -141,39 +169,20 @@ def _deny(run: Run, objection: Objection, action: StoredAction | None) -> Steps[
     return outcome
 
 
+def _verify(run: Run, action: StoredAction) -> Steps[StoredAction | None]:
+    """An unknown gets its chance to be settled by asking, unless it is paused."""
+    if run.binding.verify is None:
+        return None
+    if (yield Read(lambda tx: pauses.stopping(tx, run.request.operation))):
+        return None
+    return (yield from doubt.verify(run.setting, run.binding, action, run.id))
+
+
 def _replay(run: Run, action: StoredAction) -> Steps[Outcome[Any]]:
-    """Answer from the store. An unknown first gets its chance to be verified."""
-    if action.state is State.UNKNOWN and run.binding.verify is not None:
-        paused = yield Read(lambda tx: pauses.stopping(tx, run.request.operation))
-        if not paused:
-            found = yield from verify(run.binding, views.summary(run.setting, action), run.id)
-            # Anything else that came of it is in flight, which is no answer.
-            action = found if found and found.state is State.CONFIRMED else action
+    """Answer from the store."""
     replayed = action.state is not State.RELEASED
     outcome: Outcome[Any] = yield Write(lambda tx: claims.replay(run, action, tx, replayed), False)
     return outcome
-
-
-def verify(binding: Binding, action: Action, run_id: str | None) -> Steps[StoredAction | None]:
-    """Ask the adapter to find the effect. An error or an empty answer proves nothing."""
-    if binding.verify is None or binding.operation is None:
-        return None
-    answer = yield from guard_facts.ask(
-        Call(binding.verify, action, binding.timeout_s, binding.inline)
-    )
-    if answer is None or not _is_something(answer.value):
-        return None
-    found = call_results.confirmation(answer.value, binding.operation.keep_result)
-    body = partial(call_results.verified, action.mode, action.id, found, run_id)
-    settled: StoredAction = yield Write(body, True)
-    return settled
-
-
-def _is_something(value: object) -> bool:
-    try:
-        return bool(value) and reported_failure(value) is None
-    except Exception:
-        return False
 
 
 def _prepare_call(run: Run) -> None:
@@ -198,10 +207,6 @@ def _submit(run: Run) -> Steps[Outcome[Any]]:
     ending = call_results.result_of(run, call, cancelled=False)
     if call.answer and call.answer.error and ending.reason is Reason.UNKNOWN_AFTER_CANCEL:
         raise call.answer.error
-    return (yield from _conclude(run, ending))
-
-
-def _conclude(run: Run, ending: call_results.CallResult) -> Steps[Outcome[Any]]:
     outcome: Outcome[Any] = yield Write(partial(call_results.conclude, run, ending), True)
     run.own_lease().note_stored(ending.still_running)
     return outcome
@@ -209,7 +214,9 @@ def _conclude(run: Run, ending: call_results.CallResult) -> Steps[Outcome[Any]]:
 
 def _record_cancel(run: Run) -> Steps[None]:
     if run.call is not None:
-        run.cancelled_as = yield from _conclude(run, call_results.result_of(run, run.call, True))
+        ending = call_results.result_of(run, run.call, cancelled=True)
+        run.cancelled_as = yield Write(partial(call_results.conclude_cancel, run, ending), True)
+        run.own_lease().note_stored(ending.still_running)
         return
     run.cancelled_as = yield Write(partial(call_results.withdraw, run), True)
     if run.lease is not None:

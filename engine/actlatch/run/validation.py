@@ -8,7 +8,7 @@ from actlatch.lifecycle.table import GUARDS
 from actlatch.model.errors import PolicyError
 from actlatch.model.log import LOG
 from actlatch.model.payload import FrozenDict
-from actlatch.model.text import printable
+from actlatch.model.text import printable, suggestion
 from actlatch.policy.policy import Policy
 from actlatch.run.setting import GuardFunction
 
@@ -66,3 +66,12 @@ def name_guards(
             name = f"{base}_{number}"
         named[name] = guard
     return FrozenDict(named)
+
+
+def check_verifiers(verifiers: Mapping[str, object], policy: Policy) -> None:
+    for name, function in verifiers.items():
+        if not callable(function):
+            raise TypeError(f"verify for {name} is a function, not {type(function).__name__}.")
+        if name not in policy.operations:
+            advice = suggestion(name, policy.operations)
+            raise PolicyError(f"verify names {name}, which the policy does not list. {advice}")

@@ -10,7 +10,7 @@ from actlatch.model.states import STATES
 from actlatch.model.text import utc
 from actlatch.run import messages
 from actlatch.run.setting import Setting
-from actlatch.store import actions
+from actlatch.store import actions, kept
 from actlatch.store.base import Transaction
 from actlatch.store.rows import Entry, StoredAction
 
@@ -31,11 +31,15 @@ def summary(setting: Setting, action: StoredAction) -> Action:
         created_at=utc(action.created_at),
         updated_at=utc(action.updated_at),
         expires_at=utc(action.expires_at) if action.expires_at and action.is_waiting else None,
+        kept_until=None if action.kept_until is None else utc(action.kept_until),
+        result_kept=action.result is not None,
     )
 
 
 def detail(setting: Setting, action: StoredAction, tx: Transaction) -> Action:
     payload = actions.held_payload(tx, action)[0] if action.is_waiting else None
+    if payload is None and (found := kept.load(tx, action)):
+        payload = found.payload
     history = actions.history(tx, action)
     if action.pruned_in is not None:
         state, at = STATES.get(action.pruned_in, action.state), action.created_at

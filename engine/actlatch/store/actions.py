@@ -119,7 +119,7 @@ def unconfirmed(tx: Transaction, space: str, *states: State) -> list[StoredActio
 
 
 def in_doubt_for(tx: Transaction, space: str, recipients: Sequence[str]) -> str | None:
-    """The id of an action for one of `recipients` that is unknown, or whose lease has lapsed."""
+    """The id of an action for one of `recipients` that is in doubt, or whose lease lapsed."""
     keys, mine = [*recipients, ""], set(recipients)
     for start in range(0, len(keys), _MOST_VALUES):
         some = keys[start : start + _MOST_VALUES]
@@ -133,7 +133,7 @@ def in_doubt_for(tx: Transaction, space: str, recipients: Sequence[str]) -> str 
                 return str(id)
     lapsed = (
         f"{_SELECT} AND {_UNCONFIRMED} AND state = 'submitted' "
-        "AND NOT COALESCE(leased_at - 1.0 <= ? AND ? < lease_until, FALSE)"
+        "AND (resends > 0 OR NOT COALESCE(leased_at - 1.0 <= ? AND ? < lease_until, FALSE))"
     )
     found = map(_action, tx.execute(lapsed, (space, tx.now, tx.now)).fetchall())
     return next((each.id for each in found if not mine.isdisjoint(each.recipients.split())), None)
@@ -155,9 +155,29 @@ def renew_leases(
 
 
 def with_payload(tx: Transaction, space: str) -> list[StoredAction]:
-    """Every action whose payload is kept, oldest first."""
+    """Every action that has a held payload, oldest first."""
     sql = f"{_IN_ORDER} AND seq IN (SELECT action FROM held_payloads) ORDER BY seq"
     return [_action(values) for values in tx.execute(sql, (space,)).fetchall()]
+
+
+def with_kept_payload(tx: Transaction, space: str) -> list[StoredAction]:
+    """Every action whose payload `keep_payload` has, oldest first."""
+    sql = f"{_IN_ORDER} AND seq IN (SELECT action FROM kept_payloads) ORDER BY seq"
+    return [_action(values) for values in tx.execute(sql, (space,)).fetchall()]
+
+
+def confirmed_like(action: StoredAction, lag_s: float, tx: Transaction) -> StoredAction | None:
+    """The newest confirmed action that went the same way, if possible one older than `lag_s`."""
+    sql = (
+        f"{_IN_ORDER} AND state = 'confirmed' AND operation = ? AND route = ? AND updated_at <= ? "
+        "ORDER BY seq DESC LIMIT 1"
+    )
+    for before in (tx.now - lag_s, tx.now):
+        if row := tx.execute(
+            sql, (action.space, action.operation, action.route, before)
+        ).fetchone():
+            return _action(row)
+    return None
 
 
 def page(
@@ -205,7 +225,7 @@ def counts(tx: Transaction, space: str) -> dict[State, int]:
     return {state: found[state] for state in State if found.get(state)}
 
 
-def keep_payload(
+def hold_payload(
     tx: Transaction, action: StoredAction, payload: str, revivable: bool, destination: str
 ) -> None:
     """`revivable` says that the payload alone is enough to make the same call again."""

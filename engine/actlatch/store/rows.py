@@ -32,6 +32,10 @@ class StoredAction:
     approved, and while its call may yet prove that it sent nothing. `contradicted` says that a
     confirmation came when the state could not take it. `entries` counts the history's rows, which
     start from `pruned_in` if that is set.
+
+    `route` is a digest of how the last submission was sent. `resends` counts the submissions that
+    followed it under `idempotent_for`; they share its `submitted_at`. `first_sent_at` is the first
+    submission that may have written a byte. `kept_until` is set while `keep_payload` has a payload.
     """
 
     seq: int | None
@@ -59,6 +63,11 @@ class StoredAction:
     entries: int = 0
     result: str | None = None
     pruned_in: str | None = None
+    route: str | None = None
+    resends: int = 0
+    first_sent_at: float | None = None
+    call_ended_at: float | None = None
+    kept_until: float | None = None
 
     # The state and token as loaded, on which the next save is conditional, and its history rows.
     fence: tuple[str, str] = attrs.field(init=False, default=("", ""))
@@ -73,6 +82,16 @@ class StoredAction:
     def is_waiting(self) -> bool:
         """Whether it is held or approved."""
         return self.approved or self.state is State.HELD
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether it is unknown, or is being sent again because it was."""
+        return self.state is State.UNKNOWN or (self.state is State.SUBMITTED and self.resends > 0)
+
+    @property
+    def last_call_end(self) -> float | None:
+        """A call with no recorded end ended with its last lease."""
+        return self.call_ended_at if self.lease_until is None else self.lease_until
 
     def lease(self, now: float, length_s: float) -> None:
         self.leased_at, self.lease_until = now, now + length_s

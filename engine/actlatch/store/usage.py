@@ -94,7 +94,7 @@ def charge(tx: Transaction, action: StoredAction, amounts: Mapping[str, Decimal]
 def recount(tx: Transaction, action: StoredAction, counted: bool) -> None:
     """Give the newest submission's share back, or take it again."""
     where = f"{_KEY} AND at = ? AND action = ? AND submission = ? AND counted <> ?"
-    rest = (action.submitted_at, action.seq, action.submissions, int(counted))
+    rest = (action.submitted_at, action.seq, action.submissions - action.resends, int(counted))
     key = (action.space, action.operation)
     sql = f"SELECT amounts FROM usage WHERE {where}"
     if found := tx.execute(sql, (*key, WHOLE_OPERATION, *rest)).fetchone():

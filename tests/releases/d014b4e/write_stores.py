@@ -20,13 +20,13 @@ from decimal import Decimal
 from pathlib import Path
 
 import attrs
+from postgres_server import Server, add_to_path
 
 from actlatch import Engine, Event, MockAdapter, NotSent, Observation, Policy, Refused, Request
 from actlatch.store.migrations import migrations
 from actlatch.store.postgres import PostgresStore
 from actlatch.store.sqlite import SqliteStore
 from actlatch.testing import Receiver
-from postgres_server import Server, add_to_path
 
 HERE = Path(__file__).parent
 WRITTEN_AT = 1_767_225_600

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from actlatch import NotSent, Observation, OperatorError, Refused, State
-from support import eventually, raising, request
+from support import eventually, http_rules, raising, request
 
 APPROVAL = 'targets = ["*"]\napproval = { expires = "1h" }'
 SECRET = "the-held-text"
@@ -17,8 +17,7 @@ def approved(engine):
 
 
 def http(world, url, rules=APPROVAL, options=""):
-    table = f'adapter = "http"\n{rules}\n[operations.notify.options]\nurl = "{url}"\n{options}'
-    return world.engine(table, adapters={})
+    return world.engine(http_rules(url, rules, options), adapters={})
 
 
 def paths(world):

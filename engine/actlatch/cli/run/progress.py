@@ -9,14 +9,12 @@ import attrs
 
 from actlatch.cli import output
 from actlatch.cli.run.summary import Tally, remedy
-from actlatch.drivers.batch import Consumer
+from actlatch.drivers.batch import Consumer, seconds_until_retry
 from actlatch.model.outcome import Outcome
 from actlatch.model.request import Request
 from actlatch.model.states import Reason, State
 from actlatch.model.text import moment, utc
 
-# A destination that says "later" for ever is an outage after all.
-_MOST_WAITS_FOR_A_DESTINATION = 5
 _LONG_WAIT_S = 5
 _SILENT_WAIT_S = 1
 
@@ -60,15 +58,14 @@ class Rows(Consumer):
         self.tally.add_unanswered()
 
     def rerun_in(self, outcome: Outcome[Any], outages: int) -> float | None:
-        if not self.wait or outcome.retry_at is None or outcome.state is State.UNKNOWN:
-            return None
-        if outcome.reason != Reason.LIMIT_REACHED and outages >= _MOST_WAITS_FOR_A_DESTINATION:
+        wait_s = seconds_until_retry(outcome, outages) if self.wait else None
+        if wait_s is None or outcome.retry_at is None:
             return None
         now, until = time.time(), outcome.retry_at.timestamp()
         if until - max(now, self._told_until) > _LONG_WAIT_S:
             self._told_until = until
             output.say(f"Waiting until {moment(outcome.retry_at)} ({outcome.reason}).", err=True)
-        return max(until - now, 0.01)
+        return wait_s
 
     def go_on(self, outcome: Outcome[Any]) -> bool:
         """Only a row that tried the destination says anything about it, so a replay never does."""

@@ -12,3 +12,18 @@ CREATE INDEX actions_unknown ON actions
 
 -- Kept totals are worked out again, since a budget also counts amounts that only the ledger has.
 DELETE FROM windows WHERE field <> '';
+
+-- For settling doubt. `StoredAction` says what each column means.
+ALTER TABLE actions ADD COLUMN route TEXT;
+ALTER TABLE actions ADD COLUMN resends INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE actions ADD COLUMN first_sent_at REAL;
+ALTER TABLE actions ADD COLUMN call_ended_at REAL;
+ALTER TABLE actions ADD COLUMN kept_until REAL;
+
+-- What `keep_payload` keeps. It is no approval, so it is apart from `held_payloads`.
+CREATE TABLE kept_payloads (
+    action INTEGER PRIMARY KEY,
+    payload TEXT NOT NULL,
+    revivable INTEGER NOT NULL,
+    destination TEXT
+);

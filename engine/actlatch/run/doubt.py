@@ -1,0 +1,186 @@
+"""The two ways in which a machine settles an unknown: asking the destination, and sending again.
+
+Each rests on the policy's word. `absent_after` vouches that what the destination does not have by
+then, it never will. `idempotent_for` vouches that it drops a repeat of the key for so long.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+from actlatch.lifecycle import table
+from actlatch.model.errors import NotSent, StoreError, UnprovenAbsence
+from actlatch.model.results import reported_failure
+from actlatch.model.states import Reason, State, Verdict
+from actlatch.run import call_results, claims, guard_facts, views
+from actlatch.run.bindings import Binding
+from actlatch.run.call import Answer, Call
+from actlatch.run.instructions import Read, Steps, Write
+from actlatch.run.moves import contradict, load_settled, move, try_move
+from actlatch.run.run import Run
+from actlatch.run.setting import Setting
+from actlatch.store import actions
+from actlatch.store.base import Transaction
+from actlatch.store.rows import StoredAction
+
+STILL_RUNNING = "an earlier call may still be running"
+
+
+class _Question(NamedTuple):
+    """The submission that a question is about, and when the question began."""
+
+    submissions: int
+    asked_at: float
+
+
+def verify(
+    setting: Setting, binding: Binding, action: StoredAction, run_id: str | None
+) -> Steps[StoredAction | None]:
+    """Ask the destination about an unknown. The action, if the answer confirmed or released it."""
+    operation = binding.operation
+    if binding.verify is None or operation is None:
+        return None
+    question = None
+    if operation.absent_after is not None:
+        question = _Question(action.submissions, (yield Read(now)))
+    answer = yield from _ask(setting, binding, action)
+    settled: StoredAction | None = None
+    if _is_found(answer):
+        found = call_results.confirmation(answer.value, operation.keep_result)
+        settled = yield Write(partial(_record_found, action.space, action.id, found, run_id), True)
+    elif (
+        question is not None
+        and isinstance(answer.error, NotSent)
+        and _is_overdue(setting, binding, action, question)
+        and (yield from _is_credible(setting, binding, action, answer.error))
+    ):
+        record = partial(_record_absent, setting, binding, action.id, question, run_id)
+        settled = yield Write(record, True)
+    return settled
+
+
+def now(tx: Transaction) -> float:
+    return tx.now
+
+
+def _ask(setting: Setting, binding: Binding, action: StoredAction) -> Steps[Answer]:
+    """An empty answer if there was none in time."""
+    if binding.verify is None:
+        return Answer()
+    call = Call(binding.verify, views.summary(setting, action), binding.timeout_s, binding.inline)
+    answer = yield from guard_facts.ask(call)
+    # A call that was never entered has an error too, which says nothing of the destination.
+    return answer if answer is not None and call.entered else Answer()
+
+
+def _is_found(answer: Answer) -> bool:
+    try:
+        return bool(answer.value) and reported_failure(answer.value) is None
+    except Exception:
+        return False
+
+
+def _is_credible(
+    setting: Setting, binding: Binding, action: StoredAction, absence: NotSent
+) -> Steps[bool]:
+    """A proxy can say 404 too. So a bare status counts only if a confirmed action is then found."""
+    if not isinstance(absence, UnprovenAbsence):
+        return True
+    lag_s = (binding.operation and binding.operation.absent_after) or 0.0
+    control: StoredAction | None = yield Read(partial(actions.confirmed_like, action, lag_s))
+    return control is not None and _is_found((yield from _ask(setting, binding, control)))
+
+
+def _is_overdue(
+    setting: Setting, binding: Binding, action: StoredAction, question: _Question
+) -> bool:
+    """Whether the effect had to be there when the question began."""
+    absent_after = binding.operation.absent_after if binding.operation else None
+    ended_at = action.last_call_end
+    if absent_after is None or ended_at is None or action.submissions != question.submissions:
+        return False
+    return ended_at + absent_after <= question.asked_at and _same_route(setting, binding, action)
+
+
+def _same_route(setting: Setting, binding: Binding, action: StoredAction) -> bool:
+    return binding.carries_key and action.route == setting.route_digest(binding.route_form())
+
+
+def _record_found(
+    space: str, id: str, found: call_results.CallResult, run_id: str | None, tx: Transaction
+) -> StoredAction | None:
+    action = actions.load(tx, space, id)
+    if action is None:
+        raise StoreError("An unknown action is gone from the store.")
+    if action.state is not State.CONFIRMED:
+        action.result = found.kept
+        if action.is_in_doubt:
+            proof = table.ARRIVED
+            move(
+                tx, action, "confirm", Reason.VERIFIED, proof=proof, run_id=run_id, code=found.code
+            )
+        else:
+            contradict(tx, action, "verify found the effect", run_id)
+        actions.save(tx, action)
+    return action if action.state is State.CONFIRMED else None
+
+
+def _record_absent(
+    setting: Setting,
+    binding: Binding,
+    id: str,
+    question: _Question,
+    run_id: str | None,
+    tx: Transaction,
+) -> StoredAction | None:
+    """Judged again, since the action may have been sent again while the question was out."""
+    action = load_settled(tx, setting.space, id)
+    if action is None or not _is_overdue(setting, binding, action, question):
+        return None
+    verdicts = dict.fromkeys((table.SAME_ROUTE, table.ABSENT), Verdict.PASSED)
+    if not try_move(tx, action, "absent", Reason.VERIFIED_ABSENT, verdicts=verdicts, run_id=run_id):
+        return None
+    actions.save(tx, action)
+    return action
+
+
+def why_not_resend(
+    setting: Setting, binding: Binding, action: StoredAction, now: float
+) -> str | None:
+    """What in the stored action rules out sending it again, if anything does."""
+    if not _same_route(setting, binding, action):
+        return "it went by other options, another login or an older release, or without its key"
+    if _spare_s(binding, action, now) < 0:
+        return "too little of idempotent_for is left"
+    return STILL_RUNNING if action.is_leased(now) else None
+
+
+def _spare_s(binding: Binding, action: StoredAction, now: float) -> float:
+    """How much longer a whole call would still fit into the window."""
+    window_s = binding.operation.idempotent_for if binding.operation else None
+    if window_s is None or action.first_sent_at is None:
+        return -1.0
+    if now < max(action.first_sent_at, action.updated_at, action.call_ended_at or 0):
+        # The clock was set back, so it cannot say how old the key is.
+        return -1.0
+    return action.first_sent_at + window_s - now - binding.timeout_s
+
+
+def resend(run: Run, tx: Transaction) -> claims.Progress:
+    """Submit an unknown again. None if it has moved on, and an outcome if it may not go."""
+    setting, binding = run.setting, run.binding
+    action = claims.load(run, tx)
+    if action is None or action.state is not State.UNKNOWN:
+        return None
+    if binding.precondition is not None and not binding.precondition(tx):
+        return claims.PreconditionUnmet()
+    guard_facts.judge_pause(run, tx)
+    run.not_resent = why_not_resend(setting, binding, action, tx.now)
+    spare_s, verdicts = _spare_s(binding, action, tx.now), dict(run.checks.verdicts)
+    if run.not_resent is None:
+        verdicts |= dict.fromkeys((table.SAME_ROUTE, table.IN_WINDOW), Verdict.PASSED)
+    if not try_move(tx, action, "resend", verdicts=verdicts, mode=setting.mode, run_id=run.id):
+        return claims.replay(run, action, tx)
+    action.token, action.mark = run.id, None
+    action.resends += 1
+    claims.begin_submission(run, action, tx, enter_within_s=spare_s)
+    return State.SUBMITTED

@@ -1,0 +1,57 @@
+"""The actions whose payload is stored, as requests that can run without the program that asked."""
+
+import json
+from typing import NamedTuple
+
+import attrs
+
+from actlatch.model.request import Request
+from actlatch.model.states import State
+from actlatch.run.bindings import Binding
+from actlatch.store import actions, kept
+from actlatch.store.base import Transaction
+from actlatch.store.rows import StoredAction
+
+
+class StoredRequest(NamedTuple):
+    """`caller` is the function that asked, if one did. `revivable`: the payload makes its call."""
+
+    request: Request
+    caller: str | None
+    revivable: bool
+    destination: str | None
+
+    def binding(self, listed: Binding) -> Binding:
+        """The operation's own adapter, or none at all if a function asked."""
+        if self.caller is not None:
+            return Binding(operation=listed.operation, caller=self.caller, from_store=True)
+        return attrs.evolve(listed, from_store=True, approved_for=self.destination)
+
+
+def find_approved(space: str, tx: Transaction) -> list[StoredRequest]:
+    found = []
+    for action in actions.with_payload(tx, space):
+        payload, revivable = actions.held_payload(tx, action)
+        if action.state is State.RELEASED and payload is not None:
+            request = Request(action.id, action.operation, action.target, json.loads(payload))
+            destination = actions.held_destination(tx, action)
+            found.append(StoredRequest(request, action.caller, revivable, destination))
+    return found
+
+
+def find_kept(space: str, tx: Transaction) -> list[tuple[StoredAction, StoredRequest]]:
+    """What `keep_payload` has, but for the approved actions, which run from their held payload."""
+    found = []
+    for action in actions.with_kept_payload(tx, space):
+        waits = action.state in (State.RELEASED, State.UNKNOWN) and not action.approved
+        if waits and (one := kept.load(tx, action)):
+            request = Request(action.id, action.operation, action.target, json.loads(one.payload))
+            found.append(
+                (action, StoredRequest(request, action.caller, one.revivable, one.destination))
+            )
+    return found
+
+
+def is_still_kept(space: str, id: str, tx: Transaction) -> bool:
+    action = actions.load(tx, space, id)
+    return action is not None and tx.now < (action.kept_until or 0)

@@ -1,0 +1,39 @@
+"""SQL for the payloads that `keep_payload` keeps while an action is unsettled."""
+
+from typing import NamedTuple
+
+from actlatch.store.base import Transaction
+from actlatch.store.row_checks import json_object
+from actlatch.store.rows import StoredAction
+
+
+class Kept(NamedTuple):
+    """`revivable` says that the payload alone is enough to make the same call again."""
+
+    payload: str
+    revivable: bool
+    destination: str | None
+
+
+def keep(tx: Transaction, action: StoredAction, kept: Kept) -> None:
+    """The action is saved already, with its `kept_until`."""
+    values = (action.seq, kept.payload, int(kept.revivable), kept.destination)
+    tx.queue("INSERT INTO kept_payloads VALUES (?, ?, ?, ?)", values)
+
+
+def load(tx: Transaction, action: StoredAction) -> Kept | None:
+    if action.kept_until is None:
+        return None
+    sql = "SELECT payload, revivable, destination FROM kept_payloads WHERE action = ?"
+    row = tx.execute(sql, (action.seq,)).fetchone()
+    if row is None:
+        return None
+    json_object("a kept payload", row[0])
+    return Kept(row[0], bool(row[1]), row[2])
+
+
+def erase(tx: Transaction, action: StoredAction) -> None:
+    if action.kept_until is not None:
+        tx.queue("DELETE FROM kept_payloads WHERE action = ?", (action.seq,))
+        action.kept_until = None
+        tx.erased = True
