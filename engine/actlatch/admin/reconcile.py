@@ -10,30 +10,44 @@ from functools import partial
 from typing import Any
 
 from actlatch.admin.admin import Admin
+from actlatch.admin.unsettled import each_unknown
 from actlatch.drivers.batch import Batch, Collector, Job
 from actlatch.drivers.runner import Runner
 from actlatch.model.outcome import Outcome
 from actlatch.model.payload import FrozenDict
 from actlatch.model.records import Action, Reconciled
 from actlatch.model.request import Request
-from actlatch.model.states import State
 from actlatch.run import doubt, messages, tries, views
 from actlatch.run.bindings import Binding
 from actlatch.run.instructions import Read, Steps
 from actlatch.run.run import Run
-from actlatch.store import actions, pauses
+from actlatch.store import pauses
 from actlatch.store.rows import StoredAction
 
 CONCURRENCY = 8
 
 # Given a function that stops the work under way between two steps, as a signal handler may.
 Interruptible = Callable[[Callable[[], None]], AbstractContextManager[object]]
+# Given "recovered", "verified" or "sent", and the record.
+Tell = Callable[[str, Action | Outcome[Any]], None]
+_Verified = Callable[[Action], None]
 
-_PAGE = 1000
+
+class _Sent(Collector):
+    def __init__(self, tell: Tell) -> None:
+        super().__init__()
+        self._tell = tell
+
+    def take(self, request: Request, outcome: Outcome[Any]) -> None:
+        super().take(request, outcome)
+        self._tell("sent", outcome)
 
 
 class Reconciler:
-    """It remembers what it has tried in vain, and waits longer each time before it tries again."""
+    """It remembers what it has tried in vain, and waits longer each time before it tries again.
+
+    `tell` hears of each thing as it is done, and so also in a pass that is cut short.
+    """
 
     def __init__(
         self,
@@ -41,8 +55,9 @@ class Reconciler:
         runner: Runner,
         concurrency: int = CONCURRENCY,
         interruptible: Interruptible = lambda _stop: nullcontext(),
+        tell: Tell = lambda _event, _record: None,
     ) -> None:
-        self._admin, self._runner = admin, runner
+        self._admin, self._runner, self._tell = admin, runner, tell
         self._concurrency, self._interruptible = concurrency, interruptible
         # By kind of work and id: how often it was tried, and when it is due by the monotonic clock.
         self._tried: dict[tuple[str, str], tuple[int, float]] = {}
@@ -50,15 +65,22 @@ class Reconciler:
 
     def run_pass(self, send: bool) -> Reconciled:
         recovered, self._seen = self._admin.recover(), set()
+        for action in recovered:
+            self._tell("recovered", action)
         verified: list[Action] = []
-        self._drive("ask", self._questions(verified))
-        sent = self._drive("send", self._sendings()) if send else []
+
+        def note_verified(action: Action) -> None:
+            verified.append(action)
+            self._tell("verified", action)
+
+        self._drive("ask", self._questions(note_verified), Collector())
+        sent = self._drive("send", self._sendings(), _Sent(self._tell)) if send else []
         self._tried = {key: value for key, value in self._tried.items() if key in self._seen}
         self._runner.listeners.catch_up()
         return Reconciled(recovered=(*recovered,), verified=(*verified,), sent=(*sent,))
 
-    def _drive(self, kind: str, jobs: Iterator[Job]) -> list[Outcome[Any]]:
-        collector, first_waits = Collector(), {}
+    def _drive(self, kind: str, jobs: Iterator[Job], collector: Collector) -> list[Outcome[Any]]:
+        first_waits = {}
 
         def due_jobs() -> Iterator[Job]:
             for job in jobs:
@@ -69,30 +91,31 @@ class Reconciler:
                     yield job
 
         batch = Batch(self._runner.driver, due_jobs(), self._concurrency, collector)
-        with self._interruptible(batch.interrupt):
-            batch.drive()
-        for outcome in collector.outcomes:
-            done = self._tried.get((kind, outcome.id), (0, 0.0))[0] + 1
-            wait_s = tries.backoff_s(first_waits[outcome.id], done)
-            if outcome.retry_at is not None:
-                wait_s = max(wait_s, outcome.retry_at.timestamp() - time.time())
-            self._tried[kind, outcome.id] = done, time.monotonic() + wait_s
+        try:
+            with self._interruptible(batch.interrupt):
+                batch.drive()
+        finally:
+            for outcome in collector.outcomes:
+                self._back_off(kind, outcome, first_waits[outcome.id])
         return collector.outcomes
 
-    def _questions(self, verified: list[Action]) -> Iterator[Job]:
-        runner, after = self._runner, 0
-        page = partial(actions.page, space=runner.setting.space, size=_PAGE, state=State.UNKNOWN)
-        while unknowns := runner.store.read(partial(page, after=after)):
-            after = unknowns[-1].seq or 0
-            for action in unknowns:
-                binding = runner.verifier(action)
-                if binding.verify is not None and binding.operation is not None:
-                    request = Request(action.id, action.operation, action.target)
-                    start = partial(self._start_question, request, binding, action, verified)
-                    yield Job(request, [], start, binding.inline)
+    def _back_off(self, kind: str, outcome: Outcome[Any], first_wait_s: float) -> None:
+        done = self._tried.get((kind, outcome.id), (0, 0.0))[0] + 1
+        wait_s = tries.backoff_s(first_wait_s, done)
+        if outcome.retry_at is not None:
+            wait_s = max(wait_s, outcome.retry_at.timestamp() - time.time())
+        self._tried[kind, outcome.id] = done, time.monotonic() + wait_s
+
+    def _questions(self, verified: _Verified) -> Iterator[Job]:
+        for action in each_unknown(self._runner):
+            binding = self._runner.verifier(action)
+            if binding.verify is not None and binding.operation is not None:
+                request = Request(action.id, action.operation, action.target)
+                start = partial(self._start_question, request, binding, action, verified)
+                yield Job(request, [], start, binding.inline)
 
     def _start_question(
-        self, request: Request, binding: Binding, action: StoredAction, verified: list[Action]
+        self, request: Request, binding: Binding, action: StoredAction, verified: _Verified
     ) -> tuple[Run, Steps[Outcome[Any]]]:
         run = self._runner.new_run(request, binding)
         return run, _question(run, action, verified)
@@ -104,13 +127,13 @@ class Reconciler:
                 yield job
 
 
-def _question(run: Run, action: StoredAction, verified: list[Action]) -> Steps[Outcome[Any]]:
+def _question(run: Run, action: StoredAction, verified: _Verified) -> Steps[Outcome[Any]]:
     """It is no run of the request, so it has no ledger row. The outcome is for the batch alone."""
     setting = run.setting
     if not (yield Read(partial(pauses.stopping, operation=action.operation))) and (
         settled := (yield from doubt.verify(setting, run.binding, action, None))
     ):
-        verified.append(views.summary(setting, action := settled))
+        verified(views.summary(setting, action := settled))
     return Outcome(
         id=action.id,
         mode=setting.mode,

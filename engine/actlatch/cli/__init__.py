@@ -21,6 +21,7 @@ COMMANDS = {
     "reject": "operator",
     "pause": "operator",
     "resume": "operator",
+    "reconcile": "reconcile",
     "recover": "maintenance",
     "audit": "maintenance",
     "prune": "maintenance",

@@ -50,6 +50,12 @@ class Interrupts:
             yield
         finally:
             self._interrupt = None
+        self.raise_if_signalled()
+
+    def raise_if_signalled(self) -> None:
+        """For a signal that came as the work ended, or whose exception another error replaced."""
+        if self._first is not None:
+            raise KeyboardInterrupt
 
     def _handle(self, number: int, _frame: object) -> None:
         if self._first is None:

@@ -124,8 +124,13 @@ def space(admin: Admin) -> str:
     return "mock" if admin.mode == Mode.MOCK else "live"
 
 
+def listed_fields(action: Action) -> dict[str, object]:
+    fields = attrs.asdict(action, recurse=False)
+    return {name: value for name, value in fields.items() if name not in _ONLY_IN_SHOW}
+
+
 def emit_action(action: Action) -> None:
-    output.emit(action, without=_ONLY_IN_SHOW)
+    output.emit(listed_fields(action))
 
 
 def print_actions(shared: Shared, actions: Iterable[Action]) -> int:

@@ -1,0 +1,134 @@
+"""The command `reconcile`."""
+
+import time
+from functools import partial
+from typing import Any
+
+import attrs
+import click
+
+from actlatch.admin.admin import Admin
+from actlatch.admin.reconcile import Reconciler
+from actlatch.admin.unsettled import Unsettled, Why, find_unsettled
+from actlatch.cli import exits, options, output
+from actlatch.cli.host_engine import load_engine
+from actlatch.cli.interrupts import Interrupts
+from actlatch.cli.options import Shared
+from actlatch.cli.queries import listed_fields
+from actlatch.engine import Engine, runner_of
+from actlatch.model.errors import StoreError
+from actlatch.model.outcome import Outcome
+from actlatch.model.records import Action
+
+_BETWEEN_PASSES_S = 1.0
+
+_CAUSES = {
+    Why.IN_FLIGHT: "A worker has the lease. If it is dead, a pass recovers that when it ends.",
+    Why.NEEDS_APPROVAL: "A person must approve or reject.",
+    Why.PAUSED: "Nothing is asked or sent during the pause.",
+    Why.MODE: "Nothing is asked or sent in this mode.",
+    Why.NOT_IN_POLICY: "This policy does not list the operation.",
+    Why.NEEDS_SEND: "The payload is stored, and goes only with --send.",
+    Why.NOT_THROUGH: "Sending has not succeeded yet, and a later pass tries again.",
+    Why.NO_PROOF: "Asking has given no proof yet, and a later pass asks again.",
+    Why.NO_VERIFY: "There is no verify to ask with.",
+    Why.NEEDS_ENGINE: "The decorated function or adapter is not in this process. "
+    "Give the engine that has it with --engine MODULE:NAME.",
+    Why.NEEDS_CALLER: "The stored payload cannot make the call, so its caller must make it again.",
+}
+
+
+@options.command("reconcile", mode="Default: the policy's. live comes from the policy alone.")
+@click.option("--send", is_flag=True, help="Also run what is approved, and what keep_payload kept.")
+@click.option("--watch", is_flag=True, help="Go on making passes, until stopped.")
+@click.option(
+    "--engine",
+    "spec",
+    metavar="MODULE:NAME",
+    help="Use your program's engine, with its policy, store and decorated functions.",
+)
+def reconcile_command(shared: Shared, send: bool, watch: bool, spec: str | None) -> int:
+    """Settle what a machine can: recover, ask, and perhaps send.
+
+    It prints what it did, then what is still unsettled and why. Several may run at once.
+    """
+    with Interrupts() as interrupts:
+        try:
+            with _open_engine(shared, spec) as engine:
+                passes = _Passes(engine, interrupts, send, shared.json)
+                if watch:
+                    passes.watch()
+                else:
+                    passes.say_unsettled(passes.make_one())
+        except KeyboardInterrupt:
+            # A signal is the only way to end a watch, so a supervisor should see no failure.
+            return exits.OK if watch else interrupts.exit_code
+    return exits.OK
+
+
+def _open_engine(shared: Shared, spec: str | None) -> Engine:
+    if spec is not None:
+        if (shared.policy, shared.store, shared.mode) != (None, None, None):
+            raise click.UsageError("--engine brings its own --policy, --store and --mode.")
+        return load_engine(spec)
+    policy = shared.load_policy()
+    # An engine would create the store, and finding nothing in it would pass for success.
+    shared.admin().close()
+    return Engine(policy, store=shared.store, mode=shared.mode)
+
+
+class _Passes:
+    def __init__(self, engine: Engine, interrupts: Interrupts, send: bool, json: bool) -> None:
+        self._admin, self._runner = Admin.of(engine), runner_of(engine)
+        self._interrupts, self._send, self._json = interrupts, send, json
+        self._reconciler = Reconciler(
+            self._admin,
+            self._runner,
+            interruptible=interrupts.first_calls,
+            tell=partial(_say_event, json),
+        )
+
+    def make_one(self) -> list[Unsettled]:
+        output.require_reader()
+        self._reconciler.run_pass(self._send)
+        return find_unsettled(self._runner, self._send)
+
+    def watch(self) -> None:
+        """Say each thing once: what is unsettled when that changes, and a store's trouble."""
+        said: list[Unsettled] = []
+        trouble = None
+        while True:
+            try:
+                # Live workers always have something in flight, which is no news.
+                left = [each for each in self.make_one() if each.why is not Why.IN_FLIGHT]
+            except StoreError as error:
+                if str(error) != trouble:
+                    output.warn(f"{error} The watch goes on.")
+                trouble = str(error)
+            else:
+                if trouble is not None:
+                    output.say("The store answers again.", err=True)
+                self.say_unsettled([each for each in left if each not in said])
+                said, trouble = left, None
+            self._interrupts.raise_if_signalled()
+            time.sleep(_BETWEEN_PASSES_S)
+
+    def say_unsettled(self, groups: list[Unsettled]) -> None:
+        for group in groups:
+            message = (
+                f"Unsettled: {output.counted(group.count, f'{group.state} action')} of "
+                f"{group.operation}. {_CAUSES[group.why]} To see them, run: "
+                + options.offer(self._admin, "list", f"--state {group.state}")
+            )
+            if self._json:
+                output.emit({"event": "unsettled", **attrs.asdict(group), "message": message})
+            else:
+                output.say(message)
+
+
+def _say_event(json: bool, event: str, record: Action | Outcome[Any]) -> None:
+    if json:
+        fields = listed_fields(record) if isinstance(record, Action) else record.to_dict()
+        output.emit({"event": event, **fields})
+    else:
+        output.say(record.message)
