@@ -40,6 +40,7 @@ bench: $(READY)-bench
 
 demo: $(DEMO)/.installed
 	@$(DEMO)/bin/python docs/examples/demo.py
+	@$(DEMO)/bin/python docs/examples/storm.py
 
 lint: $(READY)
 	$(BIN)/ruff check .
