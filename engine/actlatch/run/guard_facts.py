@@ -151,7 +151,7 @@ def _is_this_destination(run: Run, held_for: str | None) -> bool:
     if held_for is None:
         return True
     digests = destination_digests(run)
-    # Without its variables the adapter can reach no destination, and will say which one is unset.
+    # With one digest, a variable is unset. The adapter then sends nothing, and names that variable.
     return held_for in digests or len(digests) == 1
 
 

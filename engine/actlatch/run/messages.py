@@ -33,7 +33,6 @@ _CAUSES: Mapping[str | None, str] = {
     Reason.CANCELLED: "it was cancelled before anything was sent",
     Reason.LEASE_EXPIRED: "its worker stopped before anything was sent",
     Reason.APPROVAL_EXPIRED: "the time for an approval ran out",
-    Reason.APPROVED: "an operator approved it",
 }
 
 _CHECKS = {
@@ -85,6 +84,8 @@ def stored(setting: Setting, action: StoredAction, not_resent: str | None = None
         return f"{id} is {state}. If its worker says no more by {until}, it becomes {fate}."
     cause = _CAUSES.get(action.reason, f"a guard stopped it ({action.reason})")
     text = f"{id} is {state}: {cause}{f' ({action.code})' if action.code else ''}"
+    if action.reason == Reason.APPROVED:
+        text = f"{id} is approved, and not sent yet"
     if state is State.UNKNOWN:
         boundary = f' after "{action.mark}"' if action.mark else ""
         owner = f"Tell {printable(setting.policy.owner)}. " if setting.policy.owner else ""

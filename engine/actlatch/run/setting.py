@@ -1,4 +1,4 @@
-"""What every run and every order of one engine has in common."""
+"""What every run and every operator's command of one engine have in common."""
 
 import hmac
 from collections.abc import Callable, Mapping
