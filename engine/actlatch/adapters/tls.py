@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from actlatch.model.errors import NotSent
+from actlatch.model.errors import NoBytesLeft
 
 Default = Callable[[], ssl.SSLContext]
 
@@ -16,7 +16,7 @@ def trust(ca_file: str | None, default: Default = ssl.create_default_context) ->
         # gevent's patch replaces the class, and a context of the old one is then of no use.
         version = ssl.SSLContext, ca_file and Path(ca_file).stat().st_mtime_ns
         return _context(ca_file, version, default)
-    raise NotSent("bad_ca_file")
+    raise NoBytesLeft("bad_ca_file")
 
 
 # `default` is in the key also with a file, since HTTP sets protocols on its context.

@@ -67,9 +67,13 @@ class InDoubt(AdapterSignal):
     """Raise this when the effect may have happened. The action is `unknown`.
 
     Any other exception has the same result, but only its type and place are stored. This one's
-    `code` is stored. With `timed_out`, the reason is `unknown_after_timeout`.
+    `code` is stored. With `timed_out`, the reason is `unknown_after_timeout`. `retry_at` is when
+    the destination expects to be ready, for an operation that may send an unknown again.
     """
 
-    def __init__(self, code: str = "", *, timed_out: bool = False) -> None:
+    def __init__(
+        self, code: str = "", *, timed_out: bool = False, retry_at: datetime | None = None
+    ) -> None:
         super().__init__(code)
         self.timed_out = timed_out
+        self.retry_at = retry_at

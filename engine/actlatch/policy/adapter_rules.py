@@ -6,6 +6,7 @@ from typing import Any
 
 import attrs
 
+from actlatch.model.errors import PolicyError
 from actlatch.policy.reading import read_table
 
 
@@ -30,7 +31,10 @@ class AdapterRules:
 
     def read_options(self, table: Mapping[str, Any], kind: str, where: str) -> Any:
         """Check the options of an operation of this `kind`. Raises `PolicyError`."""
-        return read_table(table, self.options_class, where)
+        options: Any = read_table(table, self.options_class, where)
+        if kind == "read" and getattr(options, "verify", None) is not None:
+            raise PolicyError(f"{where}.verify applies to actions, not to a read. Remove it.")
+        return options
 
 
 def adapter_rules(name: str | None) -> AdapterRules:

@@ -24,7 +24,7 @@ from actlatch.adapters.connect import connect_within
 from actlatch.adapters.http.reply import LATE, LOST, MAX_REPLY_BYTES, TOO_LARGE, UNDECODABLE, Reply
 from actlatch.adapters.http.request import Route
 from actlatch.adapters.tls import trust
-from actlatch.model.errors import InDoubt, NotSent
+from actlatch.model.errors import InDoubt, NoBytesLeft
 
 # A request that crosses the server's close of an idle connection is a needless unknown.
 # Common servers wait two seconds or more, so a connection is given up well before that.
@@ -92,7 +92,7 @@ class Connection:
     def exchange(
         self, request: httpx.Request, deadline: float, is_cancelled: Callable[[], bool]
     ) -> Reply:
-        """The reply, once it has a status. Without one, raises `NotSent` or `InDoubt`."""
+        """The reply, once it has a status. Without one, raises `NoBytesLeft` or `InDoubt`."""
         # What is known early is said early, while the engine still waits to hear it.
         early = deadline - min(_LONGEST_MARGIN_S, (deadline - time.monotonic()) / 5)
         call = _Call(early, deadline, tls=request.url.scheme == "https", is_cancelled=is_cancelled)
@@ -123,17 +123,17 @@ class Connection:
         return reply
 
 
-def _failure(call: _Call, error: Exception) -> NotSent | InDoubt:
+def _failure(call: _Call, error: Exception) -> NoBytesLeft | InDoubt:
     late = isinstance(error, httpcore.TimeoutException | TimeoutError)
     if call.written:
         return InDoubt(LATE if late else LOST, timed_out=late)
-    if isinstance(error, NotSent):
+    if isinstance(error, NoBytesLeft):
         return error
     if late:
-        return NotSent("connect_timeout")
+        return NoBytesLeft("connect_timeout")
     if isinstance(error, httpcore.ProxyError):
-        return NotSent("proxy_refused")
-    return NotSent("tls_failed" if call.handshaking else "connect_failed")
+        return NoBytesLeft("proxy_refused")
+    return NoBytesLeft("tls_failed" if call.handshaking else "connect_failed")
 
 
 def _read(response: httpcore.Response) -> Reply:
@@ -208,7 +208,7 @@ class _Stream(httpcore.NetworkStream):
         call = _CALL.get()
         for piece in _split(buffer):
             if not call.written and call.is_cancelled():
-                raise NotSent("cancelled")
+                raise NoBytesLeft("cancelled")
             seconds = call.seconds_left()
             # On the way to an https URL, only the CONNECT to a proxy is written in the clear.
             if self._secure or not call.tls:

@@ -1,13 +1,15 @@
 """The options of the HTTP adapter, checked as far as they can be with no variable filled in."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
 import attrs
 
-from actlatch.model.payload import FrozenDict, strings
+from actlatch.adapters.matchers import check_matcher, has_variable, tables
+from actlatch.adapters.verify import PLACEHOLDER, VerifyOptions
+from actlatch.model.payload import FrozenDict
 from actlatch.policy.reading import BadKey
 from actlatch.policy.variables import BAD_VARIABLE, VARIABLE, check_variables
 
@@ -18,6 +20,8 @@ HEADER_VALUE = re.compile(r"[\t\x20-\x7e]*")
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _OWN_HEADERS = frozenset({"idempotency-key", "content-length", "transfer-encoding"})
+# Not 401, 403 or 429, which are about the caller, and not 410, which says that it was there.
+_MAY_MEAN_ABSENT = frozenset({204, 400, 404, 422})
 
 
 def check_url(url: str) -> None:
@@ -39,7 +43,18 @@ def check_url(url: str) -> None:
         raise ValueError(f"has a placeholder that nothing fills. Use {TARGET} or ${{NAME}}")
 
 
-def check_url_template(template: str) -> None:
+def check_verify_url(url: str) -> None:
+    """Raise `ValueError` unless each placeholder is in the path or in a value of the query."""
+    if re.search(r"\{[\w.]*\}", PLACEHOLDER.sub("", url)):
+        raise ValueError("has a placeholder that nothing fills. Use {key}, {id} or {target}")
+    check_url(PLACEHOLDER.sub("1", url))
+    parts = urlsplit(url)
+    names = [pair.partition("=")[0] for pair in parts.query.split("&")]
+    if not parts.netloc or any(map(PLACEHOLDER.search, [parts.netloc, parts.fragment, *names])):
+        raise ValueError("may have a placeholder only in its path or in a value of its query")
+
+
+def check_url_template(template: str, check: Callable[[str], None] = check_url) -> None:
     # A variable at the start may be a whole URL. Elsewhere, a digit suits host, port and path.
     template = template.strip()
     if start := VARIABLE.match(template):
@@ -47,12 +62,30 @@ def check_url_template(template: str) -> None:
     url = VARIABLE.sub("1", template)
     if "${" in url:
         raise ValueError(BAD_VARIABLE)
-    check_url(url)
+    check(url)
 
 
 def check_not_sent_status(statuses: Collection[int]) -> None:
     if not all(300 <= status <= 599 for status in statuses):
         raise BadKey("not_sent_status", "must list statuses from 300 to 599")
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class HttpVerifyOptions(VerifyOptions):
+    url: str
+    absent_status: tuple[int, ...] = ()
+
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        try:
+            check_url_template(self.url, check_verify_url)
+        except ValueError as error:
+            raise BadKey("url", str(error)) from None
+        if not _MAY_MEAN_ABSENT.issuperset(self.absent_status):
+            listed = ", ".join(map(str, sorted(_MAY_MEAN_ABSENT)))
+            raise BadKey("absent_status", f'may list only {listed}. No other says "not there"')
+        if STATUS_FIELD in self.result_fields:
+            raise BadKey("result_fields", f"must not list {STATUS_FIELD}: every receipt has it")
 
 
 @attrs.frozen(kw_only=True)
@@ -73,6 +106,7 @@ class HttpOptions:
     target_field: str | None = None
     ca_file: str | None = attrs.field(default=None, repr=False)
     proxy: str | None = attrs.field(default=None, repr=False)
+    verify: HttpVerifyOptions | None = attrs.field(default=None, repr=False)
 
     def __attrs_post_init__(self) -> None:
         for key in ("target_field", "ca_file", "proxy"):
@@ -87,17 +121,14 @@ class HttpOptions:
         self._check_headers()
         check_not_sent_status(self.not_sent_status)
         for key in MATCHERS:
-            patterns = self.patterns(key)
-            if getattr(self, key) == [] or not all(isinstance(one, dict) for one in patterns):
-                raise BadKey(key, "must be a table such as { ok = true }, or a list of some")
-            if {} in patterns:
-                raise BadKey(key, "would match every reply. Name a field, as in { ok = true }")
+            check_matcher(key, getattr(self, key))
         for key in (*MATCHERS, "result_fields", "target_field"):
-            value = getattr(self, key)
-            if any(map(VARIABLE.search, strings(list(value) if type(value) is tuple else value))):
+            if has_variable(getattr(self, key)):
                 raise BadKey(key, "takes no ${NAME}: only url, headers, ca_file and proxy do")
         if STATUS_FIELD in self.result_fields:
             raise BadKey("result_fields", f"must not list {STATUS_FIELD}: every receipt has it")
+        if self.verify and _has_scheme(self.url, "https") and _has_scheme(self.verify.url, "http"):
+            raise BadKey("verify.url", "must start with https:// as url does: it gets the headers")
 
     @property
     def has_matchers(self) -> bool:
@@ -105,8 +136,7 @@ class HttpOptions:
 
     def patterns(self, key: str) -> list[Any]:
         """The tables of one of `MATCHERS`. A reply matches if it matches any of them."""
-        value = getattr(self, key)
-        return [] if value is None else value if isinstance(value, list) else [value]
+        return tables(getattr(self, key))
 
     def _check_headers(self) -> None:
         seen = set()
@@ -123,3 +153,7 @@ class HttpOptions:
                 raise BadKey(key, "must be one line of ASCII text")
             check_variables(key, value)
             seen.add(name.lower())
+
+
+def _has_scheme(template: str, scheme: str) -> bool:
+    return template.strip().lower().startswith(f"{scheme}://")

@@ -9,9 +9,11 @@ from typing import Any
 import attrs
 
 from actlatch.adapters.http import status as http_status
-from actlatch.adapters.http.options import MATCHERS, STATUS_FIELD, HttpOptions
+from actlatch.adapters.http.options import MATCHERS, STATUS_FIELD, HttpOptions, HttpVerifyOptions
+from actlatch.adapters.matchers import matches, picked
 from actlatch.model.errors import AdapterSignal, InDoubt, NotSent, Refused
-from actlatch.model.payload import MISSING, pick
+from actlatch.model.payload import MISSING
+from actlatch.model.records import Action
 
 MAX_REPLY_BYTES = 8 * 1024 * 1024
 
@@ -58,7 +60,27 @@ def receipt(options: HttpOptions, reply: Reply) -> dict[str, Any]:
     _judge(options, reply)
     if reply.status == _MULTI_STATUS and not options.confirm_if:
         raise InDoubt(f"http_{reply.status}")
-    return {STATUS_FIELD: reply.status, **_picked(options, reply)}
+    return {STATUS_FIELD: reply.status, **picked(options.result_fields, reply.data)}
+
+
+def verified(options: HttpVerifyOptions, action: Action, reply: Reply) -> dict[str, Any]:
+    """The receipt for an action that the reply to `verify` shows. `NotSent` means "not there"."""
+    status, code = reply.status, f"http_{reply.status}"
+    says_absent = status in options.absent_status
+    # An error, or a part of the answer, may come with an empty list too.
+    if status not in (200, 404) and not says_absent:
+        raise InDoubt(code)
+    _require_body(reply)
+    try:
+        fields = options.judge(
+            action, reply.data, code, succeeded=status == 200, says_absent=says_absent
+        )
+    except NotSent:
+        # A cache may have kept it from before the effect.
+        if reply.headers.get("age", "0") != "0":
+            raise InDoubt("reply_cached") from None
+        raise
+    return {STATUS_FIELD: status, **fields}
 
 
 def content(options: HttpOptions, reply: Reply) -> Any:
@@ -68,16 +90,14 @@ def content(options: HttpOptions, reply: Reply) -> Any:
     _judge(options, reply)
     _require_body(reply)
     if options.result_fields:
-        return _picked(options, reply)
+        return picked(options.result_fields, reply.data)
     if reply.claims_json or isinstance(reply.data, dict | list):
         return reply.data
     return reply.body.decode(reply.encoding, "replace")
 
 
 def _judge(options: HttpOptions, reply: Reply) -> None:
-    matched = {
-        key for key in MATCHERS if any(_matches(one, reply.data) for one in options.patterns(key))
-    }
+    matched = {key for key in MATCHERS if matches(getattr(options, key), reply.data)}
     if "unknown_if" in matched:
         raise InDoubt("unknown_if")
     if reply.status // 100 != 2:
@@ -103,7 +123,7 @@ def _failure(options: HttpOptions, reply: Reply, matched: set[str]) -> AdapterSi
     signal = http_status.failure(status, reply.headers, options.not_sent_status)
     may_be_json = reply.fault or reply.claims_json or reply.body.lstrip().startswith(b"{")
     if options.unknown_if and reply.data is MISSING and may_be_json:
-        return InDoubt(signal.code)
+        return signal if isinstance(signal, InDoubt) else InDoubt(signal.code)
     if "confirm_if" in matched:
         return InDoubt("reply_ambiguous") if isinstance(signal, NotSent) else signal
     # No body releases a 5xx: a gateway or a crash can produce one after the effect.
@@ -118,18 +138,3 @@ def _require_body(reply: Reply) -> None:
         raise InDoubt(reply.fault, timed_out=reply.fault == LATE)
     if reply.claims_json and reply.data is MISSING:
         raise InDoubt("reply_not_json")
-
-
-def _matches(wanted: Any, found: Any) -> bool:
-    if isinstance(wanted, dict) and wanted:
-        return all(_matches(value, pick(found, path)) for path, value in wanted.items())
-    if isinstance(wanted, list):
-        same_length = isinstance(found, list) and len(found) == len(wanted)
-        return same_length and all(map(_matches, wanted, found))
-    # In Python, True == 1.
-    return isinstance(wanted, bool) == isinstance(found, bool) and bool(wanted == found)
-
-
-def _picked(options: HttpOptions, reply: Reply) -> dict[str, Any]:
-    found = ((path, pick(reply.data, path)) for path in options.result_fields)
-    return {path: value for path, value in found if value is not MISSING}

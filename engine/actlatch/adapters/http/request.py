@@ -4,17 +4,27 @@ import json
 import re
 import secrets
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, quote, unquote, urlencode
 
 import attrs
 
-from actlatch.adapters.http.options import HEADER_VALUE, TARGET, HttpOptions, check_url
+from actlatch.adapters.http.options import (
+    HEADER_VALUE,
+    TARGET,
+    HttpOptions,
+    HttpVerifyOptions,
+    check_url,
+    check_verify_url,
+)
 from actlatch.adapters.http.target_field import refuse_overrides, with_target
-from actlatch.model.errors import NotSent, RequestError
+from actlatch.adapters.verify import PLACEHOLDER, fill
+from actlatch.model.errors import NoBytesLeft, RequestError
+from actlatch.model.records import Action
 from actlatch.model.request import Request
 from actlatch.model.text import printable
 from actlatch.policy.variables import VARIABLE, expand, expand_url
@@ -24,6 +34,9 @@ if TYPE_CHECKING:
 
 # ${key} is a variable.
 _KEY = re.compile(r"(?<!\$)\{key\}")
+_DEFAULT_HEADERS = {"Accept": "*/*", "Accept-Encoding": "gzip", "User-Agent": "actlatch"}
+# With one of these, some servers would take the GET of `verify` for a write.
+_METHOD_OVERRIDES = ("X-HTTP-Method-Override", "X-HTTP-Method", "X-Method-Override")
 
 
 @attrs.frozen(repr=False)
@@ -43,7 +56,7 @@ def check(options: HttpOptions, method: str, request: Request) -> None:
 def build(
     options: HttpOptions, method: str, request: Request, key: str | None, folder: Path
 ) -> "tuple[httpx.Request, Route]":
-    """The request to send and its route. Every fault is a `NotSent`."""
+    """The request to send and its route. Every fault is a `NoBytesLeft`."""
     import httpx
 
     template = filled_url(options.url, "bad_url")
@@ -51,14 +64,14 @@ def build(
         # Again, since a variable may have brought {target} or a query into the URL.
         _check(options, method, request, template)
     except RequestError:
-        raise NotSent("invalid_input") from None
+        raise NoBytesLeft("invalid_input") from None
 
     fields = _fields(options, method, request)
     url = _parse(template, request.target, _form(fields) if method == "GET" else "")
     if url is None:
-        raise NotSent("bad_url")
+        raise NoBytesLeft("bad_url")
 
-    headers = httpx.Headers({"Accept": "*/*", "Accept-Encoding": "gzip", "User-Agent": "actlatch"})
+    headers = httpx.Headers(_DEFAULT_HEADERS)
     if method == "GET" or (method == "DELETE" and not fields):
         body = None
     elif options.body == "form":
@@ -67,6 +80,40 @@ def build(
     else:
         headers["Content-Type"] = "application/json"
         body = json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode()
+    _add_policy_headers(headers, options, url, key)
+    if key is not None:
+        headers["Idempotency-Key"] = key
+    return httpx.Request(method, url, headers=headers, content=body), _route(options, url, folder)
+
+
+def build_question(
+    options: HttpOptions, verify: HttpVerifyOptions, action: Action, folder: Path
+) -> "tuple[httpx.Request, Route]":
+    """The GET that asks about `action`, and its route. Every fault is a `NoBytesLeft`."""
+    import httpx
+
+    template = filled_url(verify.url, "bad_verify_url", check_verify_url)
+    for name in PLACEHOLDER.findall(template.partition("?")[0]):
+        if could_leave_its_segment(getattr(action, name)):
+            raise NoBytesLeft("invalid_input")
+    url = _parse(fill(template, action, partial(quote, safe="")))
+    sent_to = _parse(filled_url(options.url, "bad_url"), action.target)
+    if url is None or sent_to is None or (sent_to.scheme, url.scheme) == ("https", "http"):
+        raise NoBytesLeft("bad_verify_url")
+    # A login in a URL is for that URL's server alone.
+    shares_login = not url.userinfo and (url.scheme, url.netloc) == (sent_to.scheme, sent_to.netloc)
+    headers = httpx.Headers({**_DEFAULT_HEADERS, "Cache-Control": "no-cache"})
+    # Without the key, or the destination could take the question for the action or its repeat.
+    _add_policy_headers(headers, options, sent_to if shares_login else url, None)
+    for name in _METHOD_OVERRIDES:
+        headers.pop(name, None)
+    return httpx.Request("GET", url, headers=headers), _route(options, url, folder)
+
+
+def _add_policy_headers(
+    headers: "httpx.Headers", options: HttpOptions, url: "httpx.URL", key: str | None
+) -> None:
+    """The login of `url`, and then the option `headers`."""
     if url.userinfo:
         login = b64encode(f"{url.username}:{url.password}".encode()).decode()
         headers["Authorization"] = f"Basic {login}"
@@ -77,20 +124,17 @@ def build(
         # A token that was read from a file often ends in a line break.
         value = header_key.join(map(expand, _KEY.split(text))).strip()
         if not HEADER_VALUE.fullmatch(value):
-            raise NotSent(f"bad_header:{name}")
+            raise NoBytesLeft(f"bad_header:{name}")
         headers[name] = value
-    if key is not None:
-        headers["Idempotency-Key"] = key
-    return httpx.Request(method, url, headers=headers, content=body), _route(options, url, folder)
 
 
-def filled_url(template: str, fault: str) -> str:
-    """A URL of the policy with its variables filled in. A bad one is `NotSent(fault)`."""
+def filled_url(template: str, fault: str, check: Callable[[str], None] = check_url) -> str:
+    """A URL of the policy with its variables filled in. A bad one is `NoBytesLeft(fault)`."""
     with suppress(ValueError):
         url = expand_url(template)
-        check_url(url)
+        check(url)
         return url
-    raise NotSent(fault)
+    raise NoBytesLeft(fault)
 
 
 def _fields(options: HttpOptions, method: str, request: Request) -> Mapping[str, Any]:
@@ -106,7 +150,7 @@ def _route(options: HttpOptions, url: "httpx.URL", folder: Path) -> Route:
         proxy = _parse(filled_url(options.proxy, "bad_proxy"))
         # A proxy has no path, so an @ there ends a login whose start was taken for the host.
         if proxy is None or proxy.scheme != "http" or "@" in str(proxy.copy_with(userinfo=b"")):
-            raise NotSent("bad_proxy")
+            raise NoBytesLeft("bad_proxy")
     ca_file = options.ca_file and str(folder / expand(options.ca_file))
     return Route(url.scheme == "https", ca_file, proxy)
 

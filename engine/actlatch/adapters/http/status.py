@@ -17,6 +17,7 @@ from actlatch.model.errors import AdapterSignal, InDoubt, NotSent, Refused
 
 NOT_SENT = frozenset({401, 407, 429})
 _REFUSED = frozenset({400, 402, 404, 405, *range(410, 418), 422, 423, 426, 428, 431, 451})
+_UNAVAILABLE = 503
 _RATE_LIMIT_PREFIXES = ("x-ratelimit", "x-rate-limit", "ratelimit")
 
 
@@ -27,10 +28,29 @@ def failure(
     code = f"http_{status}"
     if status in NOT_SENT or status in not_sent_status or (status == 403 and _is_limit(headers)):
         return NotSent(code, retry_at=retry_at(headers))
-    return Refused(code) if status in _REFUSED else InDoubt(code)
+    if status in _REFUSED:
+        return Refused(code)
+    return InDoubt(code, retry_at=_retry_after(headers) if status == _UNAVAILABLE else None)
 
 
 def retry_at(headers: Mapping[str, str]) -> datetime | None:
+    """When the service says that it will take requests again."""
+    return _retry_after(headers) or _limit_reset(headers)
+
+
+def _limit_reset(headers: Mapping[str, str]) -> datetime | None:
+    """GitHub names the end of its window in every reply. That matters once no request is left."""
+    if headers.get("x-ratelimit-remaining", "0") != "0":
+        return None
+    try:
+        when = datetime.fromtimestamp(float(headers.get("x-ratelimit-reset", "")), UTC)
+    except (ValueError, OverflowError, OSError):
+        return None
+    # Other services put a number of seconds there, which would read as a day in 1970.
+    return when if when > datetime.now(UTC) else None
+
+
+def _retry_after(headers: Mapping[str, str]) -> datetime | None:
     from email.utils import parsedate_to_datetime
 
     text = headers.get("retry-after", "")
@@ -45,7 +65,7 @@ def retry_at(headers: Mapping[str, str]) -> datetime | None:
 
 def _is_limit(headers: Mapping[str, str]) -> bool:
     """Many services count on every reply, so a count with requests left tells of no limit."""
-    if retry_at(headers):
+    if _retry_after(headers):
         return True
     left = [headers[n] for p in _RATE_LIMIT_PREFIXES if (n := f"{p}-remaining") in headers]
     if left:
