@@ -68,20 +68,19 @@ def reference_page() -> str:
             row.by,
             "any" if row.modes == tuple(Mode) else ", ".join(row.modes),
             ", ".join(term if term in GUARD_GROUPS else f"`{term}`" for term in guard_terms(row)),
-            row.when,
+            row.when + (f"; only with `{row.opt_in}`" if row.opt_in else ""),
         ]
         for row in TABLE
     ]
-    group_of = {guard: group for group, members in GUARD_GROUPS.items() for guard in members}
     guards = [
-        [f"`{name}`", group_of.get(name, ""), meaning]
+        [f"`{name}`", ", ".join(g for g in GUARD_GROUPS if name in GUARD_GROUPS[g]), meaning]
         for name, meaning in (GUARDS | ACTION_GUARDS).items()
     ]
     return PAGE.format(
         transitions=markdown_table(
             ["trigger", "from", "to", "by", "modes", "guards", "when"], transitions
         ),
-        guards=markdown_table(["guard", "group", "passes when"], guards),
+        guards=markdown_table(["guard", "groups", "passes when"], guards),
     )
 
 

@@ -9,7 +9,16 @@ from xml.etree import ElementTree
 import attrs
 import pytest
 
-from actlatch import MockAdapter, Observation, OperatorError, Policy, PolicyError, State, diagram
+from actlatch import (
+    MockAdapter,
+    NotSent,
+    Observation,
+    OperatorError,
+    Policy,
+    PolicyError,
+    State,
+    diagram,
+)
 from actlatch.diagrams import reach
 from actlatch.diagrams.graph import Stress
 from actlatch.diagrams.styles import edge_look
@@ -21,6 +30,7 @@ from support.cli import invoke
 
 SVG = "{http://www.w3.org/2000/svg}"
 APPROVAL = f'{ANY_TARGET}\napproval = {{ field = "amount", over = 200, expires = "2h" }}'
+OPT_IN = {("unknown", "resend", "submitted"), ("unknown", "absent", "released")}
 AWKWARD = r'<b>"a"&amp;\N\l]|;x->y'
 
 
@@ -44,7 +54,7 @@ def seen(program):
             trigger, _, rest = words(group).lstrip("+-± ").partition(" ")
             moves.append((source, trigger, dest))
             found[source, trigger, dest] = found[trigger] = rest
-        assert sorted(moves) == sorted(table.EDGES)
+        assert sorted(move for move in moves if move not in OPT_IN) == sorted(table.EDGES - OPT_IN)
         return found
 
     return seen
@@ -60,7 +70,8 @@ def triggers(drawing, stress):
 
 
 def possible(drawing):
-    return {trigger for _, trigger, _ in table.EDGES - stressed(drawing, Stress.SHUT)}
+    edges = drawing._graph.edges
+    return {e.title.lstrip("+-± ") for e in edges if e.stress is not Stress.SHUT}
 
 
 def test_a_policys_heading_says_which_tools_the_hook_passes(seen):
@@ -284,7 +295,9 @@ def test_traffic_counts_the_moves_that_listeners_heard_and_keeps_mock_apart(worl
     with pytest.raises(PolicyError, match="Did you mean notify"):
         diagram(engine, traffic=True, operation="notfy")
     world.close()
-    counts = {m: int(n[1]) for m in table.EDGES if (n := re.search(r"(\d+) time", found[m]))}
+    counts = {
+        m: int(n[1]) for m in table.EDGES - OPT_IN if (n := re.search(r"(\d+) time", found[m]))
+    }
     assert counts == Counter((t.source, t.trigger, t.state) for t in heard if t.source != t.state)
     assert counts["requested", "claim", "claimed"] == 5
 
@@ -400,3 +413,66 @@ def test_a_policy_says_what_has_no_limit_and_explains_the_late_confirmation(seen
     found = seen(diagram(policy(f"{ANY_TARGET}\n{each}")))
     assert found["submit"] == "at most 1 per 1h for each target no limit across targets"
     assert "No count or budget" not in found["all"]
+
+
+def optional_moves(drawing):
+    return {e.title.lstrip("+-± ") for e in drawing._graph.edges} & {"resend", "absent"}
+
+
+def test_a_policy_draws_resend_and_absent_only_for_the_operations_that_opt_in(seen):
+    rules = f'{ANY_TARGET}\nidempotent_for = "23h"\n[operations.ask]\n{ANY_TARGET}\n'
+    mixed = policy(f'{rules}absent_after = "10m"\n[operations.plain]\n{ANY_TARGET}')
+    found = seen(diagram(mixed))
+    assert (found["resend"], found["absent"]) == ("notify within 23h", "ask after 10m")
+    assert optional_moves(diagram(mixed, operation="notify")) == {"resend"}
+    assert optional_moves(diagram(mixed, operation="ask")) == {"absent"}
+    assert optional_moves(diagram(mixed, operation="plain")) == set()
+    assert optional_moves(diagram(policy(), against=policy(mode="mock"))) == set()
+    assert optional_moves(diagram()) == {"resend", "absent"}
+
+
+@pytest.mark.parametrize(
+    ("tight", "loose", "move", "text"),
+    [
+        ("", 'idempotent_for = "1h"', "resend", "opened within 1h"),
+        ('idempotent_for = "1h"', 'idempotent_for = "2h"', "resend", "now: within 2h"),
+        ("", 'absent_after = "9m"', "absent", "opened after 9m"),
+        ('absent_after = "10m"', 'absent_after = "9m"', "absent", "now: after 9m"),
+        ("", "tries = 3", "rerun", "now: up to 3 tries"),
+        ("", 'keep_payload = "1d"', "rerun", "was: payload not kept now: payload kept 1d"),
+    ],
+)
+@pytest.mark.parametrize("other", ["", 'idempotent_for = "5h"\nabsent_after = "5h"'])
+def test_a_key_that_settles_doubt_fails_the_check_and_widens_its_own_move(
+    tmp_path, tight, loose, move, text, other
+):
+    for name, rules in (("tight", tight), ("loose", loose)):
+        both = f"{ANY_TARGET}\n{rules}\n[operations.other]\n{ANY_TARGET}\n{other}"
+        (tmp_path / f"{name}.toml").write_text(policy_text(both))
+    assert invoke(tmp_path, "check", "--policy", "loose.toml", "--against", "tight.toml").code == 1
+    assert invoke(tmp_path, "check", "--policy", "tight.toml", "--against", "loose.toml").code == 0
+    tight, loose = (Policy.load(tmp_path / f"{name}.toml") for name in ("tight", "loose"))
+    opening, closing = diagram(loose, against=tight), diagram(tight, against=loose)
+    assert triggers(opening, Stress.WIDER) == triggers(closing, Stress.NARROWER) == {move}
+    assert triggers(opening, Stress.NARROWER) == triggers(closing, Stress.WIDER) == set()
+    (edge,) = (e for e in opening._graph.edges if e.title == f"+ {move}")
+    assert " ".join(line for line in edge.details if line != "notify").endswith(text)
+
+
+@pytest.mark.parametrize(
+    ("key", "move"), [("idempotent_for", "resend"), ("absent_after", "absent")]
+)
+def test_an_action_and_traffic_draw_an_optional_move_if_it_is_allowed_or_was_made(world, key, move):
+    adapter = MockAdapter(faults=["error"])
+    adapter.verify = raising(NotSent())
+    opted_in = world.engine(f'{ANY_TARGET}\n{key} = "{60 if move == "resend" else 1}m"', adapter)
+    assert opted_in.run(request("lost")).state == "unknown"
+    world.clock.advance(120)
+    assert [opted_in.run(request(id)).state for id in ("lost", "plain")] == ["confirmed"] * 2
+    assert move in triggers(diagram(opted_in, action="plain"), Stress.FAINT)
+    opted_out = world.engine(f"{ANY_TARGET}\n[operations.quiet]")
+    assert move in triggers(diagram(opted_out, action="lost"), Stress.TAKEN)
+    assert details(diagram(opted_out, traffic=True))["unknown", move] == "1 time"
+    assert optional_moves(diagram(opted_out, traffic=True)) == {move}
+    assert optional_moves(diagram(opted_out, action="plain")) == set()
+    assert optional_moves(diagram(opted_out, traffic=True, operation="quiet")) == set()

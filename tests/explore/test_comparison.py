@@ -70,6 +70,15 @@ def with_operation(rule):
         ("", 'show = ["text"]'),
         ("keep_result = false", ""),
         ('kind = "read"', 'kind = "read"\nretry = true'),
+        ("", "tries = 2"),
+        ("tries = 2", "tries = 3"),
+        ("", 'backoff = "500ms"'),
+        ("", 'idempotent_for = "1h"'),
+        ('idempotent_for = "1h"', 'idempotent_for = "2h"'),
+        ("", 'absent_after = "1w"'),
+        ('absent_after = "10m"', 'absent_after = "9m"'),
+        ("", 'keep_payload = "1s"'),
+        ('keep_payload = "1h"', 'keep_payload = "2h"'),
     ],
 )
 def test_loosening_is_wider_and_the_way_back_is_narrower(strict, loose):

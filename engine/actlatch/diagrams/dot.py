@@ -46,8 +46,8 @@ def to_dot(graph: Graph, dpi: int | None = None) -> str:
     levels = {node.name: node.level for node in graph.nodes}
     for edge in graph.edges:
         span = abs(levels[edge.dest] - levels[edge.source])
-        # A way back to the top arrives from above, clear of the edges that leave there.
-        ports = {"headport": "n"} if levels[edge.dest] == 0 else {}
+        # A way back to the top arrives from the left, clear of the edges that leave there.
+        ports = {"headport": "w"} if levels[edge.dest] == 0 else {}
         dot.edge(edge.source, edge.dest, minlen=str(span), **ports, **_edge(edge))
     # Pinning the lowest level lets edges climb from it and still count when dot avoids crossings.
     bottom = graphviz.Digraph(graph_attr={"rank": "max"})

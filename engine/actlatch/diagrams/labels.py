@@ -55,6 +55,8 @@ def keys_on(row: Row, mode: Mode) -> list[str]:
 
 def _guards_on(row: Row, mode: Mode) -> Sequence[str]:
     """The guards whose keys an edge shows. A guard that several edges share is spelt out once."""
+    if row.opt_in:
+        return []
     if row.dest is State.SUBMITTED:
         return [] if mode is Mode.DRY_RUN else [g for g in row.guards if g != "approved"]
     if row.unless:

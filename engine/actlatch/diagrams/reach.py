@@ -4,25 +4,20 @@ from decimal import Decimal
 
 import attrs
 
-from actlatch.diagrams.views.lifecycle import Move
+from actlatch.diagrams.views.lifecycle import Move, has_move
 from actlatch.lifecycle import guards
 from actlatch.lifecycle.machine import fire
-from actlatch.lifecycle.table import (
-    ABSENT,
-    ACTION_GUARDS,
-    GUARDS,
-    HAS_PAYLOAD,
-    IN_WINDOW,
-    TABLE,
-    Row,
-)
+from actlatch.lifecycle.table import ACTION_GUARDS, GUARDS, HAS_PAYLOAD, TABLE, Row
 from actlatch.model.states import Mode, State, Verdict
 from actlatch.policy.operation import Operation
 
 
 @attrs.frozen
 class Reach:
-    """`barred` has each move that is impossible although its source is reached, and why."""
+    """`barred` has each move that is impossible although its source is reached, and why.
+
+    A move that the operation does not opt into is neither in `moves` nor in `barred`.
+    """
 
     states: frozenset[State]
     moves: frozenset[Move]
@@ -37,9 +32,10 @@ def reach(operation: Operation | None, mode: Mode) -> Reach:
     cases = [best]
     if operation is not None and operation.approval is not None:
         cases.append(best | {"approved": Verdict.FAILED})
+    rows = [row for row in TABLE if operation is None or has_move(operation, row)]
     states, moves, barred = [State.REQUESTED], set(), {}
     for state in states:
-        for row in (row for row in TABLE if state in row.sources):
+        for row in (row for row in rows if state in row.sources):
             move = (state, row.trigger, row.dest)
             if any(fire(state, row.trigger, case, mode, row.word) is row.dest for case in cases):
                 moves.add(move)
@@ -58,10 +54,6 @@ def _always_failing(operation: Operation | None, mode: Mode) -> dict[str, str]:
         failing["target_allowed"] = "no target is allowed"
     if operation.approval is None and operation.keep_payload is None:
         failing[HAS_PAYLOAD] = "needs no approval"
-    if operation.idempotent_for is None:
-        failing[IN_WINDOW] = "no idempotent_for"
-    if operation.absent_after is None:
-        failing[ABSENT] = "no absent_after"
     for limit in operation.limits:
         if guards.within_limit(limit, Decimal(1 if limit.sum is None else 0), Decimal(0), ()):
             failing["within_limits"] = f"the limit is {limit}"

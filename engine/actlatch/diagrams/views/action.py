@@ -99,7 +99,8 @@ def action_graph(admin: Admin, id: str) -> Graph:
         details = (*word_lines(row), *edge_lines(said))
         return attrs.evolve(edge, details=details, stress=Stress.TAKEN if times else Stress.FAINT)
 
-    graph = lifecycle_graph(node, edge)
+    listed = admin.policy.operations.get(subject.operation)
+    graph = lifecycle_graph(node, edge, [listed] if listed else [], visits)
     what = f"{subject.operation} to {subject.target}, in {subject.mode} mode, from {moment(start)}"
     rest = "none on record" if action and admin.was_pruned(id) else "not taken"
     key = ((Stress.TAKEN, "taken"), (Stress.FAINT, rest))

@@ -10,7 +10,7 @@ from actlatch.diagrams.graph import Edge, Fact, Graph, Judged, Node, Stress
 from actlatch.diagrams.reach import reach
 from actlatch.diagrams.views.lifecycle import MAIN_PATH, Move, lifecycle_graph, word_lines
 from actlatch.explore.comparison.changes import Change, compare, limit_changes
-from actlatch.lifecycle.table import Row
+from actlatch.lifecycle.table import TABLE, Row
 from actlatch.model.states import State
 from actlatch.model.text import printable
 from actlatch.policy.operation import Operation
@@ -21,6 +21,13 @@ _MOST_CHANGES = 100
 _DESTINATION = ("adapter", "options")
 # A change under one of these names may leave the label as it is, and mean nothing for its edge.
 _JUDGED_BY_LABEL = ("approval", "expires", "not_sent_status")
+# The main path, and the moves by which an unknown goes out again on the policy's word.
+_TOWARDS_A_SEND = {
+    (source, row.trigger, row.dest)
+    for row in TABLE
+    for source in row.sources
+    if row.opt_in or (source, row.dest) in pairwise(MAIN_PATH)
+}
 _KEY = (
     (Stress.WIDER, "+ wider"),
     (Stress.NARROWER, "- narrower"),
@@ -70,7 +77,7 @@ def change_graph(before: Policy, after: Policy, operation: str | None = None) ->
     def edge(move: Move, row: Row, edge: Edge) -> Edge:
         was, now = move in old.moves, move in new.moves
         keys = labels.keys_on(row, after.mode)
-        keys += _DESTINATION if row.dest is State.SUBMITTED else ()
+        keys += _DESTINATION if row.trigger == "submit" else ()
         said, stresses = {}, set()
         for name in names:
             said[name], found = _differences(old, new, name, move, keys, changes)
@@ -81,10 +88,10 @@ def change_graph(before: Policy, after: Policy, operation: str | None = None) ->
                 stresses |= found
         details = word_lines(row)
         if was != now:
-            stresses.add(_shift(move[::2] in pairwise(MAIN_PATH), now))
+            stresses.add(_shift(move in _TOWARDS_A_SEND, now))
             details.append("opened" if now else "closed")
             said = {n: [s for s in said[n] if s not in ("opened", "closed")] for n in names}
-        elif now and row.dest is State.SUBMITTED and before.mode is not after.mode:
+        elif now and row.trigger == "submit" and before.mode is not after.mode:
             found = {_STRESS[change.direction] for change in changes if change.key == "mode"}
             details += _was_and_now([f"{before.mode} mode"], [f"{after.mode} mode"], found)
             stresses |= found
@@ -98,7 +105,7 @@ def change_graph(before: Policy, after: Policy, operation: str | None = None) ->
         stress = stress if was or now else Stress.SHUT
         return attrs.evolve(edge, title=sign + edge.title, details=tuple(details), stress=stress)
 
-    graph = lifecycle_graph(node, edge)
+    graph = lifecycle_graph(node, edge, [*old.actions.values(), *new.actions.values()])
     facts = [_fact(change) for change in changes[:_MOST_CHANGES]]
     if more := len(changes) - len(facts):
         facts.append(
@@ -167,7 +174,7 @@ def _differences(
     # Say it only on the first edge that opens or closes, or each later edge would repeat it.
     if was != now and move[0] in before.states & after.states:
         said.append("opened" if now else "closed")
-        stresses.add(_shift(move[::2] in pairwise(MAIN_PATH), now))
+        stresses.add(_shift(move in _TOWARDS_A_SEND, now))
     for key in keys if now else ():
         then, present = old.values(name, key), new.values(name, key)
         own = "approval" if key == "expires" else key

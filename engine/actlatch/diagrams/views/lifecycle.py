@@ -1,11 +1,19 @@
 """The table as a graph. Only the looks of the states are chosen here: each edge is a row."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from itertools import pairwise
 
 from actlatch.diagrams.graph import Edge, EdgeKind, Graph, Legend, Node, NodeKind
-from actlatch.lifecycle.table import ACTION_GUARDS, ALL_BUT_APPROVAL, TABLE, TARGET_GUARDS, Row
+from actlatch.lifecycle.table import (
+    ACTION_GUARDS,
+    ALL_BUT_APPROVAL,
+    RESEND_GUARDS,
+    TABLE,
+    TARGET_GUARDS,
+    Row,
+)
 from actlatch.model.states import Mode, State
+from actlatch.policy.operation import Operation
 
 # One edge: its source, trigger and destination.
 Move = tuple[State, str, State]
@@ -14,22 +22,24 @@ MAIN_PATH = (State.REQUESTED, State.CLAIMED, State.RECHECKED, State.SUBMITTED, S
 
 # The kind, level and caption of each state. In this order, dot finds a layout with no crossing.
 STATES = {
-    State.REQUESTED: (NodeKind.PASSING, 0, "a run starts here"),
-    State.SUBMITTED: (NodeKind.PASSING, 3, "on disk, then sent"),
     State.CLAIMED: (NodeKind.PASSING, 1, "one worker has it"),
-    State.PREVIEWED: (NodeKind.ENDING, 1, "not sent"),
-    State.DENIED: (NodeKind.ENDING, 1, "not sent"),
-    State.HELD: (NodeKind.RESTING, 3, "awaits approval"),
-    State.CONFIRMED: (NodeKind.ENDING, 5, "accepted"),
-    State.UNKNOWN: (NodeKind.DOUBT, 4, "maybe sent"),
-    State.FAILED: (NodeKind.ENDING, 5, "refused or rejected"),
     State.RELEASED: (NodeKind.RESTING, 6, "known not sent"),
     State.RECHECKED: (NodeKind.PASSING, 2, "target seen again"),
+    State.HELD: (NodeKind.RESTING, 4, "awaits approval"),
+    State.CONFIRMED: (NodeKind.ENDING, 5, "accepted"),
+    State.REQUESTED: (NodeKind.PASSING, 0, "a run starts here"),
+    State.SUBMITTED: (NodeKind.PASSING, 3, "on disk, then sent"),
+    State.UNKNOWN: (NodeKind.DOUBT, 4, "maybe sent"),
+    State.PREVIEWED: (NodeKind.ENDING, 1, "not sent"),
+    State.FAILED: (NodeKind.ENDING, 5, "refused or rejected"),
+    State.DENIED: (NodeKind.ENDING, 1, "not sent"),
 }
 
-# Names for the lists of guards that are too long for an edge.
+# Names for the lists of guards that are too long for an edge. They overlap, and the first that fits
+# an edge is used.
 GUARD_GROUPS = {
     "request guards": tuple(name for name in ALL_BUT_APPROVAL if name not in TARGET_GUARDS),
+    "resend guards": RESEND_GUARDS,
     "target guards": TARGET_GUARDS,
 }
 
@@ -57,8 +67,20 @@ _LEGEND = Legend(
 def lifecycle_graph(
     node: Callable[[State, Node], Node] = lambda _state, node: node,
     edge: Callable[[Move, Row, Edge], Edge] = lambda _move, _row, edge: edge,
+    operations: Iterable[Operation] | None = None,
+    made: Collection[Move] = (),
 ) -> Graph:
-    """Every diagram is this graph. `node` and `edge` reword its parts, and can add or drop none."""
+    """Every diagram is this graph. `node` and `edge` reword its parts, and can add or drop none.
+
+    With `operations`, a move that none of them opts into is left out, unless it is among `made`.
+    """
+    listed = None if operations is None else list(operations)
+
+    def is_drawn(move: Move, row: Row) -> bool:
+        if row.opt_in is None or listed is None or move in made:
+            return True
+        return any(has_move(operation, row) for operation in listed)
+
     return Graph(
         name="lifecycle",
         nodes=tuple(
@@ -66,12 +88,18 @@ def lifecycle_graph(
             for state, (kind, level, caption) in STATES.items()
         ),
         edges=tuple(
-            edge((source, row.trigger, row.dest), row, _edge(row, source))
+            edge(move, row, _edge(row, source))
             for row in TABLE
             for source in row.sources
+            if is_drawn(move := (source, row.trigger, row.dest), row)
         ),
         legend=_LEGEND,
     )
+
+
+def has_move(operation: Operation, row: Row) -> bool:
+    """False for a row that the operation would have to opt into, and does not."""
+    return row.opt_in is None or getattr(operation, row.opt_in) is not None
 
 
 def word_lines(row: Row) -> list[str]:

@@ -51,12 +51,13 @@ def policy_graph(
             details += labels.blocks(said | barred, len(reaches))
         else:
             details += labels.blocks(barred, len(reaches)) + labels.blocks(said, len(reaches))
-        if possible and own_guards and "own_guards" in row.guards and not row.unless:
+        spells_out = "own_guards" in row.guards and not (row.unless or row.opt_in)
+        if possible and own_guards and spells_out:
             details += labels.edge_lines([f"own guards: {', '.join(own_guards)}"])
         stress = Stress.NONE if possible else Stress.SHUT
         return attrs.evolve(edge, details=tuple(details), stress=stress)
 
-    graph = lifecycle_graph(node, edge)
+    graph = lifecycle_graph(node, edge, actions.values())
     sends = State.SUBMITTED in states
     verdict = labels.MODE_MEANS[mode] if sends else "no new request reaches submitted"
     return attrs.evolve(

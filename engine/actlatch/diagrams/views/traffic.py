@@ -39,7 +39,8 @@ def traffic_graph(admin: Admin, operation: str | None = None) -> Graph:
         details = (*word_lines(row), *([_many(n, "time")] if n else []))
         return attrs.evolve(edge, details=details, stress=Stress.NONE if n else Stress.FAINT)
 
-    graph = lifecycle_graph(node, edge)
+    listed = [each for name, each in admin.policy.operations.items() if operation in (None, name)]
+    graph = lifecycle_graph(node, edge, listed, counts.moves)
     subject = "Traffic" if operation is None else f"Traffic of {operation}"
     now = ", ".join(f"{counts.standing[s]:,} {s}" for s in State if s in counts.standing)
     facts = [Fact("now", now)] if now else []
