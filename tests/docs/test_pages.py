@@ -46,11 +46,14 @@ EXAMPLES = ROOT / "docs/examples"
 
 # These need a server, which their tests start. Any other example is run here, with no arguments.
 RUN_BY = {
+    "dbos_refund.py": "docs/test_workflow_engines.py",
     "demo.py": "docs/test_pages.py",
     "email_run/send_reminders.py": "adapters/test_smtp.py",
     "langgraph_refund.py": "docs/test_recipes.py",
     "openai_agents_refund.py": "docs/test_recipes.py",
     "reply_bot/reply_bot.py": "docs/test_reply_bot.py",
+    "storm.py": "proofs/test_storm.py",
+    "temporal_refund.py": "docs/test_workflow_engines.py",
     "web_form/apply.py": "forms/test_browser_form.py",
 }
 
@@ -244,7 +247,7 @@ def test_the_api_page_has_each_member_and_its_true_signature(name):
 
 def test_the_api_page_has_each_field_of_the_other_records():
     rows = re.findall(r"(?m)^\| ([a-z ]+) \| (`.*)$", reference()["Other records"])
-    assert len(rows) == 5
+    assert len(rows) == 6
     for name, text in rows:
         fields = attrs.fields_dict(getattr(records, name.title().replace(" ", "")))
         assert re.findall(r"`(\w+)`", re.sub(r"\(.*?\)", "", text)) == list(fields)

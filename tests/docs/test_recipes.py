@@ -1,13 +1,9 @@
 """The recipes of docs/how-to/agents.md, run as programs on the real frameworks, with its policy."""
 
-import os
 import re
 import runpy
 import signal
-import subprocess
-import sys
 from contextlib import contextmanager
-from importlib.util import find_spec
 from inspect import unwrap
 from pathlib import Path
 
@@ -15,6 +11,7 @@ import pytest
 
 from actlatch.cli import main
 from actlatch.testing import Reply
+from support.recipes import block, require, run, started
 
 pytestmark = pytest.mark.long
 
@@ -25,24 +22,6 @@ REFUND = {"order": "A-17", "customer": 5, "cents": 950}
 TOLD = "The model was told: "
 WAITING = "Waiting for an approval of refund:A-17\n"
 
-# The suite's block on sockets does not reach a child. This exits, since a tracer would swallow an
-# exception.
-ON_LOOPBACK = """
-import os, runpy, sys
-
-def stay_on_loopback(event, args):
-    if event == "socket.getaddrinfo":
-        host = args[0]
-    elif event in ("socket.connect", "socket.sendto") and isinstance(args[1], tuple):
-        host = args[1][0]
-    else:
-        return
-    if host not in ("127.0.0.1", b"127.0.0.1"):
-        print("Not on loopback:", host, file=sys.stderr, flush=True)
-        os._exit(70)
-
-sys.addaudithook(stay_on_loopback)
-"""
 DIE_BEFORE_THE_CHECKPOINT = """
 import signal
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -57,39 +36,18 @@ def deadly(save):
 SqliteSaver.put = deadly(SqliteSaver.put)
 SqliteSaver.put_writes = deadly(SqliteSaver.put_writes)
 """
-RUN = "del sys.argv[0]; runpy.run_path(sys.argv[0], run_name='__main__')"
 
 
 @pytest.fixture(autouse=True)
 def shop(tmp_path, monkeypatch, actlatch_receiver):
-    if not (find_spec("langgraph") and find_spec("agents")):
-        stop = pytest.fail if os.environ.get("CI") else pytest.skip
-        stop("needs the `recipes` extra")
-    page = (ROOT / "docs/how-to/agents.md").read_text(encoding="utf-8")
-    (tmp_path / "actlatch.toml").write_text(re.search(r"(?s)```toml\n(.*?)```", page)[1])
+    require("langgraph", "agents")
+    (tmp_path / "actlatch.toml").write_text(block("agents.md", "toml"))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("SHOP_URL", actlatch_receiver.url)
     actlatch_receiver.respond = lambda _: Reply(
         body=b"receipt-%d" % len(actlatch_receiver.requests)
     )
     return actlatch_receiver
-
-
-@contextmanager
-def started(recipe, *arguments, fault=""):
-    command = [sys.executable, "-c", ON_LOOPBACK + fault + RUN, recipe, *arguments]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-def run(recipe, *arguments, fault="", status=0):
-    with started(recipe, *arguments, fault=fault) as process:
-        printed, _ = process.communicate(timeout=120)
-    assert process.returncode == status
-    return printed
 
 
 def verdicts(printed):
