@@ -5,7 +5,7 @@ import functools
 import os
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, Literal, TypeVar, cast
 
 import attrs
 
@@ -146,18 +146,29 @@ class Engine(AdminBase):
         exclude: Iterable[str] = (),
         inline: bool = False,
         verify: Callable[[Action], Any] | None = None,
+        errors: Literal["http"] | None = None,
+        not_sent: type[Exception] | tuple[type[Exception], ...] = (),
+        refused: type[Exception] | tuple[type[Exception], ...] = (),
     ) -> Decorator:
         """Guard a function, so that calling it runs a request and returns the `Outcome`.
 
         `id` and `target` are templates over its arguments. The arguments are the payload, but for
         `self`, `cls` and those in `exclude`. With `inline`, it stays on the caller's thread and
         keeps its own deadline. `verify` finds the effect of an unknown, as an adapter's does.
+
+        `errors="http"` is your word that it makes one HTTP write, with its client's retries off.
+        What it raises or returns is then read by the HTTP adapter's rules. `not_sent` and `refused`
+        name the exceptions that release or fail the action. A sign that the write may have taken
+        effect outranks all three, and leaves the action unknown.
         """
+        from actlatch.decorator.error_rules import ErrorRules
         from actlatch.decorator.function import GuardedFunction
+
+        error_rules = ErrorRules(errors, not_sent, refused)
 
         def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
             guarded = GuardedFunction(function, operation, id, target, exclude)
-            decorated = Decorated(guarded, inline, verify)
+            decorated = Decorated(guarded, inline, verify, error_rules)
             self._register.add(decorated)
             if operation not in self._runner.bindings:
                 LOG.warning("The policy does not list %s, so each call will be denied.", operation)

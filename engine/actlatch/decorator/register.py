@@ -12,6 +12,7 @@ from actlatch.run.bindings import Binding, Method
 from actlatch.run.stored_requests import StoredRequest
 
 if TYPE_CHECKING:
+    from actlatch.decorator.error_rules import ErrorRules
     from actlatch.decorator.function import GuardedFunction, Prepared
 
 P = ParamSpec("P")
@@ -32,6 +33,7 @@ class Decorated(NamedTuple):
     function: "GuardedFunction"
     inline: bool
     verify: Method | None
+    error_rules: "ErrorRules"
 
     def bind(
         self, listed: Binding, mode: Mode, prepared: "Prepared", revivable: bool = True
@@ -60,7 +62,7 @@ class Decorated(NamedTuple):
             older_identities=older,
             fault=prepared.fault,
             inline=self.inline,
-            submit=call if live else None,
+            submit=self.error_rules.around(call) if live else None,
             verify=self.verify if live else None,
             read=call if listed.operation.kind == "read" else None,
         )

@@ -32,12 +32,12 @@ def listen(move: Transition) -> None:
 engine = Engine(Policy.parse(POLICY), adapters={"chat": Chat()}, guards=[short], listeners=[listen])
 
 
-@engine.action("refund", id="plain:{order}", target="{order}")
+@engine.action("refund", id="plain:{order}", target="{order}", errors="http", not_sent=KeyError)
 def refund(order: str, amount: Decimal, *, note: str = "") -> int:
     return 1
 
 
-@engine.action("refund", id="async:{order}", target="{order}")
+@engine.action("refund", id="async:{order}", target="{order}", refused=(KeyError, IndexError))
 async def refund_async(order: str) -> list[str]:
     return [order]
 
