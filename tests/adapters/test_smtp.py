@@ -22,7 +22,7 @@ from actlatch.adapters.smtp.adapter import SmtpAdapter
 from actlatch.adapters.smtp.addresses import mailbox
 from actlatch.adapters.smtp.connection import Connection
 from actlatch.model.adapter import Attempt
-from actlatch.model.errors import AdapterSignal, InDoubt, Refused
+from actlatch.model.errors import AdapterSignal, InDoubt, NoBytesLeft, Refused
 from support import eventually
 from support.cli import invoke
 
@@ -405,7 +405,7 @@ FIRST = "TO:<ana@example.com>"
 @pytest.mark.parametrize(
     ("step", "goes_on", "refused", "otherwise"),
     [
-        ("greeting", {220}, set(), NotSent),
+        ("greeting", {220}, set(), NoBytesLeft),
         ("MAIL", {250}, {552}, NotSent),
         (FIRST, {250, 251}, VERDICTS, NotSent),
         ("DATA", {354}, VERDICTS, NotSent),

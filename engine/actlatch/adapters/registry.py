@@ -7,7 +7,7 @@ import importlib
 from collections.abc import Iterator
 from functools import cache
 
-from actlatch.adapters.spec import AdapterSpec
+from actlatch.adapters.spec import AdapterSpec, window_warnings
 from actlatch.model.states import Mode
 from actlatch.policy.operation import Operation
 
@@ -24,6 +24,7 @@ BUNDLED = (
 class _Unnamed(AdapterSpec):
     def warnings(self, operation: Operation, mode: Mode) -> Iterator[str]:
         yield "names no adapter, so only code that supplies one can run it live"
+        yield from window_warnings(operation)
 
 
 @cache

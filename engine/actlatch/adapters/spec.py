@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from actlatch.model.payload import strings
 from actlatch.model.states import Mode
+from actlatch.model.text import duration
 from actlatch.policy.adapter_rules import AdapterRules
 from actlatch.policy.operation import Operation
 from actlatch.policy.variables import VARIABLE
@@ -57,6 +58,7 @@ class AdapterSpec(AdapterRules):
             # The key alone is named, since what follows a $ may be part of a password.
             if any(map(_BARE_VARIABLE.search, self.literal_texts(key, value))):
                 yield f"has a $NAME in options.{key}, which is used as it stands. Write ${{NAME}}"
+        yield from window_warnings(operation)
 
     def literal_texts(self, key: str, value: Any) -> list[str]:
         """The texts of one option in which nothing will fill a `$NAME` in."""
@@ -65,3 +67,13 @@ class AdapterSpec(AdapterRules):
     def labels(self, operation: Operation, key: str) -> list[str]:
         """What a diagram says of the option `key`."""
         return []
+
+
+def window_warnings(operation: Operation) -> Iterator[str]:
+    """The first call and the next must both fit into `idempotent_for`, with the wait between."""
+    needed_s = 2 * operation.timeout + operation.backoff
+    if operation.idempotent_for is not None and operation.idempotent_for <= needed_s:
+        yield (
+            "has too short an idempotent_for to send again after a timeout. That takes more than "
+            f"{duration(needed_s)}: twice the timeout, and the backoff"
+        )

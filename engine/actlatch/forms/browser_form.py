@@ -38,6 +38,8 @@ class BrowserForm:
     accepted, and anything but True makes the action `unknown`. Threads may share a form.
     """
 
+    carries_key = False
+
     def __init__(
         self, policy: Policy, operation: str, fill: Fill, *, check: Check | None = None
     ) -> None:

@@ -25,6 +25,8 @@ class AdapterRules:
     folds_case = False
     # The default of `stop_on_unknown`, for an action.
     stops_on_unknown = False
+    # Whether the destination gets the key, which `idempotent_for` and `absent_after` need.
+    carries_key = True
 
     def check_glob(self, glob: str) -> None:
         """Raise `ValueError`, with the rest of a sentence, if `glob` can match no target."""

@@ -364,6 +364,13 @@ class Operation:
             raise BadKey("kind", f'must be "action", since the {self.adapter} adapter only sends')
         if self.kind == "action" and self.retry:
             raise BadKey("retry", 'needs kind = "read". For an action, see tries')
+        for name in ("idempotent_for", "absent_after"):
+            if getattr(self, name) is not None and not rules.carries_key:
+                raise BadKey(
+                    name,
+                    f"can never apply, since the {self.adapter} adapter does not give the "
+                    "action's key to the destination. Remove it",
+                )
         if self.idempotent_for is not None and self.idempotent_for <= self.timeout:
             raise BadKey("idempotent_for", "must be longer than timeout, or no call fits into it")
         table: type = type(self)

@@ -16,7 +16,7 @@ from actlatch.adapters.browser.visit import Visit
 from actlatch.browser import Held
 from actlatch.browser.gate import Gate
 from actlatch.model.adapter import Attempt
-from actlatch.model.errors import ActlatchError, InDoubt, NotSent
+from actlatch.model.errors import ActlatchError, InDoubt, NoBytesLeft, NotSent
 from actlatch.model.request import Request
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ class Submission:
             visit = Visit(self._setup, self._guard, self._request.target, self._work)
             self._guard.__enter__()
         except (ActlatchError, OSError):
-            raise NotSent("guard_not_started") from None
+            raise NoBytesLeft("guard_not_started") from None
         try:
             ended = visit.run(deadline, lambda: attempt.cancelled)
             error = visit.error
@@ -70,7 +70,7 @@ class Submission:
         visit.tidy(deadline)
         cancelled = not ended and attempt.cancelled
         if not entered or self._gate is None:
-            early = error if isinstance(error, NotSent) else NotSent("page_not_opened")
+            early = error if isinstance(error, NotSent) else NoBytesLeft("page_not_opened")
             raise NotSent("cancelled") if cancelled else early
         fate = self._gate.close()
         # Stricter than the gate, since the true final request may be for another host.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from actlatch.adapters.http import status
 from actlatch.browser.gate import Fate
-from actlatch.model.errors import AdapterSignal, InDoubt, NotSent, Refused
+from actlatch.model.errors import AdapterSignal, InDoubt, NoBytesLeft, NotSent, Refused
 from actlatch.model.text import describe_error
 
 
@@ -39,7 +39,7 @@ def confirmed_status(
         if ending.cancelled:
             raise NotSent("cancelled")
         if fate.stage == "not_connected" and not ending.timed_out:
-            raise NotSent("not_connected")
+            raise NoBytesLeft("not_connected")
         if isinstance(error, NotSent | Refused):
             raise error
     # No final request is no proof: under a wrong rule, an allowed step was the submit.

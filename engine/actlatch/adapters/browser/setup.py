@@ -12,7 +12,7 @@ from actlatch.adapters.http.options import TARGET
 from actlatch.adapters.http.request import could_leave_its_segment, filled_url
 from actlatch.browser import Held
 from actlatch.browser.guard import ManagedGuard
-from actlatch.model.errors import NotSent, PolicyError, RequestError
+from actlatch.model.errors import NoBytesLeft, PolicyError, RequestError
 from actlatch.model.text import printable, suggestion
 from actlatch.policy.options import read_options
 from actlatch.policy.policy import Policy
@@ -64,7 +64,7 @@ class Setup:
         name = expand(self.options.executable)
         found = shutil.which(str(self._path(self.options.executable)) if os.sep in name else name)
         if found is None:
-            raise NotSent("executable_not_found")
+            raise NoBytesLeft("executable_not_found")
         return found
 
     def context_options(self) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from actlatch.policy.options import read_options
 class BrowserSpec(AdapterSpec):
     options_class = BrowserOptions
     can_read = False
+    carries_key = False
 
     def destination(self, operation: Operation, fill: Fill) -> object:
         url = read_options(operation).url

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from actlatch.adapters.browser.setup import Setup
 from actlatch.browser import Guard
-from actlatch.model.errors import NotSent
+from actlatch.model.errors import NoBytesLeft, NotSent
 
 if TYPE_CHECKING:
     from playwright.sync_api import Browser, Page
@@ -88,7 +88,7 @@ class Visit:
                 self._stopped.wait()
                 browser.close()
         except ImportError:
-            self._end(NotSent("playwright_not_installed"))
+            self._end(NoBytesLeft("playwright_not_installed"))
         except BaseException as error:
             self._end(error)
 
@@ -116,5 +116,5 @@ class Visit:
             if not self._done.is_set():
                 # Playwright's own text quotes the URL.
                 known = error is None or self._entered or isinstance(error, NotSent)
-                self.error = error if known else NotSent(self._stage)
+                self.error = error if known else NoBytesLeft(self._stage)
                 self._done.set()

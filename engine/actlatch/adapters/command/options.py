@@ -8,6 +8,7 @@ from typing import Literal
 
 import attrs
 
+from actlatch.adapters.verify import VerifyOptions
 from actlatch.model.payload import FrozenDict
 from actlatch.policy.reading import BadKey
 from actlatch.policy.variables import VARIABLE, check_variables
@@ -17,6 +18,22 @@ TARGET = re.compile(r"(?<!\$)\{target\}")
 
 _UNFILLED = re.compile(r"\{(id|key|operation|payload|Target|TARGET)\}")
 _INTERPRETER = re.compile(r"(a|ba|da|k|z|fi)?sh|python[\d.]*|node|perl|ruby")
+# From here up, a shell says that it could not run a program, or that a signal ended it.
+_FIRST_SHELL_CODE = 126
+
+
+@attrs.frozen(kw_only=True, repr=False)
+class CommandVerifyOptions(VerifyOptions):
+    argv: tuple[str, ...]
+    absent_codes: tuple[int, ...] = ()
+
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        _check_argv(self.argv)
+        if not all(0 < code < _FIRST_SHELL_CODE for code in self.absent_codes):
+            raise BadKey("absent_codes", f"must list exit codes from 1 to {_FIRST_SHELL_CODE - 1}")
+        if "exit_code" in self.result_fields:
+            raise BadKey("result_fields", "must not list exit_code: every receipt has it")
 
 
 @attrs.frozen(kw_only=True, repr=False)
@@ -28,9 +45,12 @@ class CommandOptions:
     not_sent_codes: tuple[int, ...] = ()
     refused_codes: tuple[int, ...] = ()
     output: Literal["text", "json"] | None = None
+    verify: CommandVerifyOptions | None = None
 
     def __attrs_post_init__(self) -> None:
-        self._check_argv()
+        _check_argv(self.argv)
+        if self.verify and self.verify.argv == self.argv:
+            raise BadKey("verify.argv", "is the same as argv, so asking would send again")
         for name, value in self.env.items():
             # Such a name is not quoted: it may be a whole NAME=secret.
             if not VARIABLE.fullmatch(f"${{{name}}}"):
@@ -46,26 +66,27 @@ class CommandOptions:
         if set(self.not_sent_codes) & set(self.refused_codes):
             raise BadKey("refused_codes", "shares a code with not_sent_codes. List it once")
 
-    def _check_argv(self) -> None:
-        if not self.argv or not self.argv[0].strip():
-            raise BadKey("argv", 'must start with a program, as in ["./send", "{target}"]')
-        if TARGET.search(self.argv[0]):
-            raise BadKey("argv[0]", "is the program, which {target} must not choose")
-        for index, argument in enumerate(self.argv):
-            _check_text(f"argv[{index}]", argument)
-            if re.match(r"(-|--[^=]*)(?<!\$)\{target\}", argument):
-                raise BadKey(f"argv[{index}]", "makes the target a flag. Write --name={target}")
-        interpreted = False
-        for index, (before, argument) in enumerate(pairwise(self.argv), 1):
-            is_code = interpreted and re.fullmatch(r"-[A-Za-z]*[ce]", before)
-            if is_code and TARGET.search(argument):
-                raise BadKey(
-                    f"argv[{index}]", "would run the target as code. Read ACTLATCH_TARGET there"
-                )
-            # What follows an interpreter's script is the script's own.
-            interpreted = bool(_INTERPRETER.fullmatch(PurePath(before).name)) or (
-                interpreted and (before.startswith("-") or before == "pipefail")
+
+def _check_argv(argv: tuple[str, ...]) -> None:
+    if not argv or not argv[0].strip():
+        raise BadKey("argv", 'must start with a program, as in ["./send", "{target}"]')
+    if TARGET.search(argv[0]):
+        raise BadKey("argv[0]", "is the program, which {target} must not choose")
+    for index, argument in enumerate(argv):
+        _check_text(f"argv[{index}]", argument)
+        if re.match(r"(-|--[^=]*)(?<!\$)\{target\}", argument):
+            raise BadKey(f"argv[{index}]", "makes the target a flag. Write --name={target}")
+    interpreted = False
+    for index, (before, argument) in enumerate(pairwise(argv), 1):
+        is_code = interpreted and re.fullmatch(r"-[A-Za-z]*[ce]", before)
+        if is_code and TARGET.search(argument):
+            raise BadKey(
+                f"argv[{index}]", "would run the target as code. Read ACTLATCH_TARGET there"
             )
+        # What follows an interpreter's script is the script's own.
+        interpreted = bool(_INTERPRETER.fullmatch(PurePath(before).name)) or (
+            interpreted and (before.startswith("-") or before == "pipefail")
+        )
 
 
 def _check_text(key: str, text: str) -> None:

@@ -15,7 +15,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, NamedTuple, cast
 
-from actlatch.model.errors import InDoubt, NotSent
+from actlatch.model.errors import InDoubt, NoBytesLeft
 
 MAX_OUTPUT_BYTES = 512 * 1024
 
@@ -60,23 +60,23 @@ def run(
     seconds: float,
     is_cancelled: Callable[[], bool],
 ) -> Exit:
-    """Raises `NotSent` if the program never ran, and `InDoubt` if the deadline ended it."""
+    """Raises `NoBytesLeft` if the program never ran, and `InDoubt` if the deadline ended it."""
     # A little early, so that the program is gone by the time that the caller is back.
     deadline = time.monotonic() + seconds - min(_LONGEST_MARGIN_S, seconds / 5)
     if os.name != "posix":
-        raise NotSent("needs_posix")
+        raise NoBytesLeft("needs_posix")
     # The system would then discard the exit code, and `subprocess` would report 0.
     if signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN:
-        raise NotSent("sigchld_ignored")
+        raise NoBytesLeft("sigchld_ignored")
     with ExitStack() as stack:
         watcher = _start(stack, "watcher", ["/bin/sh", "-c", _WATCHER], {}, Path("/"), 0)
         lifeline, ready = _pipes(watcher)
         if not ready.read(1):
-            raise NotSent("watcher_failed")
+            raise NoBytesLeft("watcher_failed")
         if time.monotonic() >= deadline:
-            raise NotSent("start_timeout")
+            raise NoBytesLeft("start_timeout")
         if is_cancelled():
-            raise NotSent("cancelled")
+            raise NoBytesLeft("cancelled")
         program = _start(stack, "program", argv, env, folder, watcher.pid)
         ended = None
         try:
@@ -111,11 +111,11 @@ def _start(
             process_group=group,
         )
     except FileNotFoundError:
-        raise NotSent(f"{role}_not_found") from None
+        raise NoBytesLeft(f"{role}_not_found") from None
     except PermissionError:
-        raise NotSent(f"{role}_not_executable") from None
+        raise NoBytesLeft(f"{role}_not_executable") from None
     except (OSError, ValueError):
-        raise NotSent(f"{role}_not_started") from None
+        raise NoBytesLeft(f"{role}_not_started") from None
     _WRITE_ENDS.add(_pipes(process)[0])
     stack.callback(_end, process)
     return process

@@ -9,6 +9,7 @@ from actlatch.adapters.credentials import is_credential
 from actlatch.adapters.http import status
 from actlatch.adapters.http.options import MATCHERS, HttpOptions
 from actlatch.adapters.spec import AdapterSpec, Changes, Fill
+from actlatch.adapters.verify_spec import verify_changes, verify_warnings
 from actlatch.model.errors import PolicyError
 from actlatch.model.payload import canonical
 from actlatch.model.states import Mode
@@ -43,6 +44,8 @@ class HttpSpec(AdapterSpec):
         for name in names:
             if name == "not_sent_status":
                 yield from not_sent_status_changes(before.not_sent_status, after.not_sent_status)
+            elif name == "verify":
+                yield from verify_changes(old, new)
             elif name in MATCHERS:
                 was, now = (set(map(canonical, side.patterns(name))) for side in (before, after))
                 yield from _matcher_changes(name, was, now)
@@ -55,11 +58,22 @@ class HttpSpec(AdapterSpec):
         yield from super().warnings(operation, mode)
         if mode is Mode.LIVE and operation.options.get("url") == PLACEHOLDER_URL:
             yield "still has the placeholder URL that `actlatch init` wrote"
+        yield from verify_warnings(operation)
+        if verify := operation.options.get("verify"):
+            servers = {_server(url) for url in (operation.options["url"], verify["url"])}
+            if len(servers - {None}) > 1 and operation.options.get("headers"):
+                yield "gives its headers to a second server, the one in options.verify.url"
 
     def labels(self, operation: Operation, key: str) -> list[str]:
         if key == "unknown_if" and key in operation.options:
             return ["a reply that unknown_if matches"]
         return status_labels(operation, key)
+
+
+def _server(template: str) -> str | None:
+    """The host and port as written. None where a variable is the whole URL."""
+    found = re.match(r"\s*\w+://(?:[^/?#]*@)?([^/?#]*)", template)
+    return found[1].lower() if found else None
 
 
 def url_destination(template: str, fill: Fill) -> object:

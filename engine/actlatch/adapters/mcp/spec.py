@@ -14,6 +14,7 @@ from actlatch.policy.options import read_options
 class McpSpec(AdapterSpec):
     options_class = McpOptions
     is_tool = True
+    carries_key = False
     # A model rewords when it retries, so its retry would pass for a new action.
     stops_on_unknown = True
 

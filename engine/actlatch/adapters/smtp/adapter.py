@@ -11,7 +11,7 @@ from actlatch.adapters.smtp import message
 from actlatch.adapters.smtp.addresses import mailbox
 from actlatch.adapters.smtp.options import SmtpOptions, host_name, port_number
 from actlatch.model.adapter import Attempt
-from actlatch.model.errors import NotSent, RequestError
+from actlatch.model.errors import NoBytesLeft, RequestError
 from actlatch.model.request import Request
 from actlatch.policy.operation import Operation
 from actlatch.policy.options import read_options
@@ -38,7 +38,7 @@ class SmtpAdapter:
         try:
             letter = message.read(request)
         except RequestError:
-            raise NotSent("invalid_input") from None
+            raise NoBytesLeft("invalid_input") from None
         options = self._options
         sender = _filled("sender", options.sender, mailbox)
         login = None
@@ -62,4 +62,4 @@ def _filled(key: str, template: str, read: Callable[[str], T]) -> T:
     try:
         return read(expand(template))
     except ValueError:
-        raise NotSent(f"bad_{key}") from None
+        raise NoBytesLeft(f"bad_{key}") from None

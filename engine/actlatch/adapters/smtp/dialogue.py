@@ -15,7 +15,7 @@ import attrs
 from actlatch.adapters.smtp.connection import Connection
 from actlatch.adapters.tls import trust
 from actlatch.model.adapter import Attempt
-from actlatch.model.errors import AdapterSignal, InDoubt, NotSent, Refused, StoreError
+from actlatch.model.errors import AdapterSignal, InDoubt, NoBytesLeft, NotSent, Refused, StoreError
 
 _LONGEST_MARGIN_S = 0.5
 _QUIT_S = 0.1
@@ -66,6 +66,8 @@ def deliver(
         failure = dialogue.failure(error)
     finally:
         dialogue.hang_up()
+    if isinstance(failure, NotSent) and not dialogue.has_begun_the_envelope:
+        failure = NoBytesLeft(failure.code)
     # Raised out here, so that the library's error, which may quote the server, is not chained.
     raise failure
 
@@ -79,6 +81,7 @@ class _Dialogue:
         self._early = self._deadline - min(_LONGEST_MARGIN_S, seconds / 5)
         self._line = Connection(self._early)
         self._step = "connect"
+        self.has_begun_the_envelope = False
         self._written = False
         self._may_quit = True
 
@@ -120,7 +123,7 @@ class _Dialogue:
         self._require(status, 235)
 
     def address(self, sender: str, recipients: list[str], size: int) -> None:
-        self._step = "sender"
+        self._step, self.has_begun_the_envelope = "sender", True
         stated_size = f" SIZE={size}" if self._line.has_extn("size") else ""
         status, text = self._line.docmd(f"MAIL FROM:<{sender}>{stated_size}")
         _stop_if_account_refused(status, text)
