@@ -4,6 +4,8 @@ import asyncio
 import json
 import socket
 import threading
+import urllib.request
+import uuid
 from contextlib import suppress
 
 import pytest
@@ -280,3 +282,58 @@ def test_a_form_whose_policy_is_not_live_is_refused(actlatch_receiver):
 
     with pytest.raises(ValueError, match="must be live"):
         check_adapter(destination, request(target="north", operation="apply"))
+
+
+class Keyed:
+    """Sends what `key_of(attempt)` gives as its idempotency key."""
+
+    def __init__(self, url, key_of):
+        self.url, self.key_of = url, key_of
+
+    def submit(self, _request, attempt):
+        key = self.key_of(attempt)
+        outgoing = urllib.request.Request(self.url, b"", {"Idempotency-Key": key} if key else {})
+        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(outgoing).close()
+
+
+def check_repeats(make, server):
+    def destination(_situation):
+        effects = {}
+
+        def respond(got):
+            key = got.headers.get("idempotency-key") if server != "forgetful" else None
+            is_repeat = key in effects
+            effects.setdefault(key or len(effects), got)
+            return Reply(409 if is_repeat and server == "conflict" else 200)
+
+        with Receiver() as receiver:
+            receiver.respond = respond
+            yield make(receiver.url), receiver if server == "receiver" else effects.values
+
+    skip = ["drop", "hang", "refuse", "down"]
+    return check_adapter(destination, request(), timeout=30, skip=skip, idempotent=True)
+
+
+def bundled_http(url):
+    return bundled("http", f'url = "{url}"', 30)
+
+
+@pytest.mark.parametrize("server", ["drops repeats", "receiver"])
+@pytest.mark.parametrize("make", [bundled_http, lambda url: Keyed(url, lambda one: one.key)])
+def test_an_adapter_that_passes_the_key_on_passes_as_idempotent(make, server):
+    assert check_repeats(make, server) == {"accept": "confirmed"}
+
+
+@pytest.mark.parametrize("server", ["drops repeats", "receiver"])
+@pytest.mark.parametrize("key_of", [lambda _: None, lambda _: uuid.uuid4().hex, lambda _: "fixed"])
+def test_a_missing_changing_or_fixed_key_fails_as_idempotent(key_of, server):
+    with pytest.raises(AssertionError, match=r"second effect|taken for a repeat|did not carry"):
+        check_repeats(lambda url: Keyed(url, key_of), server)
+
+
+@pytest.mark.parametrize(
+    ("server", "fault"), [("forgetful", "second effect"), ("conflict", "repeat ended unknown")]
+)
+def test_a_destination_that_does_not_absorb_a_repeat_fails_as_idempotent(server, fault):
+    with pytest.raises(AssertionError, match=fault):
+        check_repeats(bundled_http, server)

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import shutil
 import tempfile
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -10,6 +11,8 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+import attrs
+
 from actlatch.admin.admin import Admin
 from actlatch.engine import Engine
 from actlatch.forms.browser_form import BrowserForm, policy_of
@@ -17,7 +20,8 @@ from actlatch.model.request import Request
 from actlatch.model.states import Mode, Reason, State
 from actlatch.policy.policy import Policy
 from actlatch.run import bindings, validation
-from actlatch.testing.effects import watch
+from actlatch.testing.effects import Effects, identity, watch
+from actlatch.testing.receiver import Received, Receiver
 
 # How long an overdue call gets to give its answer, or to try again.
 _GRACE_S = 0.3
@@ -51,6 +55,7 @@ def check_adapter(
     *,
     timeout: float = 2,
     skip: Collection[str] = (),
+    idempotent: bool = False,
 ) -> dict[str, State]:
     """Run `request` through a real engine in each situation, and return the states that it got.
 
@@ -58,6 +63,8 @@ def check_adapter(
     `refuse` or be `down`, yields `(adapter, effects)`, and tidies up. A live `Policy` in place of
     the adapter stands for the one that it names. A `BrowserForm`'s policy must be live too. In
     both cases the policy's timeout replaces `timeout`.
+    `idempotent` tests a claim of `idempotent_for`: under `accept`, a second submission with the
+    same key must be confirmed and have no effect.
     Raises `AssertionError` with every fault found.
     """
     __tracebackhide__ = True
@@ -81,6 +88,8 @@ def check_adapter(
             found += _sending_faults(situation, states[situation], reason, len(arrived()))
             if must_end and running:
                 found.append("submit was still running long after its deadline, and may yet retry")
+            if situation == "accept" and idempotent:
+                found += _repeat_faults(policy, adapter, request, effects)
         faults += [f"{situation}: {fault}." for fault in found]
     if faults:
         raise AssertionError("\n- ".join(["The adapter does not conform.", *faults]))
@@ -140,6 +149,56 @@ def _looking_faults(
                 yield "verify found an effect of a request that was never sent"
             if len(arrived()) > before:
                 yield "verify had an effect, and it may only look"
+
+
+def _repeat_faults(
+    policy: Policy, adapter: Any, request: Request, effects: Effects
+) -> Iterator[str]:
+    """The request has just been accepted under another key, so this one must still take effect."""
+    if getattr(adapter, "carries_key", True) is not True:
+        yield "carries_key is false, so idempotent_for would never send again"
+        return
+    arrived = watch(effects)
+    request = attrs.evolve(request, id=f"{request.id[:100]}:repeat")
+    key, state = _submit_twice(policy, adapter, request)
+    got = arrived()
+    if isinstance(effects, Receiver):
+        yield from _key_faults(key, got)
+    elif len(got) > 1:
+        yield "a repeat had a second effect: the key is missing, changes, or is ignored"
+    elif not got:
+        yield "another action had no effect, so it was taken for a repeat"
+    if state is not State.CONFIRMED:
+        yield f"a repeat ended {state}, so sending again would settle nothing"
+
+
+def _submit_twice(policy: Policy, adapter: Any, request: Request) -> tuple[str, State]:
+    """The key, and how the repeat ended. A copy of an empty store gives an id the same key."""
+    adapters = {request.operation: adapter}
+    with tempfile.TemporaryDirectory(prefix="actlatch-check-", ignore_cleanup_errors=True) as top:
+        first, second = Path(top, "first"), Path(top, "second")
+        first.mkdir()
+        Engine(policy, store=first / "db", adapters=adapters).close()
+        shutil.copytree(first, second)
+        for folder in (first, second):
+            with Engine(policy, store=folder / "db", adapters=adapters) as engine:
+                state = engine.run(request).state
+                key = engine.show(request.id).key if state is State.CONFIRMED else ""
+    return key, state
+
+
+def _key_faults(key: str, requests: list[Received]) -> Iterator[str]:
+    """A receiver drops no repeats, so all that can be tested is what a destination would need."""
+
+    def has_key(got: Received) -> bool:
+        header = got.headers.get("idempotency-key")
+        places = [got.path, got.body.decode(errors="replace"), *got.headers.values()]
+        return any(key in text for text in (places if header is None else [header]))
+
+    if not requests or not all(map(has_key, requests)):
+        yield "a request did not carry attempt.key, so a repeat cannot be recognised"
+    elif len(set(map(identity, requests))) > 1:
+        yield "a repeat had another URL or body, so a destination may take it for a new request"
 
 
 def _submit(
