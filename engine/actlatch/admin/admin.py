@@ -7,20 +7,24 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from actlatch.admin.base import AdminBase
+from actlatch.admin.commands import Command
 from actlatch.model.errors import OperatorError
 from actlatch.model.records import Action, LedgerRow
-from actlatch.model.text import printable, unescaped
+from actlatch.model.text import printable, unescaped, utc
 from actlatch.policy.operation import Limit
 from actlatch.policy.policy import Policy
 from actlatch.run import messages
 from actlatch.run.opening import open_under
 from actlatch.run.setting import Setting
-from actlatch.store import traffic, usage
+from actlatch.store import summaries, traffic, usage
 from actlatch.store.base import Store
 from actlatch.store.pruning import pruned_actions
 
 if TYPE_CHECKING:
     from actlatch.admin.overview import Overview
+
+_RECENT_RUNS = 100
+_RECENT_S = 86400
 
 
 class UnknownSpending(NamedTuple):
@@ -75,9 +79,24 @@ class Admin(AdminBase):
         reason: str | None = None,
         operation: str | None = None,
         since: datetime | None = None,
+        target: str | None = None,
+        prefix: str | None = None,
+        limit: int | None = None,
     ) -> Iterator[Action]:
         """`list`, in bounded memory."""
-        return self._each_action(state, reason, operation, since)
+        return self._each_action(state, reason, operation, since, target, prefix, limit)
+
+    def give(self, id: str, command: Command) -> Action:
+        """Resolve, reopen, approve or reject. One checked command can serve many actions."""
+        return self._give(id, command)
+
+    def runs_under_other_policy(self) -> tuple[int, datetime] | None:
+        """How many of the last day's newest runs had another policy, and when the last began."""
+        space, digest = self._setting.space, self.policy.digest
+        count, latest = self._store.read(
+            lambda tx: summaries.other_policies(tx, space, digest, _RECENT_RUNS, tx.now - _RECENT_S)
+        )
+        return None if latest is None else (count, utc(latest))
 
     def each_ledger_row(
         self, *, id: str | None = None, since: datetime | None = None

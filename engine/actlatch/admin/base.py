@@ -1,6 +1,7 @@
 """The operators' commands and queries that are public, since `Engine` has them too."""
 
 import builtins
+import sys
 import time
 from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
@@ -8,6 +9,7 @@ from functools import partial
 from typing import Literal, Self, TypeVar
 
 from actlatch.admin import commands
+from actlatch.admin.waiting import count_kept
 from actlatch.model.errors import OperatorError, RequestError
 from actlatch.model.records import Action, Finding, LedgerRow, Pruned, Status
 from actlatch.model.request import check_name
@@ -68,9 +70,15 @@ class AdminBase:
         reason: str | None = None,
         operation: str | None = None,
         since: datetime | None = None,
+        target: str | None = None,
+        prefix: str | None = None,
+        limit: int | None = None,
     ) -> builtins.list[Action]:
-        """The matching actions, oldest first. `since` is about an action's last change."""
-        return [*self._each_action(state, reason, operation, since)]
+        """The matching actions, oldest first, and at most `limit` of them.
+
+        `since` is about an action's last change. `prefix` is the exact start of its id.
+        """
+        return [*self._each_action(state, reason, operation, since, target, prefix, limit)]
 
     def ledger(
         self, *, id: str | None = None, since: datetime | None = None
@@ -88,6 +96,7 @@ class AdminBase:
                 pauses=pauses.in_force(tx),
                 counts=actions.counts(tx, space),
                 approved=sum(action.approved for action in actions.with_payload(tx, space)),
+                kept=count_kept(self._setting, tx),
             )
         )
 
@@ -104,16 +113,18 @@ class AdminBase:
         settled = self._write(partial(commands.recover, space, due)) if due else []
         return [views.summary(self._setting, action) for action in settled]
 
-    def prune(self, older_than: timedelta) -> Pruned:
+    def prune(self, older_than: timedelta, *, dry_run: bool = False) -> Pruned:
         """Remove old ledger rows, and the history and result of old confirmed and failed actions.
 
         Their ids stay, so they still replay, without a result. No other action is touched.
+        With `dry_run`, it only counts.
         """
         if older_than < timedelta(0):
             raise OperatorError("The age to prune at must not be negative.")
         from actlatch.admin import maintenance
 
-        return maintenance.prune(self._store, self._setting, older_than.total_seconds())
+        prune = maintenance.count_prunable if dry_run else maintenance.prune
+        return prune(self._store, self._setting, older_than.total_seconds())
 
     def migrate(self, to: str) -> dict[str, int]:
         """Move this paused SQLite store to the PostgreSQL URL `to`, and count each table's rows.
@@ -131,27 +142,27 @@ class AdminBase:
         note: str,
         *,
         by: str | None = None,
+        result: object = commands.NO_RESULT,
     ) -> Action:
         """Settle an unknown. `safe` is your word that it was not sent, and lets it run again.
 
-        `safe` is refused while the action's call is still running.
+        `safe` is refused while the action's call is still running. `complete` also confirms a
+        released action that arrived after all. With it, later runs replay `result`, which may be
+        None, unless the operation has `keep_result = false`.
         """
-        if as_ not in commands.RESOLUTIONS:
-            advice = suggestion(str(as_), commands.RESOLUTIONS)
-            raise OperatorError(f"An unknown cannot be resolved as that. {advice}")
-        return self._give(id, "resolve", as_, by, _required(note))
+        return self._give(id, resolution(as_, note, by, result))
 
     def reopen(self, id: str, note: str, *, by: str | None = None) -> Action:
         """Let a failed action run again. This sends nothing."""
-        return self._give(id, "reopen", None, by, _required(note))
+        return self._give(id, reopening(note, by))
 
     def approve(self, id: str, note: str | None = None, *, by: str | None = None) -> Action:
         """Allow one submission of a held action's payload. This sends nothing."""
-        return self._give(id, "approve", None, by, note)
+        return self._give(id, decision("approve", note, by))
 
     def reject(self, id: str, note: str | None = None, *, by: str | None = None) -> Action:
         """Fail a held or approved action, and erase its payload. It works until the submission."""
-        return self._give(id, "reject", None, by, note)
+        return self._give(id, decision("reject", note, by))
 
     def add_evidence(self, id: str, kind: str, note: str = "", *, by: str | None = None) -> Action:
         """Attach news of delivery, such as a `receipt` or a `bounce`. The state stays as it is."""
@@ -181,8 +192,17 @@ class AdminBase:
         self._write(partial(commands.resume, operation and _text(operation), who))
 
     def _each_action(
-        self, state: str | None, reason: str | None, operation: str | None, since: datetime | None
+        self,
+        state: str | None,
+        reason: str | None,
+        operation: str | None,
+        since: datetime | None,
+        target: str | None = None,
+        prefix: str | None = None,
+        limit: int | None = None,
     ) -> Iterator[Action]:
+        if limit is not None and (type(limit) is not int or limit < 0):
+            raise OperatorError("A limit must be a whole number, and not negative.")
         for kind, value, choices in (("state", state, State), ("reason", reason, Reason)):
             if value is not None and value not in tuple(choices):
                 advice = suggestion(value, choices)
@@ -191,16 +211,17 @@ class AdminBase:
         page = partial(
             actions.page,
             space=self._setting.space,
-            size=_PAGE,
             state=state,
             reason=reason,
             operation=operation and _text(operation),
             since=None if since is None else since.timestamp(),
+            target=target and _text(target),
+            prefix=prefix and _text(prefix),
         )
-        after = 0
-        while found := self._store.read(partial(page, after=after)):
+        after, left = 0, sys.maxsize if limit is None else limit
+        while found := self._store.read(partial(page, after=after, size=min(left, _PAGE))):
             yield from (views.summary(self._setting, action) for action in found)
-            after = found[-1].seq or 0
+            after, left = found[-1].seq or 0, left - len(found)
 
     def _each_ledger_row(self, id: str | None, since: datetime | None) -> Iterator[LedgerRow]:
         self.recover()
@@ -216,19 +237,15 @@ class AdminBase:
             yield from (row for _, row in found)
             after = found[-1][0]
 
-    def _give(
-        self, id: str, trigger: str, word: str | None, by: str | None, note: str | None
-    ) -> Action:
+    def _give(self, id: str, command: commands.Command) -> Action:
         id = self._checked(id)
-        command = partial(
-            commands.give, self._setting, id, trigger, word, _who(by), note and _text(note)
-        )
+        body = partial(commands.give, self._setting, id, command)
         self._settle(id)
         # The last renewal outlives a process by a moment. Wait to see whether another follows.
         give_up_at, lease_until = time.monotonic() + RENEWAL_S + 0.5, None
         while True:
             try:
-                return views.summary(self._setting, self._write(command))
+                return views.summary(self._setting, self._write(body))
             except commands.NotQuiet as refusal:
                 renewed = lease_until not in (None, refusal.lease_until)
                 if renewed or time.monotonic() > give_up_at:
@@ -257,6 +274,24 @@ class AdminBase:
 
     def _write(self, body: Callable[[Transaction], T]) -> T:
         return self._store.write(body, True)
+
+
+def resolution(word: str, note: str, by: str | None, result: object) -> commands.Command:
+    if word not in commands.RESOLUTIONS:
+        advice = suggestion(str(word), commands.RESOLUTIONS)
+        raise OperatorError(f"An unknown cannot be resolved as that. {advice}")
+    stored = commands.stored_result(word, result)
+    return commands.Command("resolve", word, _who(by), _text(_required(note)), stored)
+
+
+def reopening(note: str, by: str | None) -> commands.Command:
+    return commands.Command("reopen", None, _who(by), _text(_required(note)))
+
+
+def decision(
+    trigger: Literal["approve", "reject"], note: str | None, by: str | None
+) -> commands.Command:
+    return commands.Command(trigger, None, _who(by), note and _text(note))
 
 
 def _text(text: str) -> str:

@@ -1,10 +1,15 @@
-"""The transactions behind an operator's orders. One that is refused changes nothing."""
+"""The transactions behind an operator's commands. One that is refused changes nothing."""
+
+from enum import Enum
+from typing import NamedTuple
 
 from actlatch.lifecycle import table
 from actlatch.model.errors import OperatorError
+from actlatch.model.results import result_json
 from actlatch.model.states import Reason, State
 from actlatch.model.text import printable
 from actlatch.run import messages
+from actlatch.run.call_results import MAX_RESULT_CHARS
 from actlatch.run.moves import drop_claim, expire, is_due, load_settled, try_move
 from actlatch.run.setting import Setting
 from actlatch.store import actions, ledger, pauses
@@ -19,6 +24,33 @@ RESOLUTIONS = {
 _REASONS = {"reopen": Reason.REOPENED, "approve": Reason.APPROVED, "reject": Reason.REJECTED}
 
 
+class _NoResult(Enum):
+    """The default of `result`, since None is a result too."""
+
+    NO_RESULT = "no result"
+
+
+NO_RESULT = _NoResult.NO_RESULT
+
+
+class Seen(NamedTuple):
+    """How an action stood when an operator decided on it."""
+
+    state: State
+    submissions: int
+
+
+class Command(NamedTuple):
+    """`word` is what a resolve says, and `result` is JSON."""
+
+    trigger: str
+    word: str | None
+    by: str
+    note: str | None
+    result: str | None = None
+    seen: Seen | None = None
+
+
 class NotQuiet(OperatorError):
     """A call for the action may still be running, under the lease that ends at `lease_until`."""
 
@@ -31,32 +63,58 @@ def no_such_action(setting: Setting, id: str) -> OperatorError:
     return OperatorError(f"There is no {setting.space} action with the id {printable(id, 200)}.")
 
 
-def give(
-    setting: Setting,
-    id: str,
-    trigger: str,
-    word: str | None,
-    by: str,
-    note: str | None,
-    tx: Transaction,
-) -> StoredAction:
+def stored_result(word: str, result: object) -> str | None:
+    """An operator's result as JSON, if one was given."""
+    if result is NO_RESULT:
+        return None
+    if word != "complete":
+        raise OperatorError("Only an action that is resolved as complete can have a result.")
+    text = result_json(result)
+    if text is None or len(text) > MAX_RESULT_CHARS:
+        raise OperatorError(f"A result must be JSON of at most {MAX_RESULT_CHARS:,} characters.")
+    return text
+
+
+def give(setting: Setting, id: str, command: Command, tx: Transaction) -> StoredAction:
     """Resolve, reopen, approve or reject."""
     action = load_settled(tx, setting.space, id)
     if action is None:
         raise no_such_action(setting, id)
+    trigger, word, by, note, result, seen = command
+    if seen is not None and seen != (action.state, action.submissions):
+        raise OperatorError(
+            f"Cannot {trigger} {id}, since it changed or was sent again after it was counted. "
+            + messages.stored(setting, action)
+        )
+    if result is not None:
+        action.result = result if _keeps_result(setting, action) else None
     has_payload = action.approved or action.kept_until is not None
     if trigger == "reject" and action.state is State.CLAIMED and has_payload:
         drop_claim(tx, action, Reason.REJECTED, proof=table.OVERRULED)
         ledger.note_silence(tx, action.ledger_seq, State.FAILED, Reason.REJECTED)
     hold_s = (action.expires_at or 0) - action.updated_at
     reason = _REASONS[trigger] if word is None else RESOLUTIONS[word]
-    if not try_move(tx, action, trigger, reason, word=word, by=by, note=note):
+    if word == "complete" and action.state is State.RELEASED:
+        moved = try_move(tx, action, "confirm", reason, proof=table.ARRIVED, by=by, note=note)
+    else:
+        moved = try_move(tx, action, trigger, reason, word=word, by=by, note=note)
+    if not moved:
         raise _refusal(setting, action, trigger, tx.now)
     if trigger == "approve":
         # The approval lasts as long as the hold did, counted from now.
         action.expires_at = tx.now + hold_s
     actions.save(tx, action)
     return action
+
+
+def _keeps_result(setting: Setting, action: StoredAction) -> bool:
+    operation = setting.policy.operations.get(action.operation)
+    if operation is None:
+        raise OperatorError(
+            f"Cannot store a result for {action.id} without a policy that lists "
+            f"{action.operation}, since its keep_result may forbid that."
+        )
+    return operation.keep_result
 
 
 def _refusal(setting: Setting, action: StoredAction, trigger: str, now: float) -> OperatorError:

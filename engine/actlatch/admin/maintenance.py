@@ -17,6 +17,16 @@ from actlatch.store.sqlite.store import SqliteStore
 _KEEP_USAGE_S = 366 * 86400
 
 
+def count_prunable(store: Store, setting: Setting, age_s: float) -> Pruned:
+    before = store.read(lambda tx: tx.now) - age_s
+
+    def count(table: str) -> int:
+        step = partial(pruning.count_old, table, setting.space, before)
+        return sum(store.read(partial(step, n)) for n in pruning.strides(store, table))
+
+    return Pruned(actions=count("actions"), ledger_rows=count("ledger"))
+
+
 def prune(store: Store, setting: Setting, age_s: float) -> Pruned:
     space, now = setting.space, store.read(lambda tx: tx.now)
     counts = {}

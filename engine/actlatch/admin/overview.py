@@ -8,6 +8,7 @@ from typing import NamedTuple
 import attrs
 
 from actlatch.admin.timeline import Timeline, timeline
+from actlatch.admin.waiting import count_kept
 from actlatch.model.records import Action, LedgerRow, Pause
 from actlatch.model.states import Reason, State
 from actlatch.model.text import utc
@@ -71,6 +72,7 @@ class Overview:
     pauses: tuple[Pause, ...]
     conflicts: int
     approved: int
+    kept: int
     pruned: int
     runs: int
     timeline: Timeline | None
@@ -96,6 +98,7 @@ def gather(setting: Setting, tx: Transaction) -> Overview:
         pauses=pauses.in_force(tx),
         conflicts=summaries.conflicts(tx, space),
         approved=summaries.approved(tx, space),
+        kept=count_kept(setting, tx),
         pruned=pruned_actions(tx, space),
         runs=runs,
         timeline=timeline(tx, space, first, last) if runs else None,

@@ -55,19 +55,21 @@ def _read_age(_context: click.Context, _option: object, text: str) -> timedelta:
 
 @options.command("prune")
 @click.option("--older-than", metavar="D", default="90d", callback=_read_age, help="Default: 90d.")
-def prune_command(shared: Shared, older_than: timedelta) -> None:
+@click.option("--dry-run", is_flag=True, help="Only count what would be removed.")
+def prune_command(shared: Shared, older_than: timedelta, dry_run: bool) -> None:
     """Remove old ledger rows, history and results.
 
     What blocks a repeat stays, and so does all of an action that is not confirmed or failed.
     """
     with shared.admin() as admin:
-        pruned = admin.prune(older_than)
+        pruned = admin.prune(older_than, dry_run=dry_run)
     if shared.json:
         output.emit(pruned)
     else:
         rows = output.counted(pruned.ledger_rows, "ledger row")
         actions = output.counted(pruned.actions, "action")
-        say(f"Removed {rows}, and the history and result of {actions}.")
+        verb = "Would remove" if dry_run else "Removed"
+        say(f"{verb} {rows}, and the history and result of {actions}.")
 
 
 @options.command("migrate", mode=None)

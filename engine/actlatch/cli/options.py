@@ -130,4 +130,40 @@ since = click.option(
     callback=_read_since,
     help="A duration such as 2h, or an ISO date or time, in UTC unless it has an offset.",
 )
+_FILTERS = (
+    click.option("--state", metavar="S", help="Only this state, such as unknown."),
+    click.option("--reason", metavar="R", help="Only this reason, such as not_sent."),
+    click.option("--operation", metavar="O", help="Only this operation."),
+    click.option("--target", metavar="T", help="Only this exact target."),
+    click.option("--prefix", metavar="TEXT", help="Only ids that start with this very text."),
+    since,
+    click.option("--limit", metavar="N", type=click.IntRange(min=0), help="Only the oldest N."),
+)
+
+
+def filters(function: Callback) -> Callback:
+    """The options that are the arguments of `Admin.each_action`."""
+    return functools.reduce(lambda made, add: add(made), reversed(_FILTERS), function)
+
+
+def pairs(form: str, noun: str) -> Callable[..., dict[str, str] | None]:
+    """The callback of an option that is given as NAME=VALUE, any number of times."""
+
+    def read(
+        _context: click.Context, _option: object, given: tuple[str, ...]
+    ) -> dict[str, str] | None:
+        found: dict[str, str] = {}
+        for text in given:
+            name, equals, value = text.partition("=")
+            name = name.strip()
+            if not (name and equals):
+                raise click.BadParameter(f"Write {form}.")
+            if name in found:
+                raise click.BadParameter(f"The {noun} {name} is given twice.")
+            found[name] = value
+        return found or None
+
+    return read
+
+
 by = click.option("--by", metavar="NAME", help="Who gives the command. Default: your login name.")

@@ -4,8 +4,11 @@ rich decides on colour and measures cells, but is never given text to parse, wra
 a command must survive being copied from the screen.
 """
 
+import csv
+import io
 import json
 import os
+import re
 import select
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -14,16 +17,20 @@ from datetime import datetime
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import attrs
 
 from actlatch.model.errors import ActlatchError
+from actlatch.model.outcome import Outcome
+from actlatch.model.results import result_json
 from actlatch.model.states import State
 from actlatch.model.text import printable
 
 _ROWS_THAT_SET_WIDTHS = 500
 _WIDEST_PADDING = 48
+# Where a spreadsheet would see a formula begin. In many countries it also splits cells at ";".
+_FORMULA = re.compile(r'(?:^|(?<=;))(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])')
 _STATE_STYLES = {
     State.CONFIRMED: "green",
     State.PREVIEWED: "cyan",
@@ -73,12 +80,27 @@ def warn(message: str) -> None:
     say(Styled("Warning: ", "yellow"), message, err=True)
 
 
-def emit(record: object, *, without: Iterable[str] = ()) -> None:
+def emit(record: object) -> None:
     """Print an attrs record or a mapping as one line of JSON, in ASCII."""
-    fields = _plain(record)
-    for name in without:
-        del fields[name]
-    write(f"{json.dumps(fields, default=_jsonable)}\n".encode())
+    write(f"{json.dumps(_plain(record), default=_jsonable)}\n".encode())
+
+
+def outcome_fields(outcome: Outcome[Any]) -> dict[str, object]:
+    """`Outcome.to_dict`, but its times are printed like all others."""
+    result = result_json(outcome.result)
+    return _plain(outcome) | {
+        "result": result and json.loads(result),
+        "result_kept": outcome.result_kept and result is not None,
+    }
+
+
+def csv_row(cells: Iterable[object]) -> None:
+    """Print one row in UTF-8. An apostrophe keeps a cell from being read as a formula."""
+    texts = (_jsonable(cell) if isinstance(cell, datetime) else cell for cell in cells)
+    csv.writer(line := io.StringIO()).writerow(
+        "" if text is None else _FORMULA.sub("'", printable(str(text))) for text in texts
+    )
+    write(line.getvalue().encode())
 
 
 def as_json(value: object) -> str:

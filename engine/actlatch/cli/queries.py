@@ -2,23 +2,41 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from operator import attrgetter
+from typing import Any
 
 import attrs
 import click
 
 from actlatch.admin.admin import Admin
-from actlatch.cli import options, output
+from actlatch.cli import exits, options, output
 from actlatch.cli.options import Shared
 from actlatch.cli.output import Part, Styled, say
-from actlatch.model.records import REMARKS, Action, LedgerRow, Pause, Transition
+from actlatch.model.records import REMARKS, Action, LedgerRow, Pause, Status, Transition
 from actlatch.model.states import IN_FLIGHT, Mode, State
 from actlatch.model.text import moment
 
 _ONLY_IN_SHOW = ("result", "payload", "history", "evidence")
+_CSV_COLUMNS = (
+    "id",
+    "state",
+    "operation",
+    "target",
+    "reason",
+    "code",
+    "key",
+    "mark",
+    "submissions",
+    "created_at",
+    "updated_at",
+)
 
 
 @options.command("status")
-def status_command(shared: Shared) -> None:
+@click.option(
+    "--check", is_flag=True, help="Exit 1 if an action is unknown or held, or in a pause."
+)
+def status_command(shared: Shared, check: bool) -> int:
     """Show the mode, the pauses and the counts by state."""
     with shared.admin(urgent=True) as admin:
         status = admin.status()
@@ -26,48 +44,70 @@ def status_command(shared: Shared) -> None:
         mode = status.mode if admin.policy.path else shared.mode
         if shared.json:
             output.emit(attrs.asdict(status, recurse=False) | {"mode": mode})
-            return
-        say("Mode: ", mode or "not known without a policy")
-        say("Store: ", status.store)
-        for pause in status.pauses:
-            say_pause(pause)
-        if status.pauses:
-            say("To go on, run: ", options.offer(admin, "resume"))
-        say(f"{output.counted(sum(status.counts.values()), f'{space(admin)} action')}.")
-        counts = ((s, status.counts[s]) for s in State if s in status.counts)
-        output.table(None, ([output.state(s), f"{n:,}"] for s, n in counts), "  ")
-        if status.approved:
-            listing = options.offer(admin, "list", "--reason approved")
-            say(f"Approved and not yet sent: {status.approved:,}. To see them, run: {listing}")
-        say_in_flight(admin, status.counts)
-        if State.UNKNOWN in status.counts:
-            say("To see what is in doubt, run: ", options.offer(admin, "list", "--state unknown"))
+        else:
+            _say_status(admin, status, mode)
+        if admin.policy.path and (other := admin.runs_under_other_policy()):
+            output.warn(
+                f"{output.counted(other[0], 'recent run')} used another policy than "
+                f"{shared.policy_file} now holds, the last at {moment(other[1])}. "
+                "A running program keeps its policy until it is restarted."
+            )
+    needs = [f"{status.counts[s]:,} {s}" for s in (State.UNKNOWN, State.HELD) if s in status.counts]
+    needs += ["a pause"] * bool(status.pauses)
+    if check and needs:
+        say(f"Needs a person: {', '.join(needs)}.", err=True)
+        return exits.NOT_ALL_WELL
+    return exits.OK
+
+
+def _say_status(admin: Admin, status: Status, mode: str | None) -> None:
+    say("Mode: ", mode or "not known without a policy")
+    say("Store: ", status.store)
+    for pause in status.pauses:
+        say_pause(pause)
+    if status.pauses:
+        say("To go on, run: ", options.offer(admin, "resume"))
+    say(f"{output.counted(sum(status.counts.values()), f'{space(admin)} action')}.")
+    counts = ((s, status.counts[s]) for s in State if s in status.counts)
+    output.table(None, ([output.state(s), f"{n:,}"] for s, n in counts), "  ")
+    if status.approved:
+        listing = options.offer(admin, "list", "--reason approved")
+        say(f"Approved and not yet sent: {status.approved:,}. To see them, run: {listing}")
+    if status.kept:
+        sending = options.offer(admin, "reconcile", "--send")
+        say(f"Waiting with a kept payload: {status.kept:,}. To send them, run: {sending}")
+    say_in_flight(admin, status.counts)
+    if State.UNKNOWN in status.counts:
+        say("To see what is in doubt, run: ", options.offer(admin, "list", "--state unknown"))
 
 
 @options.command("list")
-@click.option("--state", metavar="S", help="Only this state, such as unknown.")
-@click.option("--reason", metavar="R", help="Only this reason, such as not_sent.")
-@click.option("--operation", metavar="O", help="Only this operation.")
-@options.since
-def list_command(
-    shared: Shared,
-    state: str | None,
-    reason: str | None,
-    operation: str | None,
-    since: datetime | None,
-) -> None:
+@options.filters
+@click.option("--csv", is_flag=True, help="Print CSV for a spreadsheet, with each action's key.")
+def list_command(shared: Shared, csv: bool, **filters: Any) -> None:
     """List stored actions, oldest first."""
+    if csv and shared.json:
+        raise click.UsageError("Give either --csv or --json.")
+    state, for_a_program = filters["state"], csv or shared.json
     with shared.admin() as admin:
-        if not print_actions(
-            shared, admin.each_action(state=state, reason=reason, operation=operation, since=since)
-        ):
-            if not shared.json:
+        actions = admin.each_action(**filters)
+        if not (_print_csv(actions) if csv else print_actions(shared, actions)):
+            if not for_a_program:
                 say(f"No {space(admin)} action matches.")
             if state == State.UNKNOWN:
-                say_in_flight(admin, admin.status().counts, err=shared.json)
+                say_in_flight(admin, admin.status().counts, err=for_a_program)
             if state in (State.DENIED, State.PREVIEWED):
                 ledger = options.offer(admin, "ledger")
                 say(f"A {state} run stores no action. For those, run: {ledger}", err=True)
+
+
+def _print_csv(actions: Iterable[Action]) -> int:
+    output.csv_row(_CSV_COLUMNS)
+    count = 0
+    for cells in map(attrgetter(*_CSV_COLUMNS), actions):
+        output.csv_row(cells)
+        count += 1
+    return count
 
 
 @options.command("show")
@@ -90,8 +130,9 @@ def show_command(shared: Shared, id: str) -> None:
         "last mark": action.mark,
         "submissions": str(action.submissions),
         "expires": moment(action.expires_at) if action.expires_at else None,
-        "result": None if action.result is None else output.as_json(action.result),
+        "result": output.as_json(action.result) if action.result_kept else None,
         "payload": None if action.payload is None else output.as_json(action.payload),
+        "kept until": moment(action.kept_until) if action.kept_until else None,
     }
     output.table(None, ([Styled(name, "bold"), fact] for name, fact in facts.items() if fact))
     say()

@@ -128,7 +128,9 @@ class _Passes:
 
 def _say_event(json: bool, event: str, record: Action | Outcome[Any]) -> None:
     if json:
-        fields = listed_fields(record) if isinstance(record, Action) else record.to_dict()
+        fields = (
+            listed_fields(record) if isinstance(record, Action) else output.outcome_fields(record)
+        )
         output.emit({"event": event, **fields})
     else:
         output.say(record.message)

@@ -118,13 +118,18 @@ class Pause:
 
 @attrs.frozen(kw_only=True)
 class Status:
-    """The store at a glance. `counts` has the number of actions in each state that has any."""
+    """The store at a glance. `counts` has the number of actions in each state that has any.
+
+    `approved` counts the actions that are approved and not sent. `kept` counts the others that
+    `reconcile` could send, from a payload that `keep_payload` kept.
+    """
 
     mode: str
     store: str
     pauses: tuple[Pause, ...]
     counts: Mapping[State, int] = attrs.field(hash=False)
     approved: int
+    kept: int = 0
 
 
 @attrs.frozen(kw_only=True)

@@ -32,7 +32,9 @@ class Header:
     spaced: bool
 
 
-def find_header(head: list[str], first_line: int, columns: list[str]) -> Header:
+def find_header(
+    head: list[str], first_line: int, columns: list[str], offers_options: bool
+) -> Header:
     """The header among a file's first lines, the first of which is numbered `first_line`."""
     fewest, closest = columns, 0
     likeliest = None
@@ -49,7 +51,7 @@ def find_header(head: list[str], first_line: int, columns: list[str]) -> Header:
     present: list[str] = []
     if likeliest:
         present = next(_reader(head[likeliest.start :], likeliest.delimiter), [])
-    cause = f"the header has {missing(fewest, 'column', present)}"
+    cause = f"the header has {missing(fewest, 'column', present, offers_options)}"
     if "\0" in head[0]:
         cause = "this is not plain text. If it is UTF-16, give --encoding utf-16-le or utf-16-be"
     raise LineError(first_line + closest, cause)

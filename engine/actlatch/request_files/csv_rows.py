@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from itertools import chain
 
 from actlatch.request_files.csv_header import MAX_HEAD_LINES, find_header
-from actlatch.request_files.layout import Layout, Row
+from actlatch.request_files.layout import Row
 from actlatch.request_files.source import MAX_ROW_CHARS, TOO_LONG, LineError, Source
 from actlatch.request_files.template import fold
 
@@ -29,16 +29,19 @@ def long_cells() -> Iterator[None]:
             csv.field_size_limit(_earlier_limits.pop())
 
 
-def csv_rows(source: Source, layout: Layout) -> Iterator[tuple[int, Row]]:
+def csv_rows(
+    source: Source, columns: list[str], *, picks_fields: bool, offers_options: bool = True
+) -> Iterator[tuple[int, Row]]:
+    """The header must have `columns`. With `offers_options`, its error offers --id and the like."""
     head = _head(source)
-    header = find_header(head, source.first_line, layout.columns)
+    header = find_header(head, source.first_line, columns, offers_options)
     names = header.names
     width = max(place for place, name in enumerate(names, 1) if name)
     # Text past the last name is the sign of a stray delimiter, even when no field takes it.
     unnamed = [
         place
         for place, name in enumerate(names)
-        if not name and (place >= width or not layout.picks_fields)
+        if not name and (place >= width or not picks_fields)
     ]
     lines = chain(head[header.end :], iter(source.line, ""))
     records = _records(lines, source.first_line + header.end, header.delimiter, header.spaced)

@@ -33,12 +33,15 @@ def _nearest(column: str, present: list[str]) -> str | None:
     return names[near[0]] if near else None
 
 
-def missing(columns: list[str], noun: str, present: Iterable[str] = ()) -> str:
+def missing(
+    columns: list[str], noun: str, present: Iterable[str] = (), offers_options: bool = True
+) -> str:
     """Name the absent columns, with the options or the `present` ones that could stand in."""
     headings = [name.strip() for name in present if _HEADING.fullmatch(name.strip())]
-    near = (_nearest(column, headings) for column in columns if column not in _ENVELOPE)
+    with_option = _ENVELOPE if offers_options else ()
+    near = (_nearest(column, headings) for column in columns if column not in with_option)
     guess = " and ".join(quoted(name) for name in near if name)
-    options = [f"--{column}" for column in columns if column in _ENVELOPE]
+    options = [f"--{column}" for column in columns if column in with_option]
     advice = f". Add what is missing, or give {' and '.join(options)}" if options else ""
     if guess:
         advice = f". Perhaps you mean {guess}{advice}"
@@ -87,10 +90,10 @@ class Layout:
                 _refuse_forgotten_braces(template, nested)
 
         def value(column: str) -> Any:
-            found = _find(row, column)
+            found = find_cell(row, column)
             # The payload must never supply a target that the row left out.
             if found is MISSING and isinstance(nested, dict) and column not in _ENVELOPE:
-                found = _find(nested, column)
+                found = find_cell(nested, column)
             if found is MISSING:
                 raise RequestError(f"the row has {missing([column], 'key', row)}")
             return found
@@ -127,7 +130,7 @@ class Layout:
 
 
 def _refuse_forgotten_braces(template: Template, row: Row) -> None:
-    if _find(row, template.bare) is not MISSING:
+    if find_cell(row, template.bare) is not MISSING:
         name = printable(template.bare, 60)
         raise RequestError(
             f"{template.option} is ambiguous, since {quoted(template.bare)} is also a column. "
@@ -146,7 +149,7 @@ def _own(row: Row, column: str) -> Any:
     raise RequestError(f"both {quoted(keys[0])} and {quoted(keys[1])} could be {quoted(column)}")
 
 
-def _find(row: Row, column: str) -> Any:
+def find_cell(row: Row, column: str) -> Any:
     found = _own(row, column)
     return pick(row, column) if found is MISSING else found
 

@@ -190,6 +190,8 @@ def page(
     reason: str | None = None,
     operation: str | None = None,
     since: float | None = None,
+    target: str | None = None,
+    prefix: str | None = None,
 ) -> list[StoredAction]:
     """The next `size` matching actions behind `seq` = `after`, oldest first."""
     approved = reason == Reason.APPROVED
@@ -206,6 +208,9 @@ def page(
         ("reason = ?", reason),
         ("operation = ?", operation),
         ("updated_at >= ?", since),
+        ("target = ?", target),
+        # Not LIKE, which has wildcards, and in SQLite ignores case.
+        (f"substr(id, 1, {len(prefix or '')}) = ?", prefix),
     ):
         if value is not None:
             sql += f" AND {test}"

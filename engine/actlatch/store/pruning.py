@@ -38,14 +38,40 @@ def _last(first: int) -> int:
     return min(first + STRIDE, 2**63) - 1
 
 
-def prune_actions(space: str, before: float, first: int, tx: Transaction) -> int:
-    """Drop the history, result and evidence of settled actions that last changed `before`."""
-    chosen = (
-        "SELECT seq FROM actions WHERE seq BETWEEN ? AND ? AND '' || space = ? AND entries > 0 "
+def _old_actions(
+    space: str, before: float, first: int, tx: Transaction
+) -> tuple[str, tuple[Any, ...]]:
+    """FROM and WHERE for the settled actions that last changed `before`, and their values."""
+    sql = (
+        "FROM actions WHERE seq BETWEEN ? AND ? AND '' || space = ? AND entries > 0 "
         f"AND updated_at < ? AND {_SETTLED} "
         "AND NOT EXISTS (SELECT 1 FROM evidence WHERE action = actions.seq AND at >= ?)"
     )
-    values = (first, _last(first), space, before, tx.now, before)
+    return sql, (first, _last(first), space, before, tx.now, before)
+
+
+def _old_runs(
+    space: str, before: float, first: int, tx: Transaction
+) -> tuple[str, tuple[Any, ...]]:
+    """FROM and WHERE for the runs that started `before`, unless their action is unsettled."""
+    sql = (
+        "FROM ledger WHERE seq BETWEEN ? AND ? AND started_at < ? "
+        f"AND mode {'=' if space == 'mock' else '<>'} 'mock' AND NOT EXISTS "
+        f"(SELECT 1 FROM actions WHERE space = ? AND id = ledger.id AND NOT ({_SETTLED}))"
+    )
+    return sql, (first, _last(first), before, space, tx.now)
+
+
+def count_old(table: str, space: str, before: float, first: int, tx: Transaction) -> int:
+    """What `prune_actions` or `prune_ledger` would return."""
+    old, values = (_old_runs if table == "ledger" else _old_actions)(space, before, first, tx)
+    return int(tx.execute(f"SELECT COUNT(*) {old}", values).fetchone()[0])
+
+
+def prune_actions(space: str, before: float, first: int, tx: Transaction) -> int:
+    """Drop the history, result and evidence of old actions."""
+    old, values = _old_actions(space, before, first, tx)
+    chosen = f"SELECT seq {old}"
     for table in ("history", "evidence"):
         tx.execute(f"DELETE FROM {table} WHERE action IN ({chosen})", values)
     changes = "entries = 0, pruned_in = state, result = NULL, mark = NULL"
@@ -55,13 +81,8 @@ def prune_actions(space: str, before: float, first: int, tx: Transaction) -> int
 
 
 def prune_ledger(space: str, before: float, first: int, tx: Transaction) -> int:
-    """Drop the rows of runs that started `before`, unless their action is unsettled."""
-    return tx.execute(
-        "DELETE FROM ledger WHERE seq BETWEEN ? AND ? AND started_at < ? "
-        f"AND mode {'=' if space == 'mock' else '<>'} 'mock' AND NOT EXISTS "
-        f"(SELECT 1 FROM actions WHERE space = ? AND id = ledger.id AND NOT ({_SETTLED}))",
-        (first, _last(first), before, space, tx.now),
-    ).rowcount
+    old, values = _old_runs(space, before, first, tx)
+    return tx.execute(f"DELETE {old}", values).rowcount
 
 
 def prune_usage(

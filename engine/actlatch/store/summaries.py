@@ -48,6 +48,19 @@ def before_newest_runs(tx: Transaction, space: str, count: int) -> int:
     return 0 if row is None else int(row[0])
 
 
+def other_policies(
+    tx: Transaction, space: str, digest: str, newest: int, since: float
+) -> tuple[int, float | None]:
+    """How many of the `newest` runs began `since` under another policy, and when the last did."""
+    runs = f"SELECT policy_digest, started_at {_runs(space)} ORDER BY seq DESC LIMIT ?"
+    sql = (
+        f"SELECT COUNT(*), MAX(started_at) FROM ({runs}) AS r "
+        "WHERE policy_digest <> ? AND started_at >= ?"
+    )
+    count, latest = tx.execute(sql, (newest, digest, since)).fetchone()
+    return count, latest
+
+
 def conflicts(tx: Transaction, space: str) -> int:
     """How many actions had a late answer that disagreed with the store."""
     sql = (

@@ -27,21 +27,6 @@ from actlatch.request_files.spool import Spool
 _EXPIRED = Reason.APPROVAL_EXPIRED
 
 
-def _read_fields(
-    _context: click.Context, _option: object, given: tuple[str, ...]
-) -> dict[str, str] | None:
-    fields: dict[str, str] = {}
-    for text in given:
-        name, equals, template = text.partition("=")
-        name = name.strip()
-        if not (name and equals):
-            raise click.BadParameter("Write NAME=TEMPLATE, as in 'text=Hello {First Name}'.")
-        if name in fields:
-            raise click.BadParameter(f"The field {name} is given twice.")
-        fields[name] = template
-    return fields or None
-
-
 def _refuse_dry_run(context: click.Context, _option: object, given: bool) -> None:
     if given:
         raise click.UsageError("There is no --dry-run. Use --mode dry-run.", context)
@@ -57,7 +42,7 @@ def _refuse_dry_run(context: click.Context, _option: object, given: bool) -> Non
     "fields",
     metavar="NAME=TEMPLATE",
     multiple=True,
-    callback=_read_fields,
+    callback=options.pairs("NAME=TEMPLATE, as in 'text=Hello {First Name}'", "field"),
     help="A field of the payload; repeat it for more. Default: every other column.",
 )
 @click.option("--encoding", metavar="E", help="Of a file with no byte-order mark. Default: UTF-8.")
@@ -154,7 +139,8 @@ def _send(
     if approved:
         _warn_of_expired_approvals(admin)
     held = runner.approved_jobs() if approved else []
-    tally = Tally(len(requests) + len(held))
+    can_ask = {name for name, binding in runner.bindings.items() if binding.verify is not None}
+    tally = Tally(len(requests) + len(held), can_ask, from_file=not approved)
     try:
         with _progress(tally.rows, json) as advance:
             rows = Rows(tally=tally, json=json, wait=wait, stop_after=stop_after, advance=advance)

@@ -35,9 +35,9 @@ class Rows(Consumer):
 
     def take(self, request: Request, outcome: Outcome[Any]) -> None:
         self._tell_at.pop(request.id, None)
-        self.tally.add(outcome)
+        self.tally.add(request.operation, outcome)
         if self.json:
-            output.emit(outcome)
+            output.emit(output.outcome_fields(outcome))
         self.advance()
 
     def waiting(self, request: Request, lease_until: float) -> None:

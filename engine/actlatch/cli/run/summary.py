@@ -7,6 +7,7 @@ from typing import Any
 from actlatch.admin.admin import Admin
 from actlatch.cli import exits, options, output
 from actlatch.cli.output import Part, Styled, counted
+from actlatch.drivers.batch import seconds_until_retry
 from actlatch.model.outcome import Outcome
 from actlatch.model.states import Mode, Reason, State
 
@@ -52,7 +53,12 @@ def remedy(outcome: Outcome[Any]) -> str | None:
 
 
 class Tally:
-    def __init__(self, rows: int) -> None:
+    """`can_ask` names the operations that have a verify."""
+
+    def __init__(self, rows: int, can_ask: set[str], from_file: bool) -> None:
+        self._can_ask, self._from_file = can_ask, from_file
+        # Operations, by the state of a row and whether its payload is kept.
+        self._operations: defaultdict[tuple[State, bool], set[str]] = defaultdict(set)
         self.untried = self.rows = rows
         self._unanswered = 0
         self._states: Counter[State] = Counter()
@@ -62,14 +68,15 @@ class Tally:
         self._remedies: dict[str, None] = {}
         self._waiting_helps = False
 
-    def add(self, outcome: Outcome[Any]) -> None:
+    def add(self, operation: str, outcome: Outcome[Any]) -> None:
         self.untried -= 1
         self._states[outcome.state] += 1
         self._replays[outcome.state] += outcome.replayed
         if outcome.state is not State.CONFIRMED:
             if advice := remedy(outcome):
                 self._remedies[advice] = None
-            self._waiting_helps |= outcome.retry_at is not None
+            self._waiting_helps |= seconds_until_retry(outcome, 0) is not None
+            self._operations[outcome.state, outcome.kept_until is not None].add(operation)
             kind = (outcome.state, outcome.reason)
             self._kinds[kind] += 1
             most = _EXAMPLES_OF_DOUBT if outcome.state is State.UNKNOWN else _EXAMPLES
@@ -141,10 +148,38 @@ class Tally:
         for state in (State.HELD, State.FAILED):
             if state in self._states:
                 yield f"For the {state} actions, run: {listing(state)}"
+        yield from self._advice_on_going_on(admin)
+
+    def _advice_on_going_on(self, admin: Admin) -> Iterator[str]:
+        operations = admin.policy.operations
+        resends = {name for name, each in operations.items() if each.idempotent_for is not None}
+        kept_in_doubt = self._operations[State.UNKNOWN, True]
+        in_doubt = kept_in_doubt | self._operations[State.UNKNOWN, False]
         if self.untried or self._unanswered or State.RELEASED in self._states:
-            yield "For the rest, run the same command again. No row is sent twice."
-        if State.UNKNOWN in self._states:
+            twice = "takes effect" if resends else "is sent"
+            yield f"For the rest, run the same command again. No row {twice} twice."
+        # `--approved` does not come back to an unknown, since its approval is used up.
+        rerun_resends = in_doubt & resends if self._from_file else set()
+        if rerun_resends:
             yield (
-                "An unknown may have been sent, and is not tried again until you resolve it. "
-                f"For all of them, run: {listing(State.UNKNOWN)}"
+                "While idempotent_for lasts, running the same command again sends an unknown "
+                "again under the same key."
+            )
+        if asked := in_doubt & self._can_ask:
+            may_release = any(operations[name].absent_after is not None for name in asked)
+            yield (
+                "Asking the destination confirms an unknown that arrived"
+                f"{', and after absent_after releases one that did not' * may_release}. "
+                f"To ask, run: {options.offer(admin, 'reconcile')}"
+            )
+        if self._operations[State.RELEASED, True] or kept_in_doubt & resends:
+            sending = options.offer(admin, "reconcile", "--send")
+            yield f"Some payloads are kept. To send them from the store, run: {sending}"
+        if in_doubt:
+            fate = "is not tried again until you resolve it"
+            if rerun_resends or asked or kept_in_doubt & resends:
+                fate = "if that does not settle it, you must resolve it"
+            yield (
+                f"An unknown may have been sent, and {fate}. "
+                f"For all of them, run: {options.offer(admin, 'list', '--state unknown')}"
             )

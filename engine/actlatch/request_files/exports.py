@@ -1,0 +1,71 @@
+"""One column of a destination's export, read by the rules of request files."""
+
+import json
+import os
+from collections.abc import Container, Mapping
+from typing import NamedTuple
+
+from actlatch.model.errors import RequestError
+from actlatch.model.payload import MISSING
+from actlatch.request_files.csv_rows import csv_rows
+from actlatch.request_files.json_rows import json_rows
+from actlatch.request_files.layout import Row, find_cell, quoted
+from actlatch.request_files.reading import RequestFile, read_file
+from actlatch.request_files.source import LineError
+
+
+class Export(NamedTuple):
+    """`rows` counts the rows that pass the conditions."""
+
+    rows: int
+    found: set[str]
+
+
+def search_export(
+    path: str | os.PathLike[str],
+    column: str,
+    where: Mapping[str, str],
+    wanted: Container[str],
+    encoding: str | None,
+) -> Export:
+    """Those of `wanted` that are a whole cell of `column`, in a row whose cells equal `where`.
+
+    No other cell is kept, so the file may be of any size. Any bad row raises `RequestError`.
+    """
+    columns = list(dict.fromkeys((column, *where)))
+
+    def search(file: RequestFile) -> Export:
+        passed, found, unseen, line = 0, set(), set(columns), None
+        rows = (
+            json_rows(file.source)
+            if file.is_json
+            else csv_rows(file.source, columns, picks_fields=True, offers_options=False)
+        )
+        for line, row in rows:
+            cells = {name: _text(line, row, name) for name in columns}
+            unseen = {name for name in unseen if cells[name] is None}
+            if all(cells[name] == value for name, value in where.items()):
+                passed += 1
+                if (cell := cells[column]) and cell in wanted:
+                    found.add(cell)
+        # Some rows of a JSON export may lack a key. If all do, it is misspelt.
+        if line is not None and unseen:
+            raise RequestError(f"No row of {file.name} has the key {quoted(min(unseen))}.")
+        return Export(passed, found)
+
+    return read_file(path, encoding, search)
+
+
+def _text(line: int, row: Row, column: str) -> str | None:
+    """None if the row lacks the column. A null is an empty cell."""
+    try:
+        value = find_cell(row, column)
+    except RequestError as error:
+        raise LineError(line, str(error)) from None
+    if value is MISSING:
+        return None
+    if isinstance(value, dict | list):
+        raise LineError(line, f"{quoted(column)} is a list or an object, and not one value")
+    if value is None:
+        return ""
+    return value.strip() if isinstance(value, str) else json.dumps(value)
