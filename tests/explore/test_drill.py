@@ -110,6 +110,14 @@ def test_an_empty_policy_passes_on_stand_ins_and_says_so(drill, tmp_path):
     ]
 
 
+def test_a_policy_that_sends_again_is_drilled_with_one_call_and_the_change_is_stated(drill):
+    rules = 'tries = 3\nbackoff = "1ms"\nidempotent_for = "1h"\nabsent_after = "1ms"'
+    result = drill(f'[operations.pay]\ntargets = ["*"]\nkeep_payload = "1d"\n{rules}', "--json")
+    assert (result.code, matrix(result)) == (0, MATRIX)
+    assert "pay has no idempotent_for" in result.err
+    assert "pay has one try, in place of 3" in result.err
+
+
 def test_a_strict_policy_is_drilled_by_its_own_rules_and_each_change_is_stated(drill, tmp_path):
     result = drill(STRICT, "--json", "-o", "out.md")
     rows = {row["case"]: row for row in result.rows}

@@ -98,7 +98,8 @@ def _matrix(rows: Iterable[Row]) -> str:
 def _decision(row: Row) -> str:
     operation = (
         "A call that times out after typing may have had its effect, so it must be stored as "
-        "unknown and never retried. A person checks the destination, and then resolves it."
+        "unknown. Unless the policy says that the destination drops repeats or can be asked, it is "
+        "never retried. A person checks the destination, and then resolves it."
     )
     if row.passed:
         return (

@@ -135,4 +135,10 @@ def _for_the_drill(action: Subject, timeout_s: float, changes: list[str]) -> Ope
         was, now = duration(approval.expires), duration(_SHORTEST_APPROVAL)
         changes.append(f"An approval of {action.name} lasts {now}, in place of {was}.")
         approval = attrs.evolve(approval, expires=_SHORTEST_APPROVAL)
-    return attrs.evolve(operation, timeout=Seconds(timeout_s), approval=approval)
+    if operation.idempotent_for is not None:
+        changes.append(f"{action.name} has no idempotent_for, since a fixture drops no repeat.")
+    if operation.tries > 1:
+        changes.append(f"{action.name} has one try, in place of {operation.tries}.")
+    return attrs.evolve(
+        operation, timeout=Seconds(timeout_s), approval=approval, tries=1, idempotent_for=None
+    )
