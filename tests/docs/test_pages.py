@@ -224,10 +224,10 @@ def reference():
 
 
 def spelled(name, function):
-    """A signature as the reference writes it, with no types and no `self`."""
+    """A signature as the reference writes it, with no types, no `self`, and `...` for a sentinel."""
     parameters = inspect.signature(function).parameters.values()
     bare = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
-    return f"`{name}{inspect.Signature(bare)}`"
+    return re.sub(r"<.*?>", "...", f"`{name}{inspect.Signature(bare)}`")
 
 
 def test_the_api_page_has_each_public_name_and_no_other():
