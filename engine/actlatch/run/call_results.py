@@ -185,7 +185,9 @@ def _end_call(action: StoredAction, ending: CallResult, tx: Transaction) -> None
     action.call_ended_at = tx.now
     if ending.state is not State.RELEASED:
         actions.erase_payload(tx, action)
-    elif ending.no_bytes_left and action.first_sent_at == action.submitted_at:
+    elif (
+        ending.no_bytes_left and not action.resends and action.first_sent_at == action.submitted_at
+    ):
         action.first_sent_at = None
 
 
@@ -287,7 +289,11 @@ def conclude(run: Run, ending: CallResult, tx: Transaction) -> Outcome[Any]:
         retry_at=ending.retry_at,
     )
     answer = run.call and run.call.answer
-    return revised(outcome, answer.error if answer and run.invocations else None)
+    error = answer.error if answer and run.invocations else None
+    if isinstance(error, NotSent | Refused | InDoubt):
+        # The decorator raises a signal in the place of a client's own exception.
+        error = getattr(error, "stands_for", error)
+    return revised(outcome, error)
 
 
 def conclude_cancel(run: Run, ending: CallResult, tx: Transaction) -> Outcome[Any]:

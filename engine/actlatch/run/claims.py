@@ -10,9 +10,11 @@ from actlatch.lifecycle.table import GUARDS
 from actlatch.model.outcome import Outcome
 from actlatch.model.states import Reason, State, Verdict
 from actlatch.run import messages
+from actlatch.run.bindings import Binding
 from actlatch.run.guard_facts import destination_digests, judge_store
 from actlatch.run.moves import drop_claim, is_due, load_settled, move, try_move
 from actlatch.run.run import Run
+from actlatch.run.setting import Setting
 from actlatch.store import actions, kept, usage
 from actlatch.store.base import Transaction
 from actlatch.store.rows import StoredAction
@@ -117,10 +119,15 @@ def _submit(run: Run, action: StoredAction, tx: Transaction) -> Progress:
         action.first_sent_at = action.created_at if by_older_release else tx.now
     action.submitted_at, action.resends = tx.now, 0
     action.recipients = " ".join(run.recipients)
-    action.route = run.setting.route_digest(run.binding.route_form())
+    action.route = route_of(run.setting, run.binding)
     begin_submission(run, action, tx)
     usage.charge(tx, action, run.amounts)
     return State.SUBMITTED
+
+
+def route_of(setting: Setting, binding: Binding) -> str:
+    """The digest of how a submission goes, and of whether it carries its key."""
+    return setting.route_digest(bytes([binding.carries_key]) + binding.route_form())
 
 
 def begin_submission(

@@ -102,7 +102,7 @@ def _is_overdue(
 
 
 def _same_route(setting: Setting, binding: Binding, action: StoredAction) -> bool:
-    return binding.carries_key and action.route == setting.route_digest(binding.route_form())
+    return binding.carries_key and action.route == claims.route_of(setting, binding)
 
 
 def _record_found(

@@ -193,3 +193,28 @@ def test_a_resend_that_stalls_past_the_window_does_not_enter_the_adapter(world, 
     # Within its lease of 31 seconds, but a whole timeout no longer fits into the window.
     monkeypatch.setattr("time.time", lambda now=time.time: now() + 15)
     assert (thaw().state, world.arrived) == (State.UNKNOWN, {"a-1": 1})
+
+
+@pytest.mark.parametrize("carried", [False, True])
+def test_what_first_went_without_its_key_is_not_sent_again_with_one(world, carried):
+    def engine(carries_key):
+        adapter = world.poster(after=lambda *_: 1 / 0)
+        adapter.carries_key = carries_key
+        return world.engine(WINDOW, adapter)
+
+    engine(carried).run(request())
+    assert (engine(True).run(request()).state, world.arrived) == ("unknown", {"a-1": 1 + carried})
+
+
+def test_a_resend_that_never_starts_does_not_restart_the_window_after_a_release(world):
+    engine = world.engine(WINDOW, world.poster(scripted(LOST, LOST)))
+    engine.run(request())
+    driver, steps = engine._runner.driver, engine._runner.steps(request())
+    call = next(steps)
+    while not is_submission(call):
+        call = steps.send(driver.meet(without_keeper(call)))
+    world.clock.advance(3000)
+    engine.resolve("a-1", "safe", "nothing arrived")
+    assert [driver.drive(steps).state, engine.run(request()).state] == ["released", "unknown"]
+    world.clock.advance(1000)
+    assert engine.run(request()).invocations == 0
