@@ -11,12 +11,12 @@ from actlatch.admin import commands
 from actlatch.run import bindings, call_results, claims, guard_facts
 from actlatch.run.call import Answer, Call
 from actlatch.run.instructions import Write
-from proofs.explorer import promises, search
+from proofs.explorer import doubt_scenarios, promises, search
 from proofs.explorer.__main__ import main
 from proofs.explorer.promises import Violation
 from proofs.explorer.removals import RULES, without
 from proofs.explorer.scenarios import LONG, QUICK, SCENARIOS, Budget, Scenario
-from proofs.explorer.world import Model, describe
+from proofs.explorer.world import describe
 from support import request, without_keeper
 from support.sizes import size
 
@@ -60,6 +60,8 @@ def test_every_row_of_the_table_is_reached():
             for name in ("pause", "guards", "mistake", "taken-back", "approval", "dry-run")
         )
     )
+    for name in ("resend", "absent"):
+        edges |= search.explore(doubt_scenarios.QUICK[name]).edges
     assert [edge for edge, reached in search.coverage(edges) if not reached] == []
 
 
@@ -178,10 +180,19 @@ def account(world):
 @pytest.mark.parametrize("walks", [2, pytest.param(size(20, 150), marks=pytest.mark.long)])
 @pytest.mark.parametrize("approval", [False, True])
 def test_merging_states_changes_nothing_that_follows(approval, walks):
-    scenario = LONG["everything"]._replace(approval=approval)
-    chance, merged = random.Random(1), Model(scenario)
+    compare_merged_and_plain_walks(LONG["everything"]._replace(approval=approval), walks)
+
+
+@pytest.mark.parametrize("walks", [1, pytest.param(size(8, 150), marks=pytest.mark.long)])
+@pytest.mark.parametrize("name", ["both-keys-walks", "routes-walks", "clock-walks"])
+def test_merging_states_changes_nothing_where_the_age_of_a_time_decides(name, walks):
+    compare_merged_and_plain_walks(doubt_scenarios.LONG[name], walks)
+
+
+def compare_merged_and_plain_walks(scenario, walks):
+    chance, merged = random.Random(1), search.model_of(scenario)
     for _ in range(walks):
-        plain, budget = Model(scenario, merge=False), scenario.budget
+        plain, budget = search.model_of(scenario, merge=False), scenario.budget
         one, other = merged.start, plain.start
         for _ in range(60):
             choices = list(merged.choices(one, budget))

@@ -8,6 +8,9 @@ clock. `promises` judges each step against what really happened at the destinati
 that each state can be settled, and `search` visits the states. `keys` says when two states are
 one, and why. `removals` takes a rule out of the engine, to show that the search can fail.
 
-Not explored: an interrupt between two yields, a clock set back, a limit's window moving on, and an
-effect that lands after its process has died.
+`destination` drops repeats, forgets keys and has a search that lags. `doubt` sets the workers
+against it, for `idempotent_for` and `absent_after`, with `doubt_scenarios` and `doubt_removals`.
+
+Not explored: an interrupt between two yields, a limit's window moving on, an effect that lands
+after its process has died, the loop of `tries`, and kept payloads.
 """

@@ -5,11 +5,14 @@ import sys
 from contextlib import nullcontext
 from pathlib import Path
 
+from . import doubt_removals, doubt_scenarios, removals, scenarios
 from .promises import Violation
-from .removals import RULES, without
-from .scenarios import QUICK, SCENARIOS
 from .search import coverage, explore, replay
 from .world import describe_store
+
+RULES = removals.RULES | doubt_removals.RULES
+QUICK = scenarios.QUICK | doubt_scenarios.QUICK
+SCENARIOS = scenarios.SCENARIOS | doubt_scenarios.SCENARIOS
 
 
 def main(arguments=None):
@@ -25,6 +28,7 @@ def main(arguments=None):
     if options.replay and len(names) != 1:
         parser.error("name the one scenario that the trace is from")
     edges = set()
+    without = (removals if options.without in removals.RULES else doubt_removals).without
     with without(options.without) if options.without else nullcontext():
         for name in names:
             try:

@@ -36,7 +36,7 @@ class Database(SqliteStore):
     `synced` says how the last change since `load` was committed, and is None if there was none.
     """
 
-    def __init__(self, ids, merge):
+    def __init__(self, ids, merge, state_keys):
         self.now, self.fault, self.synced, self.moves = keys.START, None, None, []
         self._ids, self._known = ids, {} if merge else None
         memory = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
@@ -49,7 +49,7 @@ class Database(SqliteStore):
         # A fixed key, so that a trace names the same store in every process.
         self.key = bytes(32)
         memory.execute("UPDATE meta SET value = ? WHERE name = 'key'", (self.key.hex(),))
-        self._db, self._queries = memory, keys.queries(memory)
+        self._db, self._keys, self._queries = memory, state_keys, state_keys.queries(memory)
         self._loaded = None
         self.empty = self.save()
 
@@ -101,7 +101,7 @@ class Database(SqliteStore):
         """The snapshot that stands for the database as it now is."""
         if self._loaded is not None:
             return self._loaded
-        key = tuple([keys.of_rows(self._db.execute(sql), self.now) for sql in self._queries])
+        key = self._keys.of_store(map(self._db.execute, self._queries), self.now)
         known = None if self._known is None else self._known.get(key)
         if known and not self.moves:
             return known

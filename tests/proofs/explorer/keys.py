@@ -11,6 +11,10 @@ counts until it is listed here. Left out is what the engine writes and never dec
 - Exact times. The clock moves only in jumps past every lease, or past every approval as well, and
   a trace is too short for the small jumps to outlast an approval or any to outlast a limit's
   window. So a time is past, or ends with the next small jump, or with the next large one.
+- `first_sent_at`, `call_ended_at` and the number of a run's submission.
+
+The last two points hold only without `idempotent_for` and `absent_after`. Those decide by how old a
+time is, so with either the clock and every time in a row or a variable count exactly.
 
 `Model.needed_choices` also leaves out orders of steps that differ only in when a worker takes a
 step that nobody else can see.
@@ -29,6 +33,7 @@ from actlatch.lifecycle.guards import Checks, Objection
 from actlatch.model.outcome import Outcome
 from actlatch.model.records import Action
 from actlatch.model.request import Request
+from actlatch.policy.operation import Operation
 from actlatch.run.bindings import Binding
 from actlatch.run.call import Call, Lease
 from actlatch.run.run import Run
@@ -41,87 +46,100 @@ PAST_LEASES_S, PAST_APPROVALS_S = 60.0, 2 * 86_400.0
 _RECORDS = ("history", "ledger")
 _COLUMNS = ("entries", "ledger_seq", "reason", "code", "mark")
 _VARIABLES = ("poll_s", "started_at", "ledger_seq")
-_ACTION_FIELDS = [f.name for f in attrs.fields(StoredAction) if f.init and f.name not in _COLUMNS]
-
-
-def queries(db):
-    """For each table that counts, the SQL that reads what counts of it."""
-    found = []
-    for (table,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
-        if table not in _RECORDS:
-            names = [row[1] for row in db.execute(f"PRAGMA table_info({table})")]
-            where = ""
-            if table == "pauses":
-                names.remove("seq")
-                where = " WHERE lifted_at IS NULL"
-            columns = ", ".join(f'"{name}"' for name in names if name not in _COLUMNS)
-            found.append(f"SELECT {columns} FROM {table}{where}")
-    return found
-
-
-def of_rows(rows, now):
-    return tuple(tuple([_time(v, now) if type(v) is float else v for v in row]) for row in rows)
+_ONLY_FOR_DOUBT = ("first_sent_at", "call_ended_at", "submission")
 
 
 def _time(at, now):
     return "past" if at <= now else "soon" if at <= now + PAST_LEASES_S else "later"
 
 
-def of_steps(steps):
-    frames = []
-    while steps is not None:
-        frame = steps.gi_frame
-        frames.append((frame.f_code.co_name, frame.f_lasti, _variables(frame.f_locals.items())))
-        steps = steps.gi_yieldfrom
-    return tuple(frames)
+class Keys:
+    """`exact` is for a scenario with `idempotent_for` or `absent_after`."""
 
+    def __init__(self, exact):
+        self._exact, unused = exact, () if exact else _ONLY_FOR_DOUBT
+        self._columns, self._left_out = (*_COLUMNS, *unused), (*_VARIABLES, *unused)
+        fields = attrs.fields(StoredAction)
+        self._fields = [f.name for f in fields if f.init and f.name not in self._columns]
 
-def of_run(run):
-    fields = _variables((name, getattr(run, name)) for name in Run.__slots__)
-    return fields, run.ledger_seq is None
+    def queries(self, db):
+        """For each table that counts, the SQL that reads what counts of it."""
+        found, tables = [], db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+        for (table,) in tables.fetchall():
+            if table not in _RECORDS:
+                names = [row[1] for row in db.execute(f"PRAGMA table_info({table})")]
+                where = ""
+                if table == "pauses":
+                    names.remove("seq")
+                    where = " WHERE lifted_at IS NULL"
+                columns = ", ".join(f'"{name}"' for name in names if name not in self._columns)
+                found.append(f"SELECT {columns} FROM {table}{where}")
+        return found
 
+    def of_store(self, tables, now):
+        tables = [tuple(rows) for rows in tables]
+        key = tuple(
+            tuple(tuple([_time(v, now) if type(v) is float else v for v in row]) for row in rows)
+            for rows in tables
+        )
+        return (*key, *tables, ((now,),)) if self._exact else key
 
-def _variables(pairs):
-    return frozenset([(name, of(value)) for name, value in pairs if name not in _VARIABLES])
+    def of_steps(self, steps):
+        frames = []
+        while steps is not None:
+            frame = steps.gi_frame
+            frames.append(
+                (frame.f_code.co_name, frame.f_lasti, self._variables(frame.f_locals.items()))
+            )
+            steps = steps.gi_yieldfrom
+        return tuple(frames)
 
+    def of_run(self, run):
+        fields = self._variables((name, getattr(run, name)) for name in Run.__slots__)
+        return fields, run.ledger_seq is None
 
-def of(value):
-    """A value that a worker holds. An unfamiliar kind is an error, and never passed over."""
-    if value is None or isinstance(value, bool | int | bytes | Decimal):
-        return value
-    if isinstance(value, str):
-        return str(value)
-    if isinstance(value, float):
-        return "a time" if value >= START else value
-    if isinstance(value, datetime):
-        return "a time"
-    if isinstance(value, Run | Setting | Binding | Request):
-        return "the worker's own"
-    if isinstance(value, Checks):
-        return frozenset(value.verdicts.items()), of(value.objection)
-    if isinstance(value, Objection):
-        return value.reason
-    if isinstance(value, tuple | list):
-        return tuple([of(item) for item in value])
-    if isinstance(value, dict):
-        return _variables(value.items())
-    if isinstance(value, StoredAction):
-        return tuple([of(getattr(value, name)) for name in _ACTION_FIELDS])
-    if isinstance(value, Action | Outcome):
-        return value.id, value.state
-    if isinstance(value, Call):
-        flags = value.entered, value._given_up, value.cancelled, value.deadline < 0
-        return of(value.function), flags, of(value.answer)
-    if isinstance(value, Lease):
-        if value.is_over or not value.has_begun:
-            return value.is_over
-        return value.caller_left, value.doubt_stored, of(value.call)
-    if isinstance(value, BaseException):
-        return type(value)
-    if isinstance(value, partial):
-        return of(value.func), of(value.args)
-    if attrs.has(type(value)):
-        return of(attrs.astuple(value, recurse=False))
-    if callable(value):
-        return value.__qualname__
-    raise TypeError(f"A worker holds a {type(value).__name__}. Say here what counts of it.")
+    def _variables(self, pairs):
+        return frozenset(
+            [(name, self.of(value)) for name, value in pairs if name not in self._left_out]
+        )
+
+    def of(self, value):
+        """A value that a worker holds. An unfamiliar kind is an error, and never passed over."""
+        if value is None or isinstance(value, bool | int | bytes | Decimal):
+            return value
+        if isinstance(value, str):
+            return str(value)
+        if isinstance(value, float):
+            return "a time" if value >= START and not self._exact else value
+        if isinstance(value, datetime):
+            return "a time"
+        if isinstance(value, Run | Setting | Binding | Operation | Request):
+            return "the worker's own"
+        if isinstance(value, Checks):
+            return frozenset(value.verdicts.items()), self.of(value.objection)
+        if isinstance(value, Objection):
+            return value.reason
+        if isinstance(value, tuple | list):
+            return tuple([self.of(item) for item in value])
+        if isinstance(value, dict):
+            return self._variables(value.items())
+        if isinstance(value, StoredAction):
+            return tuple([self.of(getattr(value, name)) for name in self._fields])
+        if isinstance(value, Action | Outcome):
+            return value.id, value.state
+        if isinstance(value, Call):
+            flags = value.entered, value._given_up, value.cancelled, value.deadline < 0
+            return self.of(value.function), flags, self.of(value.answer)
+        if isinstance(value, Lease):
+            if value.is_over or not value.has_begun:
+                return value.is_over
+            return value.caller_left, value.doubt_stored, self.of(value.call)
+        if isinstance(value, BaseException):
+            return type(value)
+        if isinstance(value, partial):
+            return self.of(value.func), self.of(value.args)
+        if attrs.has(type(value)):
+            return self.of(attrs.astuple(value, recurse=False))
+        if callable(value):
+            return value.__qualname__
+        raise TypeError(f"A worker holds a {type(value).__name__}. Say here what counts of it.")

@@ -27,6 +27,7 @@ class Truth(NamedTuple):
     `in_doubt` is set from an entry into `submit` until the adapter or an operator says that
     nothing was sent. Each of `mistakes` is an operator's false word, and excuses one more effect.
     `lost_shares` counts submissions that failed, since those keep their share of a limit.
+    `memory` is what a `Destination` knows of the id's key.
     """
 
     effects: int = 0
@@ -34,6 +35,7 @@ class Truth(NamedTuple):
     approved: bool = False
     mistakes: int = 0
     lost_shares: int = 0
+    memory: tuple = ()
 
 
 def after_fact(truth, fact, on_disk):

@@ -83,10 +83,12 @@ RULES = {
 }
 
 
-@contextmanager
 def without(rule):
-    _, replacement, owner, *names = RULES[rule]
+    return replaced(*RULES[rule][1:])
 
+
+@contextmanager
+def replaced(replacement, owner, *names):
     def replacing(original):
         return lambda *arguments, **details: replacement(original, *arguments, **details)
 

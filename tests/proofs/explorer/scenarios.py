@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from .destination import Destination
+
 
 class Budget(NamedTuple):
     """The most that one trace may hold. The adapter's answers and deadlines are not counted.
@@ -22,6 +24,7 @@ class Scenario(NamedTuple):
 
     `methods` are the adapter's beyond `submit`. With `together`, two workers may share a commit.
     With `walks`, the search takes that many seeded walks, and does not visit every state.
+    With `destination`, the policy lets the engine settle doubt by itself.
     """
 
     budget: Budget
@@ -34,6 +37,7 @@ class Scenario(NamedTuple):
     dry_run: bool = False
     together: bool = False
     walks: int = 0
+    destination: Destination | None = None
 
     @property
     def policy(self):
@@ -42,6 +46,8 @@ class Scenario(NamedTuple):
             lines.append('approval = { expires = "1d" }')
         if self.limit:
             lines.append(f'limits = [{{ count = {self.limit}, per = "300d" }}]')
+        if self.destination:
+            lines += self.destination.policy_lines()
         return "\n".join(lines)
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from actlatch.lifecycle.table import TABLE
 
 from . import calm
+from .doubt import DoubtModel
 from .promises import Violation
 from .scenarios import Budget, Scenario
 from .world import FAULT, FREE, Model, describe
@@ -46,9 +47,13 @@ def coverage(edges):
     ]
 
 
+def model_of(scenario, merge=True):
+    return (DoubtModel if scenario.destination else Model)(scenario, merge)
+
+
 def explore(scenario, seed=0):
     """Raises the first `Violation`, with its trace."""
-    began, search = time.process_time(), _Search(Model(scenario))
+    began, search = time.process_time(), _Search(model_of(scenario))
     # Nearly all that a search makes stays in use, so looking for garbage only costs time.
     gc.disable()
     try:
@@ -94,7 +99,9 @@ class _Search:
         for _ in range(model.scenario.walks):
             world, budget, path = model.start, model.scenario.budget, None
             for _ in range(_LONGEST_WALK):
-                cost, method, arguments = pick(chance, list(model.choices(world, budget)))
+                if not (choices := list(model.choices(world, budget))):
+                    break
+                cost, method, arguments = pick(chance, choices)
                 path, budget = (path, world, method, arguments), spend(budget, cost)
                 world = self._take(path, budget.faults)
                 if world not in seen:
@@ -164,7 +171,7 @@ def offers(model, world):
 
 def replay(scenario, trace):
     """Take the steps of `trace` with nothing merged or remembered, and return the last state."""
-    model = Model(scenario, merge=False)
+    model = model_of(scenario, merge=False)
     world = model.start
     for n, line in enumerate(trace, 1):
         step = offers(model, world).get(line)

@@ -13,12 +13,11 @@ import attrs
 
 from actlatch import NotSent, Observation, Refused, State
 from actlatch.drivers import leases
-from actlatch.model.errors import StoreError
+from actlatch.model.errors import NoBytesLeft, StoreError
 from actlatch.run.call import Answer, Call
 from actlatch.run.instructions import Read, Sleep, Write
 from actlatch.run.run import Run
 
-from . import keys
 from .database import InjectedFailure
 from .promises import Violation
 
@@ -42,6 +41,7 @@ STORE_FAULTS = {
 }
 _ERRORS = {
     "raises NotSent": NotSent,
+    "cannot connect": NoBytesLeft,
     "raises Refused": Refused,
     "raises an error": ConnectionError,
     "is interrupted": KeyboardInterrupt,
@@ -103,7 +103,8 @@ class Worker:
 class Process:
     """`facts` gathers what the promises need to hear of a step."""
 
-    def __init__(self, name, run, steps):
+    def __init__(self, name, run, steps, keys):
+        self._keys = keys
         self.name, self.run, self.log, self.facts = name, run, (), []
         self.steps, self.need, self.call = steps, None, None
         self.queued = self.sent = self.suspended = self.cancelled = False
@@ -124,15 +125,21 @@ class Process:
         events = tuple(self._events())
         if not events:
             return Worker(self.name)
-        position = self.need and (keys.of_steps(self.steps), _name(self.need))
-        may_send = self.running or (self.queued and self._may_enter())
+        position = self.need and (self._keys.of_steps(self.steps), _name(self.need))
+        may_send = self._may_send()
         suspended = self.suspended and self.running
-        flags = self.queued, self.sent, suspended, self.cancelled
-        key = position, keys.of_run(self.run), flags, self.objections
+        flags = self._flags(), suspended
+        key = position, self._keys.of_run(self.run), flags, self.objections
         thread = next((e.thread for e in events if self._is_private(e.thread)), -1)
         private = tuple(event for event in events if event.thread == thread)
         details = may_send, self.lease is not None, suspended, private
         return Worker(self.name, key, self.log, events, *details, self)
+
+    def _flags(self):
+        return self.queued, self.sent, self.cancelled
+
+    def _may_send(self):
+        return self.running or (self.queued and self._may_enter())
 
     def _may_enter(self):
         """Asked of a copy of the call, so that the engine's own rule gives the answer."""
@@ -154,8 +161,7 @@ class Process:
         if self.queued:
             yield Event(None, "submit", "is entered" if self._may_enter() else "comes too late")
         elif self.running:
-            verbs = ["returns"] if self.sent else ["sends", "raises NotSent", "raises Refused"]
-            yield from (Event(None, "submit", verb) for verb in (*verbs, "raises an error"))
+            yield from (Event(None, "submit", verb) for verb in self._adapter_verbs())
             if self.call.inline:
                 yield Event(None, "submit", "is interrupted", True)
                 yield Event(None, "submit", "marks", False, True)
@@ -168,6 +174,10 @@ class Process:
                 yield Event(KEEPER, "news", verb, True, True)
         if self.lease and leases.needs_renewal(self.lease):
             yield Event(KEEPER, "renewal", "is done", False, True)
+
+    def _adapter_verbs(self):
+        verbs = ["returns"] if self.sent else ["sends", "raises NotSent", "raises Refused"]
+        return [*verbs, "raises an error"]
 
     def _verbs(self, need):
         if isinstance(need, Read | Write):

@@ -62,30 +62,27 @@ class Model:
     Without it, one store and one generator for each run go through the whole trace.
     """
 
+    process_type = Process
+
     def __init__(self, scenario, merge=True):
         self.scenario, self.ids = scenario, sorted(set(scenario.ids))
         self.edges, self.engine_steps = set(), 0
-        self._db = Database(self.ids, merge)
+        self._keys = keys.Keys(exact=scenario.destination is not None)
+        self._db = Database(self.ids, merge, self._keys)
         self._driver = Driver(self._db)
         self._known = {} if merge else None
-        policy = Policy.parse(scenario.policy)
-        adapters = {"send": Adapter(scenario.methods, scenario.inline)}
-        guards = [guard] if scenario.guard else []
-        self._live, dry = (
-            Engine(policy, store=self._db, mode=mode, adapters=adapters, guards=guards)
-            for mode in ("live", "dry-run")
-        )
-        self._db.on_commit = lambda moves: self._db.moves.extend(moves)
+        self._live = self._engine("live", Adapter(scenario.methods, scenario.inline))
         self._names = "ABC"[: len(scenario.ids)]
         self._dry = self._names[-1] if scenario.dry_run else None
         # The workers that are named after an id run it again in the calm phase.
         self._jobs = {
-            name: (dry if name == self._dry else self._live, id)
+            name: (self._engine_of(name), id)
             for name, id in (
                 *zip(self._names, scenario.ids, strict=True),
                 *(2 * i for i in self.ids),
             )
         }
+        self._db.on_commit = lambda moves: self._db.moves.extend(moves)
         self._id_of = {name: self.ids.index(id) for name, (_, id) in self._jobs.items()}
         if merge:
             self._order, self.later = cache(self._order), cache(self.later)
@@ -94,6 +91,15 @@ class Model:
         self._new = {name: self._merged(self._process(name).worker()) for name in self._jobs}
         workers = tuple(self._new[name] for name in self._names)
         self.start = World(self._db.empty, frozenset(), workers, (Truth(),) * len(self.ids), False)
+
+    def _engine(self, mode, adapter):
+        policy, guards = Policy.parse(self.scenario.policy), [guard] if self.scenario.guard else []
+        return Engine(policy, store=self._db, mode=mode, adapters={"send": adapter}, guards=guards)
+
+    def _engine_of(self, name):
+        if name != self._dry:
+            return self._live
+        return self._engine("dry-run", Adapter(self.scenario.methods, self.scenario.inline))
 
     def needed_choices(self, world, budget):
         """A private step commutes with all others, so it is enough to take it first."""
@@ -261,8 +267,11 @@ class Model:
             for n in change.submitted:
                 truths[n] = promises.after_submitted(truths[n], paused, self.scenario.approval)
             for n, fact in change.facts:
-                truths[n] = promises.after_fact(truths[n], fact, change.synced is not False)
+                truths[n] = self._after_fact(truths[n], fact, change.synced is not False)
         return World(store, unsynced, tuple(workers), tuple(truths), paused)
+
+    def _after_fact(self, truth, fact, on_disk):
+        return promises.after_fact(truth, fact, on_disk)
 
     def _step(self, store, workers, events):
         if self._known is None:
@@ -297,7 +306,9 @@ class Model:
         if store is not None:
             self._db.load(store)
             answers = self._transact(processes, events)
-            change = self._change()._replace(runs=tuple(keys.of_run(p.run) for p in processes))
+            change = self._change()._replace(
+                runs=tuple(self._keys.of_run(p.run) for p in processes)
+            )
             if workers[0].name == self._dry:
                 self._check_untouched(store, change.store)
         facts = []
@@ -355,7 +366,7 @@ class Model:
     def _change(self):
         moves = self._db.moves
         self.edges.update((entry.source, entry.trigger, entry.dest) for _, entry in moves)
-        submitted = [self.ids.index(a.id) for a, entry in moves if entry.trigger == "submit"]
+        submitted = [self.ids.index(a.id) for a, entry in moves if entry.dest is State.SUBMITTED]
         failed = [
             self.ids.index(action.id)
             for action, entry in moves
@@ -368,7 +379,7 @@ class Model:
         request = Request(id, "send", TARGET, {"text": "Hello"})
         run, steps = engine._runner.start(request, engine._runner.binding(request))
         run.id = name
-        return Process(name, run, steps)
+        return self.process_type(name, run, steps, self._keys)
 
     def _revive(self, worker):
         process, worker.process = worker.process, None
@@ -407,6 +418,8 @@ def describe(world, method, arguments):
         case "wait":
             what = "leases" if first == keys.PAST_LEASES_S else "leases and approvals"
             return f"time passes for {what}" + (", with every worker frozen" if rest[0] else "")
+        case "set_clock_back":
+            return "the clock is set back"
         case "order":
             return f"operator: {first} {rest[0] or ''}".strip()
     return f"a new worker runs {first}"
