@@ -224,7 +224,7 @@ def reference():
 
 
 def spelled(name, function):
-    """A signature as the reference writes it, with no types, no `self`, and `...` for a sentinel."""
+    """A signature as the reference writes it: no types, no `self`, and `...` for a sentinel."""
     parameters = inspect.signature(function).parameters.values()
     bare = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
     return re.sub(r"<.*?>", "...", f"`{name}{inspect.Signature(bare)}`")

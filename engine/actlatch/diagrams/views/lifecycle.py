@@ -68,7 +68,7 @@ def lifecycle_graph(
     node: Callable[[State, Node], Node] = lambda _state, node: node,
     edge: Callable[[Move, Row, Edge], Edge] = lambda _move, _row, edge: edge,
     operations: Iterable[Operation] | None = None,
-    made: Collection[Move] = (),
+    made: Collection[tuple[str, str, str]] = (),
 ) -> Graph:
     """Every diagram is this graph. `node` and `edge` reword its parts, and can add or drop none.
 
