@@ -24,6 +24,7 @@ FREE, FAULT, WAIT, ORDER, MISTAKE = None, *range(len(Budget._fields))
 
 _SUSPEND = Event(None, "", "is suspended")
 _OUTLAST = Event(None, "", "outlasts its deadline")
+_SUBMITS = ("submit", "resend")
 _ORDERS = {
     State.UNKNOWN: ("complete", "safe", "failed"),
     State.FAILED: ("reopen",),
@@ -366,7 +367,7 @@ class Model:
     def _change(self):
         moves = self._db.moves
         self.edges.update((entry.source, entry.trigger, entry.dest) for _, entry in moves)
-        submitted = [self.ids.index(a.id) for a, entry in moves if entry.dest is State.SUBMITTED]
+        submitted = [self.ids.index(a.id) for a, entry in moves if entry.trigger in _SUBMITS]
         failed = [
             self.ids.index(action.id)
             for action, entry in moves
