@@ -3,6 +3,7 @@
 import pytest
 
 from actlatch import State
+from actlatch.drivers import leases
 from proofs.explorer import search
 from proofs.explorer.doubt_removals import IMPLIED, RULES, without
 from proofs.explorer.doubt_scenarios import LONG, QUICK, SCENARIOS
@@ -99,9 +100,9 @@ def test_an_answer_that_a_newer_submission_overtakes_is_void_though_the_clock_is
 
 
 @pytest.mark.long
-def test_a_power_loss_that_undoes_a_renewal_lets_an_overdue_call_pass_for_absent():
-    scenario = QUICK["absent-overdue"]
-    destination = scenario.destination._replace(loses_renewals=True)
-    found = violation_in(scenario._replace(destination=destination))
+def test_without_synced_renewals_a_power_loss_lets_an_overdue_call_pass_for_absent(monkeypatch):
+    renewal = leases.renewal
+    monkeypatch.setattr(leases, "renewal", lambda due: renewal(due)._replace(sync=False))
+    found = violation_in(QUICK["absent-overdue"])
     assert found.kind == "false released"
     assert any(step.startswith("power is lost, which leaves") for step in found.trace)

@@ -47,6 +47,11 @@ def renew(leases: Sequence[Lease], tx: Transaction) -> None:
     actions.renew_leases(tx, leases[0].space, tokens, RENEWAL_S)
 
 
+def renewal(leases: Sequence[Lease]) -> Write:
+    """Synced, since `absent_after` counts from a dead worker's last lease."""
+    return Write(partial(renew, leases), True)
+
+
 class LeaseKeeper:
     """`commit` makes the first few of some writes in one transaction, and gives their answers."""
 
@@ -107,7 +112,7 @@ class _Keeper:
         """Between renewals, news is stored at once, unless the store has refused it before."""
         if renewing and (due := [*filter(needs_renewal, leases)]):
             # First and alone, since a lease is dated from the start of its transaction.
-            self._commit([Write(partial(renew, due), False)])
+            self._commit([renewal(due)])
         failures = self._failures = {k: n for k, n in self._failures.items() if k in self._leases}
         news = [each for each in leases if has_news(each) and (renewing or each not in failures)]
         news.sort(key=lambda lease: failures.get(lease, 0))

@@ -241,6 +241,7 @@ class Operation:
             wider="higher",
             subject="The number of tries",
             label="up to {} tries",
+            unset_label="one try",
             moves=((State.RELEASED, "rerun"),),
         ),
     )

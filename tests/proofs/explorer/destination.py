@@ -36,7 +36,6 @@ class Destination(NamedTuple):
     routes: str = ""
     at_once: int = 3
     clock_back: bool = False
-    loses_renewals: bool = False
     leave_out: tuple[str, ...] = ()
 
     def policy_lines(self):

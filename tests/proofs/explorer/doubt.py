@@ -5,8 +5,6 @@ The two keys vouch that no sender stalls beyond their margin, and that the clock
 - A call sends nothing after its process was frozen past its lease, and a resend sends nothing after
   time has passed. Either may have sent before, and may answer at any time. A first call whose lease
   is kept may send however late.
-- A power loss undoes no renewal of a lease, unless the scenario has `loses_renewals`. The engine
-  does not sync renewals, so one that is lost makes an overdue call a stall beyond the margin.
 - A clock that is set back goes behind every stored time, and never catches up.
 """
 
@@ -131,10 +129,7 @@ class DoubtModel(Model):
             route, now = self._route(worker.name), _true_time(world)
             truths[n] = self._destination.receive(truths[n], route, now, verb == "sends")
             world = world._replace(truths=tuple(truths))
-        world = super().work(world, places, events)
-        if events[0].subject == "renewal" and not self._destination.loses_renewals:
-            return world._replace(unsynced=frozenset())
-        return world
+        return super().work(world, places, events)
 
     def _after_fact(self, truth, fact, on_disk):
         if fact in ("hears released", "hears failed") and truth.effects:

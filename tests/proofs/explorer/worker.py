@@ -6,7 +6,6 @@ process in the same state is made by telling a new one the same.
 
 import math
 import pickle
-from functools import partial
 from typing import NamedTuple
 
 import attrs
@@ -202,7 +201,7 @@ class Process:
         if event.thread is None:
             return Write(self.call.submission.mark("typed"), False)
         if event.subject == "renewal":
-            return Write(partial(leases.renew, [self.lease]), False)
+            return leases.renewal([self.lease])
         if event.subject == "news":
             return Write(self.lease.store_news, True)
         # The search plays the keeper, so the driver is not given the lease.
