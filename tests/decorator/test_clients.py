@@ -97,7 +97,7 @@ def answer(status, **headers):
 def only_our_servers(monkeypatch, tmp_path):
     """No client finds a setting of this machine, or looks up any host but loopback."""
     if not all(map(find_spec, WRITES)):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the `clients` extra")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the `recipes` extra")
     for name in list(os.environ):
         if re.search(r"(?i)^(aws|boto|stripe|slack|twilio)_|_proxy$", name):
             monkeypatch.delenv(name)
