@@ -1,6 +1,7 @@
 """What the exceptions and responses of other people's clients show.
 
 They are known by their shapes and the names of their classes, so that no client is imported.
+A shape is enough to raise doubt. Only what a known client made can prove anything.
 """
 
 import re
@@ -10,6 +11,12 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 _HTTPX = ("httpx", "httpx2", "httpcore", "httpcore2")
+# Not all of aiohttp: `aiohttp.web` has a server's own responses.
+_CLIENT_MODULES = re.compile(
+    r"(aiohttp\.client\w*|botocore|http\.client|httpx2?|requests|slack_sdk|stripe|twilio|urllib3?)"
+    r"(\.|$)"
+)
+_ERROR_STATUSES = range(400, 600)
 # Each is raised only before a request's first byte is written.
 _CONNECT_TIMEOUTS = {
     "botocore.ConnectTimeoutError",
@@ -43,29 +50,44 @@ _EARLIER_REQUESTS = {
 
 
 class Reply(NamedTuple):
-    """`history` has the statuses that came before it, and is None if the client does not say."""
+    """`history` has the statuses that came before it, and is None if the client does not say.
+
+    Without `from_client`, the status may be the function's own answer to its caller.
+    """
 
     status: int
     headers: Mapping[str, str]
     method: str | None
     history: list[int] | None
     source_id: int
+    from_client: bool
 
 
 def response_reply(response: object) -> Reply | None:
-    status = _status(response)
-    if status is None or _get(response, "headers") is None:
+    status, headers = _status(response), _get(response, "headers")
+    if status is None or (headers is None and status not in _ERROR_STATUSES):
         return None
-    return _reply(status, _get(response, "headers"), response)
+    return _reply(status, headers, response)
 
 
-def error_reply(error: BaseException) -> Reply | None:
-    """The reply that this very exception reports."""
+def error_replies(error: BaseException) -> list[Reply]:
+    """The reply that this very exception reports, and any other status that it has or holds."""
+    reported = _reported_reply(error)
+    held = [one for one in _reasons(error) if not isinstance(one, BaseException)]
+    others = [
+        reply._replace(from_client=False)
+        for reply in map(response_reply, [error, *held])
+        if reply and not (reported and reply.status == reported.status)
+    ]
+    return [reported, *others] if reported else others
+
+
+def _reported_reply(error: BaseException) -> Reply | None:
     response = _get(error, "response")
     if isinstance(response, dict):  # botocore
         metadata = response.get("ResponseMetadata", {})
         status, headers = metadata.get("HTTPStatusCode"), metadata.get("HTTPHeaders")
-        return _reply(status, headers, response) if isinstance(status, int) else None
+        return _reply(status, headers, error) if isinstance(status, int) else None
     if isinstance(status := _get(error, "http_status"), int):  # stripe
         return _reply(status, _get(error, "headers"), error)
     if isinstance(status := _get(error, "status"), int) and _get(error, "uri"):  # twilio
@@ -77,7 +99,22 @@ def _reply(status: int, headers: Any, source: object) -> Reply:
     lowered = {str(name).lower(): str(value) for name, value in (headers or {}).items()}
     earlier = _get(source, "history")
     history = None if earlier is None else [_status(one) or 0 for one in earlier]
-    return Reply(status, lowered, method_of(source), history, id(source))
+    return Reply(status, lowered, method_of(source), history, id(source), _is_from_client(source))
+
+
+def _is_from_client(source: object) -> bool:
+    """Whether it has a known client's type, and shows no sign of being built by hand."""
+    module = type(source).__module__
+    if not _CLIENT_MODULES.match(module):
+        return False
+    if isinstance(source, BaseException):
+        raised_in = [package for package, _ in _frames(source)][-1:]
+        return raised_in == [module.partition(".")[0]]
+    if module.startswith(("requests", "httpx")):
+        return method_of(source) is not None
+    if module.startswith("urllib3"):
+        return bool(_get(source, "url"))
+    return True
 
 
 def _status(response: object) -> int | None:

@@ -5,6 +5,7 @@ a request with no answer, outranks both the HTTP rules and the types that the us
 """
 
 import inspect
+import itertools
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 from actlatch.adapters.http import status
 from actlatch.decorator import clients, sent_requests
 from actlatch.decorator.clients import Reply
+from actlatch.decorator.sent_requests import Sent
 from actlatch.model.errors import AdapterSignal, InDoubt, NoBytesLeft, NotSent, Refused
 from actlatch.model.text import describe_error
 from actlatch.run.bindings import Method
@@ -37,7 +39,7 @@ class ErrorRules:
             return call
         sent_requests.start_noting()
 
-        async def finish(awaitable: Awaitable[Any], sent: list[str]) -> Any:
+        async def finish(awaitable: Awaitable[Any], sent: list[Sent]) -> Any:
             with self._reading_errors(sent):
                 value = await awaitable
             return self._checked(value, sent)
@@ -46,7 +48,7 @@ class ErrorRules:
             return await finish(call(*arguments), [])
 
         def call_sync(*arguments: object) -> Any:
-            sent: list[str] = []
+            sent: list[Sent] = []
             with self._reading_errors(sent):
                 value = call(*arguments)
             # A plain wrapper around an `async def` returns its coroutine.
@@ -55,7 +57,7 @@ class ErrorRules:
         return call_async if inspect.iscoroutinefunction(call) else call_sync
 
     @contextmanager
-    def _reading_errors(self, sent: list[str]) -> Iterator[None]:
+    def _reading_errors(self, sent: list[Sent]) -> Iterator[None]:
         try:
             with sent_requests.noted_in(sent):
                 yield
@@ -71,23 +73,27 @@ class ErrorRules:
                 raise
             raise _standing_for(error, signal) from error
 
-    def _checked(self, value: Any, sent: list[str]) -> Any:
-        reply = clients.response_reply(value) if self._http else None
-        if reply is None:
+    def _checked(self, value: Any, sent: list[Sent]) -> Any:
+        if not self._http:
             return value
-        if any(earlier // 100 == 3 for earlier in reply.history or ()):
+        reply = clients.response_reply(value)
+        history = reply.history if reply else None
+        if _write_was_redirected(sent) or any(earlier // 100 == 3 for earlier in history or ()):
             # Even a 200, which may be a sign-in page.
-            raise _standing_for(None, InDoubt(f"http_{reply.status}_after_redirect"))
-        if _is_success(reply):
+            code = f"http_{reply.status}_after_redirect" if reply else "redirected"
+            raise _standing_for(None, InDoubt(code))
+        if reply is None or _is_success(reply):
             return value
         raise _standing_for(None, _by_status(reply, sent))
 
-    def _signal(self, error: Exception, sent: list[str]) -> AdapterSignal | None:
+    def _signal(self, error: Exception, sent: list[Sent]) -> AdapterSignal | None:
         """None leaves the exception as it is, which makes the action unknown."""
         chain, causes = clients.chain(error), clients.causes(error)
         if signs := _signs_that_bytes_left(chain):
             return InDoubt(describe_error(error), timed_out=any(map(clients.is_timeout, signs)))
-        replies = {r.source_id: r for r in map(clients.error_reply, chain) if r}
+        found = [reply for one in chain for reply in clients.error_replies(one)]
+        # One exception may report the response that another only holds. The report is kept.
+        replies = {r.source_id: r for r in sorted(found, key=lambda r: r.from_client)}
         if len(replies) > 1 or any(map(clients.shows_earlier_request, chain)):
             return None
         connect = next(filter(None, map(clients.failed_connect, causes)), None)
@@ -95,7 +101,7 @@ class ErrorRules:
             return None
         named = self._named(error)
         for reply in replies.values():
-            is_cause = any(map(clients.error_reply, causes))
+            is_cause = any(r.from_client for one in causes for r in clients.error_replies(one))
             return self._after_reply(reply, sent, named, self._http and is_cause)
         if connect and self._http and not any(clients.method_of(e) in _READS for e in causes):
             return NoBytesLeft(connect)
@@ -103,7 +109,7 @@ class ErrorRules:
         return named if len(sent) <= (1 if isinstance(named, Refused) else 0) else None
 
     def _after_reply(
-        self, reply: Reply, sent: list[str], named: AdapterSignal | None, reads_status: bool
+        self, reply: Reply, sent: list[Sent], named: AdapterSignal | None, reads_status: bool
     ) -> AdapterSignal | None:
         proved = _by_status(reply, sent)
         by_status = proved if reads_status else None
@@ -113,6 +119,9 @@ class ErrorRules:
             return named if isinstance(named, Refused) else by_status
         if isinstance(status.failure(reply.status, reply.headers, ()), InDoubt):
             return by_status
+        if sent and not reply.from_client and isinstance(named, NotSent):
+            # A request left, and nothing shows what it got.
+            return None
         # The status and the user agree that nothing happened.
         if isinstance(by_status, NotSent):
             return by_status
@@ -163,16 +172,26 @@ def _is_success(reply: Reply) -> bool:
     return reply.status // 100 == 2 and reply.status != _MULTI_STATUS
 
 
-def _follows_another_request(reply: Reply, sent: list[str]) -> bool:
+def _write_was_redirected(sent: list[Sent]) -> bool:
+    """A redirect of a read casts no doubt, unless a read is all that was seen."""
+    has_write = any(one.method not in _READS for one in sent)
+    return any(
+        after.follows_redirect and (before.method not in _READS or not has_write)
+        for before, after in itertools.pairwise(sent)
+    )
+
+
+def _follows_another_request(reply: Reply, sent: list[Sent]) -> bool:
     return len(sent) > 1 or bool(reply.history)
 
 
-def _by_status(reply: Reply, sent: list[str]) -> AdapterSignal:
+def _by_status(reply: Reply, sent: list[Sent]) -> AdapterSignal:
     """What the status proves, if it is known to answer the one write."""
     if _follows_another_request(reply, sent):
         return InDoubt(f"http_{reply.status}_after_another_request")
     may_hide_a_redirect = reply.history is None and not sent
-    if may_hide_a_redirect or any(method in _READS for method in (reply.method, *sent)):
+    is_read = reply.method in _READS or any(one.method in _READS for one in sent)
+    if may_hide_a_redirect or is_read or not reply.from_client:
         return InDoubt(f"http_{reply.status}")
     return status.failure(reply.status, reply.headers, ())
 

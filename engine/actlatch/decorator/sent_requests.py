@@ -8,23 +8,33 @@ This sees nothing of httpx or aiohttp, or of a thread that does not share the ca
 """
 
 import functools
+import inspect
 import re
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from types import FrameType
+from typing import Any, NamedTuple
 
 # CONNECT only asks a proxy for a tunnel.
 _REQUEST_LINE = re.compile(rb"(?!CONNECT )(\S+) \S+ HTTP/1\.[01]\r\n")
+
+
+class Sent(NamedTuple):
+    method: str
+    follows_redirect: bool
+
+
 # One list for each call under way, since a guarded function may call another.
-_LISTS: ContextVar[tuple[list[str], ...]] = ContextVar("actlatch_sent_requests", default=())
+_LISTS: ContextVar[tuple[list[Sent], ...]] = ContextVar("actlatch_sent_requests", default=())
 
 
 @contextmanager
-def noted_in(methods: list[str]) -> Iterator[None]:
-    """Append the method of each request that is sent within the block."""
-    token = _LISTS.set((*_LISTS.get(), methods))
+def noted_in(sent: list[Sent]) -> Iterator[None]:
+    """Append each request that is sent within the block."""
+    token = _LISTS.set((*_LISTS.get(), sent))
     try:
         yield
     finally:
@@ -41,5 +51,17 @@ def _note(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "http.client.send" and (lists := _LISTS.get()):
         data = arguments[-1]
         if isinstance(data, bytes) and (line := _REQUEST_LINE.match(data)):
-            for methods in lists:
-                methods.append(line[1].decode("latin-1"))
+            stack = traceback.walk_stack(inspect.currentframe())
+            follows_redirect = any(_is_following_redirect(frame) for frame, _ in stack)
+            for sent in lists:
+                sent.append(Sent(line[1].decode("latin-1"), follows_redirect))
+
+
+def _is_following_redirect(frame: FrameType) -> bool:
+    """The event says nothing of replies, but the client's frames show why it sends."""
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    place = (package, frame.f_code.co_name)
+    if place == ("urllib3", "urlopen"):
+        return bool(frame.f_locals.get("redirect_location"))
+    # urllib has the one function for every redirect status.
+    return place in (("urllib", "http_error_302"), ("requests", "resolve_redirects"))
