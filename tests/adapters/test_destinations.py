@@ -5,7 +5,7 @@ import json
 import pytest
 
 from actlatch import Policy
-from actlatch.run.destinations import destination
+from actlatch.run.route import destination
 
 
 def place(adapter, **options):

@@ -389,7 +389,7 @@ def test_a_403_goes_again_only_for_a_rate_limit_or_on_the_policys_word(
 
 def test_the_matchers_in_the_docs_doubt_an_error_that_may_have_posted(engine, receiver):
     page = (Path(__file__).parents[2] / "docs/reference/http.md").read_text(encoding="utf-8")
-    live = engine(receiver.url, "\n".join(re.findall(r"(?m)^\w+_if = .*", page)))
+    live = engine(receiver.url, "\n".join(re.findall(r"(?m)^(?!found|absent)\w+_if = .*", page)))
     for error, state in [
         ("internal_error", "unknown"),
         ("fatal_error", "unknown"),

@@ -227,3 +227,18 @@ def test_a_class_that_refuses_its_options_is_reported_without_them(installed, ca
 def test_a_submit_with_the_wrong_parameters_is_refused_before_it_uses_an_id(installed):
     with pytest.raises(PolicyError, match=r"must take \(request, attempt\)"):
         run({"url": "http://127.0.0.1"}, adapter="clumsy")
+
+
+def test_an_approval_is_for_the_url_that_the_adapter_was_made_with(
+    installed, actlatch_receiver, monkeypatch
+):
+    policy = Policy.load(write({"url": "${PAGER_URL}"}, more="approval = true"))
+    monkeypatch.setenv("PAGER_URL", f"{actlatch_receiver.url}/old")
+    with Engine(policy) as stale:
+        monkeypatch.setenv("PAGER_URL", f"{actlatch_receiver.url}/new")
+        with Engine(policy) as fresh:
+            fresh.run(Request("p-1", "page", "ops"))
+            fresh.approve("p-1")
+            assert stale.run_approved()[0].reason == "other_destination"
+            fresh.run_approved()
+    assert [received.path for received in actlatch_receiver.requests] == ["/new/ops"]

@@ -64,3 +64,21 @@ def test_running_the_approved_actions_tells_of_one_whose_approval_ran_out(
     (offer,) = re.findall("run: actlatch (.*)", invoke(tmp_path, "run", "--approved").err)
     assert [row["id"] for row in invoke(tmp_path, *shlex.split(offer), "--json").rows] == ["r0"]
     assert [received.path for received in actlatch_receiver.requests] == ["/t1"]
+
+
+def test_status_names_an_action_that_was_found_not_sent_until_it_runs_again(
+    tmp_path, actlatch_receiver
+):
+    url = actlatch_receiver.url
+    verify = f'url = "{url}/?k={{key}}", found_if = {{ k = "{{key}}" }}, absent_if = {{ n = 0 }}'
+    write_policy(tmp_path, url, keys='absent_after = "1ms"', options=f"verify = {{ {verify} }}")
+    write_rows(tmp_path, 1)
+    actlatch_receiver.script(Reply.drop(), Reply(401), Reply(json={"n": 0}))
+    invoke(tmp_path, "run", "rows.csv")
+    assert "http_401" in invoke(tmp_path, "reconcile").err
+    invoke(tmp_path, "reconcile")
+    status = invoke(tmp_path, "status", "--check")
+    assert (status.code, "Make each request again" in status.out) == (1, True)
+    assert [
+        invoke(tmp_path, *words).code for words in (["run", "rows.csv"], ["status", "--check"])
+    ] == [0, 0]

@@ -185,6 +185,7 @@ def test_a_store_of_the_first_format_is_migrated_whole(world):
                 "first_sent_at",
                 "call_ended_at",
                 "kept_until",
+                "retry_at",
             )
         ),
         "ALTER TABLE held_payloads DROP destination",

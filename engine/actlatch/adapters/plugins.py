@@ -48,6 +48,8 @@ def find_plugin(name: str, bundled: Iterable[str]) -> AdapterSpec:
 
 
 class PluginSpec(AdapterSpec):
+    reads_variables_once = True
+
     def __init__(self, name: str, cls: type, signature: inspect.Signature) -> None:
         self._name, self._class, self._signature = name, cls, signature
         self.can_read = _has(cls, "read", "poll")

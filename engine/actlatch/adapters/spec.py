@@ -31,6 +31,8 @@ class AdapterSpec(AdapterRules):
     is_mock = False
     # Whether its operations are the tools that `actlatch mcp` serves.
     is_tool = False
+    # Whether `make` fills the variables in, so that the adapter never sees a later value.
+    reads_variables_once = False
 
     def make(self, operation: Operation) -> object | None:
         """The adapter, or None if a program must supply it. This contacts nothing."""

@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 from actlatch.lifecycle import table
 from actlatch.model.errors import OperatorError
+from actlatch.model.records import NOTE
 from actlatch.model.results import result_json
 from actlatch.model.states import Reason, State
 from actlatch.model.text import printable
 from actlatch.run import messages
 from actlatch.run.call_results import MAX_RESULT_CHARS
-from actlatch.run.moves import drop_claim, expire, is_due, load_settled, try_move
+from actlatch.run.moves import drop_claim, expire, is_due, load_settled, remark, try_move
 from actlatch.run.setting import Setting
-from actlatch.store import actions, ledger, pauses
+from actlatch.store import actions, kept, ledger, pauses
 from actlatch.store.base import Transaction
 from actlatch.store.rows import StoredAction
 
@@ -88,6 +89,12 @@ def give(setting: Setting, id: str, command: Command, tx: Transaction) -> Stored
         )
     if result is not None:
         action.result = result if _keeps_result(setting, action) else None
+    if trigger == "reject" and action.state is State.UNKNOWN and action.kept_until is not None:
+        # Whether it was sent stays in doubt. Only `reconcile` loses the means to send it.
+        kept.erase(tx, action)
+        remark(tx, action, NOTE, f"{by} erased its kept payload{f': {note}' if note else ''}")
+        actions.save(tx, action)
+        return action
     has_payload = action.approved or action.kept_until is not None
     if trigger == "reject" and action.state is State.CLAIMED and has_payload:
         drop_claim(tx, action, Reason.REJECTED, proof=table.OVERRULED)

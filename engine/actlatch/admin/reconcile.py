@@ -13,6 +13,7 @@ from actlatch.admin.admin import Admin
 from actlatch.admin.unsettled import each_unknown
 from actlatch.drivers.batch import Batch, Collector, Job
 from actlatch.drivers.runner import Runner
+from actlatch.model.log import LOG
 from actlatch.model.outcome import Outcome
 from actlatch.model.payload import FrozenDict
 from actlatch.model.records import Action, Reconciled
@@ -62,6 +63,8 @@ class Reconciler:
         # By kind of work and id: how often it was tried, and when it is due by the monotonic clock.
         self._tried: dict[tuple[str, str], tuple[int, float]] = {}
         self._seen: set[tuple[str, str]] = set()
+        # Each operation and reason for which an answer settled nothing, in the order first seen.
+        self.without_proof: dict[tuple[str, str], None] = {}
 
     def run_pass(self, send: bool) -> Reconciled:
         recovered, self._seen = self._admin.recover(), set()
@@ -118,7 +121,13 @@ class Reconciler:
         self, request: Request, binding: Binding, action: StoredAction, verified: _Verified
     ) -> tuple[Run, Steps[Outcome[Any]]]:
         run = self._runner.new_run(request, binding)
-        return run, _question(run, action, verified)
+
+        def no_proof(why: str) -> None:
+            if (action.operation, why) not in self.without_proof:
+                self.without_proof[action.operation, why] = None
+                LOG.warning("For %s, %s.", action.operation, why)
+
+        return run, _question(run, action, verified, no_proof)
 
     def _sendings(self) -> Iterator[Job]:
         paused = {pause.operation for pause in self._runner.store.read(pauses.in_force)}
@@ -127,11 +136,13 @@ class Reconciler:
                 yield job
 
 
-def _question(run: Run, action: StoredAction, verified: _Verified) -> Steps[Outcome[Any]]:
+def _question(
+    run: Run, action: StoredAction, verified: _Verified, no_proof: Callable[[str], None]
+) -> Steps[Outcome[Any]]:
     """It is no run of the request, so it has no ledger row. The outcome is for the batch alone."""
     setting = run.setting
     if not (yield Read(partial(pauses.stopping, operation=action.operation))) and (
-        settled := (yield from doubt.verify(setting, run.binding, action, None))
+        settled := (yield from doubt.verify(setting, run.binding, action, None, no_proof))
     ):
         verified(views.summary(setting, action := settled))
     return Outcome(

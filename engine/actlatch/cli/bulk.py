@@ -81,7 +81,8 @@ def _require_agreement(count: int, expected: str, given: str | None, json: bool)
         return
     if given is not None:
         raise OperatorError(
-            "Nothing was changed: that code is for other actions, or one was sent again since. "
+            "Nothing was changed: that code is for another command or other actions, or one was "
+            "sent again since. "
             "Check the destination again, then run this without --confirm."
         )
     if not json and all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout)):

@@ -13,7 +13,7 @@ from actlatch.cli import exits, options, output
 from actlatch.cli.options import Shared
 from actlatch.cli.output import Part, Styled, say
 from actlatch.model.records import REMARKS, Action, LedgerRow, Pause, Status, Transition
-from actlatch.model.states import IN_FLIGHT, Mode, State
+from actlatch.model.states import IN_FLIGHT, Mode, Reason, State
 from actlatch.model.text import moment
 
 _ONLY_IN_SHOW = ("result", "payload", "history", "evidence")
@@ -33,19 +33,23 @@ _CSV_COLUMNS = (
 
 
 @options.command("status")
-@click.option(
-    "--check", is_flag=True, help="Exit 1 if an action is unknown or held, or in a pause."
-)
+@click.option("--check", is_flag=True, help="Exit 1 if something needs a person.")
 def status_command(shared: Shared, check: bool) -> int:
     """Show the mode, the pauses and the counts by state."""
     with shared.admin(urgent=True) as admin:
-        status = admin.status()
+        status, unsent = admin.status(), _released_with_no_payload(admin)
         # Without a policy, nothing says which mode a run would have.
         mode = status.mode if admin.policy.path else shared.mode
         if shared.json:
             output.emit(attrs.asdict(status, recurse=False) | {"mode": mode})
         else:
             _say_status(admin, status, mode)
+            if unsent:
+                listing = options.offer(admin, "list", f"--reason {Reason.VERIFIED_ABSENT}")
+                say(
+                    f"Found not sent, with no payload to send: {unsent:,}. Make each request "
+                    f"again. To see them, run: {listing}"
+                )
         if admin.policy.path and (other := admin.runs_under_other_policy()):
             output.warn(
                 f"{output.counted(other[0], 'recent run')} used another policy than "
@@ -53,11 +57,18 @@ def status_command(shared: Shared, check: bool) -> int:
                 "A running program keeps its policy until it is restarted."
             )
     needs = [f"{status.counts[s]:,} {s}" for s in (State.UNKNOWN, State.HELD) if s in status.counts]
+    needs += [f"{unsent:,} found not sent"] * bool(unsent)
     needs += ["a pause"] * bool(status.pauses)
     if check and needs:
         say(f"Needs a person: {', '.join(needs)}.", err=True)
         return exits.NOT_ALL_WELL
     return exits.OK
+
+
+def _released_with_no_payload(admin: Admin) -> int:
+    """Their callers last heard `unknown`, and so will not come back by themselves."""
+    absent = admin.each_action(state=State.RELEASED, reason=Reason.VERIFIED_ABSENT)
+    return sum(action.kept_until is None for action in absent)
 
 
 def _say_status(admin: Admin, status: Status, mode: str | None) -> None:

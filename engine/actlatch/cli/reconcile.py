@@ -31,7 +31,8 @@ _CAUSES = {
     Why.NEEDS_SEND: "The payload is stored, and goes only with --send.",
     Why.NOT_THROUGH: "Sending has not succeeded yet, and a later pass tries again.",
     Why.NO_PROOF: "Asking has given no proof yet, and a later pass asks again.",
-    Why.NO_VERIFY: "There is no verify to ask with.",
+    Why.NO_VERIFY: "There is no verify to ask with. With idempotent_for, running the request again "
+    "may settle it.",
     Why.NEEDS_ENGINE: "The decorated function or adapter is not in this process. "
     "Give the engine that has it with --engine MODULE:NAME.",
     Why.NEEDS_CALLER: "The stored payload cannot make the call, so its caller must make it again.",
@@ -90,7 +91,10 @@ class _Passes:
 
     def make_one(self) -> list[Unsettled]:
         output.require_reader()
+        told = len(self._reconciler.without_proof)
         self._reconciler.run_pass(self._send)
+        for operation, why in [*self._reconciler.without_proof][told:]:
+            output.warn(f"For {operation}, {why}.")
         return find_unsettled(self._runner, self._send)
 
     def watch(self) -> None:

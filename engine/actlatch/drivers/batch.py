@@ -17,10 +17,12 @@ from typing import Any, NamedTuple
 import attrs
 
 from actlatch.drivers.sync import Driver, runs_inline
+from actlatch.model.errors import StoreError
 from actlatch.model.outcome import Outcome
 from actlatch.model.request import Request
 from actlatch.model.states import Reason, State
 from actlatch.run.call import Answer, Call
+from actlatch.run.call_results import forget_payload
 from actlatch.run.instructions import Read, Sleep, Steps, Write
 from actlatch.run.run import Run
 
@@ -314,3 +316,7 @@ class Batch:
             with suppress(type(error), Exception):
                 self._driver.drive(slot.steps, error)
             slot.outcome = slot.run.cancelled_as
+        elif slot.run is not None and not isinstance(error, Exception):
+            # It was waiting to run again.
+            with suppress(StoreError):
+                self._driver.meet(Write(partial(forget_payload, slot.run), True))

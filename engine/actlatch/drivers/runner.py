@@ -124,7 +124,10 @@ class Runner:
         return [self.job(each.request, self._rebind(each)) for each in approved]
 
     def waiting_jobs(self) -> list[Job]:
-        """Those of the approved and the kept actions that this process could send now."""
+        """Those of the approved and the kept actions that this process could send now.
+
+        One for which the destination asked for a wait is left until that is over.
+        """
         space = self.setting.space
         approved, kept, now = self.store.read(
             lambda tx: (find_approved(space, tx), find_kept(space, tx), tx.now)
@@ -132,7 +135,7 @@ class Runner:
         jobs = [
             self.job(each.request, binding)
             for each in approved
-            if (binding := self._rebind(each)).submit is not None
+            if (each.retry_at or 0) <= now and (binding := self._rebind(each)).submit is not None
         ]
         for action, stored in kept:
             binding = attrs.evolve(
@@ -145,7 +148,7 @@ class Runner:
             can_go = action.state is State.RELEASED or not doubt.why_not_resend(
                 self.setting, binding, action, now
             )
-            if can_go and binding.submit is not None:
+            if can_go and (stored.retry_at or 0) <= now and binding.submit is not None:
                 job = self.job(stored.request, binding)
                 jobs.append(job._replace(start=partial(self._start_kept, job.request, binding)))
         return jobs

@@ -29,7 +29,7 @@ class Binding:
     from another. It is never stored. `older_identities` gives what an older release may have
     fingerprinted for the same call.
 
-    `sends_by` is the operation again, if its options say where requests go. `from_store` marks a
+    `route` says where and how the operation's requests go. `from_store` marks a
     request that was made from a held payload, and `approved_for` is the digest of the only
     destination that it may go to.
 
@@ -50,7 +50,6 @@ class Binding:
     older_identities: Callable[[], Iterable[Mapping[str, Any]]] = tuple
     # Why no id or target could be made for a decorated call. It is denied with these words.
     fault: str | None = None
-    sends_by: Operation | None = None
     from_store: bool = False
     from_kept_payload: bool = False
     route: Route = attrs.field(default=Route(), repr=False)
@@ -111,7 +110,6 @@ def bind(
         operation=operation,
         check_schema=None if operation.schema is None else compile_schema(operation.schema),
         adapter_name=adapter_name,
-        sends_by=sends_by,
         route=Route(adapter_name, sends_by),
         carries_key=getattr(adapter, "carries_key", True) is True,
         inline=bool(getattr(adapter, "inline", False)),

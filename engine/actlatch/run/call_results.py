@@ -11,7 +11,7 @@ from actlatch.model.outcome import Outcome, revised
 from actlatch.model.records import CONFLICT, MARK, NOTE
 from actlatch.model.results import result_json
 from actlatch.model.states import Reason, State
-from actlatch.model.text import describe_error, moment, printable, utc
+from actlatch.model.text import describe_error, printable
 from actlatch.run import claims, messages
 from actlatch.run.call import RENEWAL_S, Answer, Call
 from actlatch.run.moves import contradict, drop_claim, expire, move, remark
@@ -99,7 +99,7 @@ def read_answer(answer: Answer, keep_result: bool) -> CallResult:
 
 def retry_time(error: object) -> float | None:
     when = getattr(error, "retry_at", None) if isinstance(error, NotSent | InDoubt) else None
-    return when.timestamp() if isinstance(when, datetime) and 1970 < when.year < 9999 else None
+    return when.timestamp() if isinstance(when, datetime) and 1970 < when.year < 9000 else None
 
 
 def code_of(error: BaseException) -> str | None:
@@ -182,7 +182,7 @@ def record(run: Run, ending: CallResult, tx: Transaction) -> StoredAction:
 
 def _end_call(action: StoredAction, ending: CallResult, tx: Transaction) -> None:
     action.end_lease()
-    action.call_ended_at = tx.now
+    action.call_ended_at, action.retry_at = tx.now, ending.retry_at
     if ending.state is not State.RELEASED:
         actions.erase_payload(tx, action)
     elif (
@@ -193,7 +193,7 @@ def _end_call(action: StoredAction, ending: CallResult, tx: Transaction) -> None
 
 def forget_payload(run: Run, tx: Transaction) -> None:
     """A caller that cancels does not want it sent later. Stopping `reconcile` is no such cancel."""
-    if run.fingerprint and not run.binding.from_store:
+    if run.fingerprint and run.setting.mode in table.SENDING and not run.binding.from_store:
         action = actions.load(tx, run.setting.space, run.request.id)
         if action is not None and action.kept_until is not None and run.is_same(action):
             kept.erase(tx, action)
@@ -271,9 +271,6 @@ def conclude(run: Run, ending: CallResult, tx: Transaction) -> Outcome[Any]:
         message = messages.conflict(run.setting, action, _IN_WORDS[ending.state])
     else:
         message = messages.stored(run.setting, action)
-    # Any other message ends in a command to copy.
-    if ending.retry_at is not None and message.endswith("again."):
-        message += f" The destination asks for a wait until {moment(utc(ending.retry_at))}."
     result, is_real = ending.result, ending.state is State.CONFIRMED
     if state is State.CONFIRMED and not is_real and action.result:
         result, is_real = json.loads(action.result), True

@@ -136,16 +136,17 @@ def begin_submission(
     """Save an action that has just become `submitted`, with its lease and any payload to keep."""
     binding = run.binding
     run.submission = action.submissions = action.submissions + 1
-    action.call_ended_at = None
+    action.call_ended_at = action.retry_at = None
     run.own_lease().begin(tx, binding.timeout_s + LEASE_MARGIN_S, enter_within_s)
     _lease(run, action, tx)
     keep_s = binding.operation.keep_payload if binding.operation else None
     # Nothing lengthens the time, and only a caller starts it.
-    if keep_s is None or action.kept_until is not None or binding.from_kept_payload:
-        actions.save(tx, action)
-        return
-    action.kept_until = tx.now + keep_s
+    if keep_s is not None and action.kept_until is None and not binding.from_kept_payload:
+        action.kept_until = tx.now + keep_s
     actions.save(tx, action)
+    if action.kept_until is None or binding.from_kept_payload:
+        return
+    # Written each time, since this call may go elsewhere, or with arguments that are not stored.
     payload, destination = json.dumps(run.request.payload), destination_digests(run)[0]
     kept.keep(tx, action, kept.Kept(payload, binding.revivable, destination))
 

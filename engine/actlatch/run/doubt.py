@@ -4,11 +4,12 @@ Each rests on the policy's word. `absent_after` vouches that what the destinatio
 then, it never will. `idempotent_for` vouches that it drops a repeat of the key for so long.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 from actlatch.lifecycle import table
-from actlatch.model.errors import NotSent, StoreError, UnprovenAbsence
+from actlatch.model.errors import InDoubt, NotSent, StoreError, UnprovenAbsence
 from actlatch.model.results import reported_failure
 from actlatch.model.states import Reason, State, Verdict
 from actlatch.run import call_results, claims, guard_facts, views
@@ -22,6 +23,10 @@ from actlatch.store import actions
 from actlatch.store.base import Transaction
 from actlatch.store.rows import StoredAction
 
+_NO_CONTROL = (
+    'verify says "not there" only by a status, which counts once it can also find an action that '
+    "is confirmed"
+)
 STILL_RUNNING = "an earlier call may still be running"
 
 
@@ -33,9 +38,16 @@ class _Question(NamedTuple):
 
 
 def verify(
-    setting: Setting, binding: Binding, action: StoredAction, run_id: str | None
+    setting: Setting,
+    binding: Binding,
+    action: StoredAction,
+    run_id: str | None,
+    no_proof: Callable[[str], object] = bool,
 ) -> Steps[StoredAction | None]:
-    """Ask the destination about an unknown. The action, if the answer confirmed or released it."""
+    """Ask the destination about an unknown. The action, if the answer confirmed or released it.
+
+    `no_proof` is told why an answer settles nothing, unless only waiting is needed.
+    """
     operation = binding.operation
     if binding.verify is None or operation is None:
         return None
@@ -47,14 +59,19 @@ def verify(
     if _is_found(answer):
         found = call_results.confirmation(answer.value, operation.keep_result)
         settled = yield Write(partial(_record_found, action.space, action.id, found, run_id), True)
-    elif (
-        question is not None
-        and isinstance(answer.error, NotSent)
-        and _is_overdue(setting, binding, action, question)
-        and (yield from _is_credible(setting, binding, action, answer.error))
-    ):
-        record = partial(_record_absent, setting, binding, action.id, question, run_id)
-        settled = yield Write(record, True)
+    elif not isinstance(answer.error, NotSent):
+        if answer.error is not None:
+            no_proof(f"verify gave no usable answer ({call_results.code_of(answer.error)})")
+    elif question is None:
+        no_proof('verify says "not there", which settles nothing without absent_after')
+    elif not _same_route(setting, binding, action):
+        no_proof('verify says "not there" of what went by other options or another login')
+    elif _is_overdue(setting, binding, action, question):
+        if (yield from _is_credible(setting, binding, action, answer.error)):
+            record = partial(_record_absent, setting, binding, action.id, question, run_id)
+            settled = yield Write(record, True)
+        else:
+            no_proof(_NO_CONTROL)
     return settled
 
 
@@ -63,13 +80,12 @@ def now(tx: Transaction) -> float:
 
 
 def _ask(setting: Setting, binding: Binding, action: StoredAction) -> Steps[Answer]:
-    """An empty answer if there was none in time."""
     if binding.verify is None:
         return Answer()
     call = Call(binding.verify, views.summary(setting, action), binding.timeout_s, binding.inline)
     answer = yield from guard_facts.ask(call)
-    # A call that was never entered has an error too, which says nothing of the destination.
-    return answer if answer is not None and call.entered else Answer()
+    # A call that was never entered has a `NotSent` too, which says nothing of the destination.
+    return answer if answer is not None and call.entered else Answer(error=InDoubt("timeout"))
 
 
 def _is_found(answer: Answer) -> bool:

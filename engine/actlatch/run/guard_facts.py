@@ -1,6 +1,5 @@
 """Gathering the facts that the guards judge: from the request, the store and the user's code."""
 
-from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -14,11 +13,9 @@ from actlatch.model.request import validate
 from actlatch.model.states import Mode, Reason
 from actlatch.model.text import duration
 from actlatch.policy.operation import Limit, Operation
-from actlatch.policy.variables import UnsetVariable
 from actlatch.run import messages
 from actlatch.run.bindings import Method
 from actlatch.run.call import Answer, Call
-from actlatch.run.destinations import destination
 from actlatch.run.instructions import Steps
 from actlatch.run.run import Run
 from actlatch.store import actions, pauses, usage
@@ -135,11 +132,7 @@ def judge_store(run: Run, action: StoredAction | None, tx: Transaction) -> None:
 
 def destination_digests(run: Run) -> list[str]:
     """The first is for a new hold. A process that only asks may lack the policy's variables."""
-    operation, found = run.binding.sends_by, []
-    with suppress(UnsetVariable):
-        found.append(destination(operation, resolved=True))
-    found.append(destination(operation, resolved=False))
-    return [*map(run.setting.destination_digest, found)]
+    return [*map(run.setting.destination_digest, run.binding.route.destinations())]
 
 
 def waits_elsewhere(run: Run, action: StoredAction, tx: Transaction) -> bool:

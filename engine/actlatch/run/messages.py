@@ -90,12 +90,15 @@ def stored(setting: Setting, action: StoredAction, not_resent: str | None = None
         boundary = f' after "{action.mark}"' if action.mark else ""
         owner = f"Tell {printable(setting.policy.owner)}. " if setting.policy.owner else ""
         again = f"It was not sent again: {not_resent}. " if not_resent else ""
+        again += _kept(setting, action)
         return (
-            f"{text}{boundary}, so it may have been sent. {again}{_kept(action)}{owner}Check the "
+            f"{text}{boundary}, so it may have been sent. {again}{owner}Check the "
             f"destination, then run: {command(setting, 'resolve', id, RESOLVE_OPTIONS)}"
         )
     if state is State.FAILED:
         return f"{text}. To allow another try, run: {command(setting, 'reopen', id, '--note ...')}"
+    if state is State.RELEASED and action.reason == Reason.NOT_SENT and action.retry_at:
+        text += f". The destination asks for a wait until {moment(utc(action.retry_at))}"
     if action.approved and action.caller == AGENT:
         return f"{text}. To send it, ask the agent to make the same call again."
     if action.approved and action.caller:
@@ -109,13 +112,19 @@ def stored(setting: Setting, action: StoredAction, not_resent: str | None = None
     if action.kept_until is None:
         return f"{text}. It is safe to run again."
     dropping = command(setting, "reject", id)
-    return f"{text}. It is safe to run again. {_kept(action)}To prevent that, run: {dropping}"
+    return (
+        f"{text}. It is safe to run again. {_kept(setting, action)}To prevent that, run: {dropping}"
+    )
 
 
-def _kept(action: StoredAction) -> str:
+def _kept(setting: Setting, action: StoredAction) -> str:
     if action.kept_until is None:
         return ""
     until = moment(utc(action.kept_until))
+    operation = setting.policy.operations.get(action.operation)
+    can_settle = operation and (operation.idempotent_for or operation.absent_after)
+    if action.state is State.UNKNOWN and not can_settle:
+        return f"Its payload is kept until {until}. "
     return f"Its payload is kept until {until}, so reconcile may send it later. "
 
 
@@ -154,7 +163,7 @@ def id_conflict(request: Request, action: StoredAction) -> Objection:
 def other_destination(setting: Setting, id: str) -> Objection:
     return Objection(
         Reason.OTHER_DESTINATION,
-        "it is held or approved for another destination than this policy names, and stays so. "
+        "it is held, approved or kept for another destination than this policy names. "
         "Send it under the policy that held it. To send it here instead, reject it, reopen it and "
         f"make the request again. To reject it, run: {command(setting, 'reject', id)}",
     )

@@ -1,16 +1,32 @@
-"""Everything about how a submission is sent, so that a later run can tell whether it is the same.
+"""Where a request goes, and how. Only digests of these are stored.
 
-A destination drops a repeated key only for the same account, and "not there" says nothing about
-another server. So unlike a hold's destination, a route includes the credentials.
+The destination is the place alone, so that an approval outlasts a new token. The route has the
+credentials and every option too: a destination drops a repeated key only for the same account, and
+"not there" says nothing about another server.
 """
 
 import os
 from contextlib import suppress
+from typing import NamedTuple
 
+from actlatch.adapters import registry
 from actlatch.model.payload import canonical, strings
 from actlatch.policy.operation import Operation
-from actlatch.policy.variables import VARIABLE, UnsetVariable
-from actlatch.run.destinations import destination
+from actlatch.policy.variables import VARIABLE, UnsetVariable, expand
+
+
+def destination(operation: Operation | None, resolved: bool) -> bytes:
+    """None is for code that the program supplies. With `resolved`, it may raise `UnsetVariable`."""
+    if operation is None:
+        return b""
+    place = registry.find(operation.adapter).destination(operation, expand if resolved else str)
+    return canonical([operation.adapter, place])
+
+
+class _Filled(NamedTuple):
+    values: list[str | None]
+    destinations: list[bytes]
+    form: bytes
 
 
 class Route:
@@ -20,15 +36,29 @@ class Route:
         self._adapter_name, self._operation = adapter_name, operation
         texts = strings(operation.options) if operation else ()
         self._variables = sorted({name for text in texts for name in VARIABLE.findall(text)})
-        self._known: tuple[list[str | None], bytes] | None = None
+        self._filled: _Filled | None = None
+        self._is_fixed = False
+        if operation is not None and registry.find(operation.adapter).reads_variables_once:
+            self._fill()
+            self._is_fixed = True
 
     def form(self) -> bytes:
-        """The route as the environment now fills it in. Only its digest may be stored."""
-        values, known = [os.environ.get(name) for name in self._variables], self._known
-        if known is None or known[0] != values:
-            options, place = self._operation and self._operation.options, b""
+        return self._fill().form
+
+    def destinations(self) -> list[bytes]:
+        """With the variables filled in, if all are set, and then as the policy spells it."""
+        return self._fill().destinations
+
+    def _fill(self) -> _Filled:
+        """With the values that the adapter would use now."""
+        values, filled = [os.environ.get(name) for name in self._variables], self._filled
+        if filled is None or (filled.values != values and not self._is_fixed):
+            places = [destination(self._operation, resolved=False)]
             with suppress(UnsetVariable):
-                place = destination(self._operation, resolved=True)
-            filled = [value and ascii(value) for value in values]
-            known = self._known = values, canonical([self._adapter_name, options, filled]) + place
-        return known[1]
+                places.insert(0, destination(self._operation, resolved=True))
+            options = self._operation and self._operation.options
+            form = canonical(
+                [self._adapter_name, options, [each and ascii(each) for each in values]]
+            )
+            filled = self._filled = _Filled(values, places, form + places[0])
+        return filled

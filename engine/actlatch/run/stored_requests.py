@@ -20,6 +20,7 @@ class StoredRequest(NamedTuple):
     caller: str | None
     revivable: bool
     destination: str | None
+    retry_at: float | None
 
     def binding(self, listed: Binding) -> Binding:
         """The operation's own adapter, or none at all if a function asked."""
@@ -35,7 +36,9 @@ def find_approved(space: str, tx: Transaction) -> list[StoredRequest]:
         if action.state is State.RELEASED and payload is not None:
             request = Request(action.id, action.operation, action.target, json.loads(payload))
             destination = actions.held_destination(tx, action)
-            found.append(StoredRequest(request, action.caller, revivable, destination))
+            found.append(
+                StoredRequest(request, action.caller, revivable, destination, action.retry_at)
+            )
     return found
 
 
@@ -47,7 +50,12 @@ def find_kept(space: str, tx: Transaction) -> list[tuple[StoredAction, StoredReq
         if waits and (one := kept.load(tx, action)):
             request = Request(action.id, action.operation, action.target, json.loads(one.payload))
             found.append(
-                (action, StoredRequest(request, action.caller, one.revivable, one.destination))
+                (
+                    action,
+                    StoredRequest(
+                        request, action.caller, one.revivable, one.destination, action.retry_at
+                    ),
+                )
             )
     return found
 

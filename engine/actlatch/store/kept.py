@@ -18,7 +18,11 @@ class Kept(NamedTuple):
 def keep(tx: Transaction, action: StoredAction, kept: Kept) -> None:
     """The action is saved already, with its `kept_until`."""
     values = (action.seq, kept.payload, int(kept.revivable), kept.destination)
-    tx.queue("INSERT INTO kept_payloads VALUES (?, ?, ?, ?)", values)
+    tx.queue(
+        "INSERT INTO kept_payloads VALUES (?, ?, ?, ?) ON CONFLICT (action) "
+        "DO UPDATE SET revivable = excluded.revivable, destination = excluded.destination",
+        values,
+    )
 
 
 def load(tx: Transaction, action: StoredAction) -> Kept | None:

@@ -1,13 +1,15 @@
 """Asking the destination, `absent_after`, `keep_payload`, and the pass that uses them."""
 
 import threading
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import pytest
 
-from actlatch import NotSent, PolicyError, Refused, State
+from actlatch import InDoubt, NotSent, PolicyError, Refused, State
 from actlatch.admin.admin import Admin
 from actlatch.admin.reconcile import Reconciler
+from actlatch.drivers.batch import Batch
 from actlatch.model.errors import UnprovenAbsence
 from actlatch.run.call import Call
 from actlatch.testing.receiver import Reply
@@ -246,3 +248,93 @@ def test_a_watcher_waits_before_it_asks_or_sends_again(world):
     watcher = Reconciler(Admin.of(engine), engine._runner)
     assert ([len(watcher.run_pass(True).sent) for _ in range(3)], len(asked)) == ([1, 0, 0], 1)
     assert (len(engine.reconcile(send=True).sent), len(asked), world.arrived) == (1, 2, {"b": 1})
+
+
+def test_a_kept_call_is_not_made_again_once_it_went_with_an_argument_that_is_not_stored(world):
+    engine, accounts = world.engine(f'{KEEP}\nidempotent_for = "1h"'), []
+    before, after = scripted(NotSent(), NotSent()), scripted(LOST)
+
+    @engine.action("notify", id="{id}", target="{id}", exclude=["account"])
+    def pay(id: str, account: str = "default"):
+        before()
+        accounts.append((id, account))
+        after()
+
+    assert [pay("a").state, pay("control").state] == [State.RELEASED] * 2
+    assert pay("a", account="other").state is State.UNKNOWN
+    engine.reconcile(send=True)
+    assert accounts == [("a", "other"), ("control", "default")]
+
+
+def test_a_kept_payload_follows_its_caller_to_a_new_destination(world):
+    old, new = (
+        world.engine(http_rules(world.receiver.url + path, KEEP), adapters={})
+        for path in ("/old", "/new")
+    )
+    world.receiver.script(Reply(429), Reply(429))
+    for step in (old.run, new.run):
+        step(request())
+    assert [engine.reconcile(True).sent[0].state for engine in (old, new)] == [
+        "denied",
+        "confirmed",
+    ]
+
+
+@pytest.mark.parametrize(("mode", "sent"), [("dry-run", {"a-1": 1}), ("live", {})])
+def test_only_a_cancel_of_a_run_that_could_send_erases_the_payload(world, mode, sent):
+    engine = world.engine(KEEP, world.poster(scripted(NotSent())))
+    engine.run(request())
+    with pytest.raises(KeyboardInterrupt):
+        world.engine(KEEP, mode=mode, guards=[raising(KeyboardInterrupt())]).run(request())
+    engine.reconcile(send=True)
+    assert world.arrived == sent
+
+
+def test_a_cancel_while_a_batch_waits_for_the_destination_erases_the_payload(world, monkeypatch):
+    later = NotSent(retry_at=datetime.now(UTC) + timedelta(hours=1))
+    engine = world.engine(KEEP, world.poster(raising(later)))
+
+    def interrupt_the_wait(batch, slot, outcome, ran=Batch._ran):
+        ran(batch, slot, outcome)
+        assert engine.show("a-1").payload is not None
+        batch.interrupt()
+
+    monkeypatch.setattr(Batch, "_ran", interrupt_the_wait)
+    with pytest.raises(KeyboardInterrupt):
+        engine.run_many([request()], wait=True)
+    assert engine.show("a-1").payload is None
+
+
+@pytest.mark.parametrize("rules", [KEEP, 'targets = ["*"]\napproval = true'])
+def test_a_later_pass_obeys_the_wait_that_the_destination_asked_for(world, rules):
+    later = NotSent(retry_at=datetime.now(UTC) + timedelta(minutes=10))
+    engine = world.engine(rules, world.poster(scripted(later)))
+    if engine.run(request()).state is State.HELD:
+        engine.approve("a-1")
+        engine.run_approved()
+    assert "asks for a wait until" in engine.show("a-1").message
+    assert (world.engine(rules).reconcile(send=True).sent, world.arrived) == ((), {})
+    world.clock.advance(600)
+    engine.reconcile(send=True)
+    assert world.arrived == {"a-1": 1}
+
+
+def test_reject_erases_an_unknowns_payload_and_leaves_the_doubt(world):
+    engine = dropped(world, f'{KEEP}\nidempotent_for = "1h"', lambda _action: None)
+    assert (engine.reject("a-1").state, world.holds(SECRET)) == (State.UNKNOWN, False)
+    assert (engine.reconcile(send=True).sent, world.arrived, engine.audit()) == ((), {}, [])
+    assert engine.run(request(text=SECRET)).state is State.CONFIRMED
+
+
+@pytest.mark.parametrize(
+    ("rules", "error", "words"),
+    [
+        (ABSENT, InDoubt("http_401"), "no usable answer (http_401)"),
+        (ABSENT, UnprovenAbsence(), "only by a status"),
+        ('targets = ["*"]', NotSent(), "without absent_after"),
+    ],
+)
+def test_a_pass_says_why_an_answer_settles_nothing(world, caplog, rules, error, words):
+    engine = dropped(world, rules, raising(error))
+    world.clock.advance(3600)
+    assert (engine.reconcile().verified, words in caplog.text) == ((), True)

@@ -163,7 +163,7 @@ class Tally:
         if rerun_resends:
             yield (
                 "While idempotent_for lasts, running the same command again sends an unknown "
-                "again under the same key."
+                "again under the same key, unless its line above says why not."
             )
         if asked := in_doubt & self._can_ask:
             may_release = any(operations[name].absent_after is not None for name in asked)
