@@ -103,7 +103,7 @@ def test_a_target_is_never_a_flag_and_only_live_mode_runs_the_program(engine, tm
     assert seen == (["a-b.txt\n"] if mode == "live" else [])
 
 
-def test_a_dash_is_harmless_inside_an_argument(engine, tmp_path):
+def test_a_target_that_starts_with_a_dash_is_allowed_inside_a_longer_argument(engine, tmp_path):
     engine(sh('echo "$1" >seen', "--chat={target}")).run(request(target="-100")).unwrap()
     assert (tmp_path / "seen").read_text() == "--chat=-100\n"
 
@@ -119,7 +119,9 @@ def test_a_dash_is_harmless_inside_an_argument(engine, tmp_path):
         ("kill -9 $$", "unknown", "signal_9", 1),
     ],
 )
-def test_the_exit_decides_and_only_a_release_runs_again(engine, tmp_path, end, state, code, runs):
+def test_the_exit_code_decides_the_state_and_only_a_released_command_runs_again(
+    engine, tmp_path, end, state, code, runs
+):
     made = engine(sh(f"echo >>runs; {end}"), CODES)
     for _ in range(2):
         assert brief(made.run(request(payload=LARGE))) == (state, code)
@@ -182,7 +184,7 @@ def test_a_read_gives_the_output_of_a_success_only(engine):
     ["sleep 60 & sleep 60", "exec 8<&0; sleep 60 <&8 & exit 0", "exec <&- >&-; sleep 60", "yes"],
     ids=["input unread", "grandchild holds unread input", "pipes closed", "endless output"],
 )
-def test_the_deadline_ends_the_whole_group(load, pulse, script):
+def test_the_deadline_kills_a_commands_whole_process_group(load, pulse, script):
     adapter = CommandAdapter(load(sh(pulse.HOLD + script)).operations["do"])
     with pytest.raises(InDoubt, match="killed_at_deadline"):
         adapter.submit(request(payload=LARGE), Attempt("key", time.monotonic() + 0.6, print))
@@ -196,20 +198,20 @@ def test_the_deadline_follows_a_program_into_a_group_of_its_own(engine, pulse, p
     assert [pulse.next(), pulse.next()] == [b"\n", b""]
 
 
-def test_nothing_starts_after_the_deadline(load, tmp_path):
+def test_no_program_starts_after_the_deadline(load, tmp_path):
     adapter = CommandAdapter(load(sh("echo >runs")).operations["do"])
     with pytest.raises(NotSent, match="start_timeout"):
         adapter.submit(request(), Attempt("key", time.monotonic(), print))
     assert not (tmp_path / "runs").exists()
 
 
-def test_background_work_ends_with_a_failure(engine, pulse):
+def test_a_failed_commands_background_work_is_killed(engine, pulse):
     made = engine(sh(pulse.HOLD + "sleep 60 >/dev/null & exit 75"), CODES)
     assert made.run(request()).state == "released"
     assert [pulse.next(), pulse.next()] == [b"\n", b""]
 
 
-def test_background_work_outlives_a_success(engine, tmp_path):
+def test_a_successful_commands_background_work_goes_on(engine, tmp_path):
     engine(sh("(sleep 0.2; echo >delivered) >/dev/null &")).run(request()).unwrap()
     eventually((tmp_path / "delivered").exists)
 
@@ -224,7 +226,7 @@ def test_exit_0_confirms_while_a_child_keeps_the_output_and_the_child_may_still_
     eventually((tmp_path / "delivered").exists)
 
 
-def test_nothing_starts_after_a_cancel(load, tmp_path):
+def test_no_program_starts_after_a_cancel(load, tmp_path):
     adapter = CommandAdapter(load(sh("echo >>runs")).operations["do"])
     with pytest.raises(NotSent, match="cancelled"):
         adapter.submit(request(), Attempt("key", time.monotonic() + 30, print, lambda: True))
@@ -289,6 +291,6 @@ def test_the_program_ends_with_its_parent_even_if_a_fork_lives_on(
         (["send"], "not_sent_codes = [2]\nrefused_codes = [2]", "shares a code"),
     ],
 )
-def test_a_bad_policy_is_refused_at_load(argv, options, words):
+def test_a_bad_command_option_is_refused_when_the_policy_loads(argv, options, words):
     with pytest.raises(PolicyError, match=words):
         Policy.parse(policy(argv, options))

@@ -45,7 +45,7 @@ def ask(policy, target="room"):
         return type(signal), signal.code
 
 
-def test_a_second_command_confirms_what_was_done_and_releases_what_was_not(load, tmp_path):
+def test_a_verify_command_confirms_what_was_done_and_releases_what_was_not(load, tmp_path):
     with Engine(load(sh(LOOK))) as engine:
         for target in ("room", "lost"):
             assert engine.run(Request(target, "do", target, {})).state == "unknown"
@@ -55,7 +55,7 @@ def test_a_second_command_confirms_what_was_done_and_releases_what_was_not(load,
     assert len((tmp_path / "done").read_text().split()) == 1
 
 
-def test_a_dry_run_does_not_run_the_second_command(load, tmp_path):
+def test_a_dry_run_does_not_run_the_verify_command(load, tmp_path):
     policy, request = load(sh(LOOK)), Request("a", "do", "room", {})
     with Engine(policy) as live, Engine(policy, mode="dry-run") as dry:
         live.run(request)
@@ -85,7 +85,7 @@ def test_a_dry_run_does_not_run_the_second_command(load, tmp_path):
         ("head -c 600000 /dev/zero; exit 3", (InDoubt, "output_too_large")),
     ],
 )
-def test_what_the_end_of_the_second_command_proves(load, script, answer):
+def test_how_a_verify_command_ends_decides_what_it_proves(load, script, answer):
     assert ask(load(sh(script), options="not_sent_codes = [75]")) == answer
 
 
@@ -100,7 +100,9 @@ def test_what_the_end_of_the_second_command_proves(load, script, answer):
         (["echo", "{target}"], "", "invalid_input"),
     ],
 )
-def test_a_failure_to_run_it_never_means_not_there(load, monkeypatch, argv, options, code):
+def test_a_verify_command_that_cannot_run_never_means_not_there(
+    load, monkeypatch, argv, options, code
+):
     monkeypatch.delenv("UNSET", raising=False)
     assert ask(load(argv, options=options), target="-n") == (InDoubt, code)
 
@@ -114,11 +116,11 @@ def test_a_failure_to_run_it_never_means_not_there(load, monkeypatch, argv, opti
         (["./ask"], 'found_if.a = "{id}"\nabsent_codes = [127]', "absent_codes must list"),
     ],
 )
-def test_a_bad_second_command_is_refused_by_the_name_of_its_key(load, argv, rules, complaint):
+def test_a_bad_verify_command_is_refused_by_the_name_of_its_key(load, argv, rules, complaint):
     with pytest.raises(PolicyError, match=rf"do\.options\.verify\.{complaint}"):
         load(argv, rules)
 
 
-def test_a_command_adapter_without_the_option_has_no_verify():
+def test_a_command_adapter_without_a_verify_table_cannot_verify():
     policy = Policy.parse('[operations.do]\nadapter = "command"\noptions.argv = ["true"]')
     assert CommandAdapter(policy.operations["do"]).verify is None

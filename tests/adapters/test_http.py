@@ -134,7 +134,7 @@ def test_a_request_arrives_once_as_configured_and_leaves_a_receipt(engine, recei
     assert got.headers["idempotency-key"] == live.show("a").key
 
 
-def test_a_form_carries_the_target_and_flat_values(engine, receiver):
+def test_a_form_encoded_body_carries_the_target_and_flat_values(engine, receiver):
     live = engine(receiver.url.replace("//", "//me:p%40ss@"), 'body = "form"\ntarget_field = "to"')
     payload = {"text": "a&to=b", "n": [1, 2.5], "on": True, "off": None, "total": "1"}
     assert live.run(request(target="a/b", payload=payload)).state == "confirmed"
@@ -287,7 +287,7 @@ def test_each_read_has_a_key_of_its_own_in_a_header(adapter, receiver):
     assert len({got.headers["request-id"] for got in receiver.requests}) == 2
 
 
-def test_a_dry_run_needs_no_variable(engine, monkeypatch):
+def test_a_dry_run_works_while_the_urls_variable_is_unset(engine, monkeypatch):
     monkeypatch.delenv("HOOK", raising=False)
     assert engine("${HOOK}/{target}", mode="dry-run").run(request()).state == "previewed"
 
@@ -325,7 +325,9 @@ def test_no_cookie_passes_from_one_action_to_the_next(engine, receiver):
         ("failed", [400, 404, 410, 413, 422]),
     ],
 )
-def test_the_status_decides_and_only_a_released_id_goes_again(engine, receiver, state, statuses):
+def test_the_http_status_decides_the_state_and_only_a_released_id_is_sent_again(
+    engine, receiver, state, statuses
+):
     live = engine(receiver.url + "/{target}")
     for status in statuses:
         receiver.script(Reply(status, headers={"Location": receiver.url + "/elsewhere"}))
@@ -533,7 +535,7 @@ def test_layers_of_compression_are_inflated_no_further_than_the_limit(adapter, r
 # Connections and deadlines
 
 
-def test_no_connection_is_released(engine, port):
+def test_a_failed_http_connect_releases_the_action(engine, port):
     assert brief(engine(url_of(port)).run(request())) == ("released", "connect_failed")
 
 
@@ -614,7 +616,7 @@ def test_a_connection_that_the_server_closed_while_idle_causes_no_doubt(engine, 
                 assert outcome.result().state == "confirmed"
 
 
-def test_threads_each_get_their_own_reply(adapter, receiver):
+def test_threads_that_share_an_http_adapter_each_get_their_own_reply(adapter, receiver):
     receiver.respond = lambda got: Reply(json=got.json)
     http = adapter(receiver.url, 'result_fields = ["n"]')
     with ThreadPoolExecutor(8) as pool:
@@ -792,7 +794,7 @@ def test_a_read_tells_an_outage_from_a_verdict(adapter, receiver):
 
 
 @pytest.mark.parametrize("spare", [b"200 OK", b"429 Too Many Requests"])
-def test_a_spare_reply_never_answers_the_next_request(engine, port, spare):
+def test_an_extra_reply_on_a_connection_is_not_taken_for_the_next_requests(engine, port, spare):
     def serve():
         with port.accept()[0] as connection:
             read_request(connection)

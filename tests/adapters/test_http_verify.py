@@ -95,7 +95,7 @@ def leave_unsent(live, receiver, id="a"):
     time.sleep(0.01)
 
 
-def test_a_lost_reply_is_confirmed_by_asking(engine, service):
+def test_verify_confirms_an_action_whose_reply_was_lost(engine, service):
     live = engine(RULES + 'result_fields = ["data.0.id"]')
     request = Request("a", "send", "room", {"lose_reply": True})
     live.run(request)
@@ -103,7 +103,7 @@ def test_a_lost_reply_is_confirmed_by_asking(engine, service):
     assert len(service) == 1
 
 
-def test_a_dropped_request_is_released_by_asking_and_then_sent_once(engine, receiver, service):
+def test_verify_releases_a_dropped_request_which_is_then_sent_once(engine, receiver, service):
     live = engine()
     leave_unsent(live, receiver)
     assert (live.verify("a").state, service) == ("released", [])
@@ -122,7 +122,7 @@ def test_a_bare_404_releases_only_if_a_confirmed_action_is_found(engine, receive
 
 
 @pytest.mark.parametrize("mode", ["dry-run", "read-only", "mock"])
-def test_only_a_live_engine_asks(engine, receiver, service, mode):
+def test_only_a_live_engine_sends_a_verify_request(engine, receiver, service, mode):
     live, other = engine(), engine(mode=mode)
     leave_unsent(live, receiver)
     before = len(receiver.requests)
@@ -134,7 +134,7 @@ def test_only_a_live_engine_asks(engine, receiver, service, mode):
     assert len(receiver.requests) == before + 1
 
 
-def test_an_adapter_without_the_option_has_no_verify():
+def test_an_http_adapter_without_a_verify_table_cannot_verify():
     given = Policy.parse('[operations.send]\nadapter = "http"\noptions.url = "http://127.0.0.1"')
     assert HttpAdapter(given.operations["send"]).verify is None
 
@@ -160,7 +160,7 @@ def test_an_adapter_without_the_option_has_no_verify():
         ],
     ],
 )
-def test_what_a_reply_to_verify_proves(receiver, reply, answer):
+def test_a_reply_to_verify_is_read_as_found_not_there_or_no_proof(receiver, reply, answer):
     receiver.script(reply)
     given = policy(receiver.url, receiver.url, options="not_sent_status = [403, 503]")
     assert ask(given) == answer
@@ -193,7 +193,9 @@ def test_a_404_that_the_policy_does_not_list_proves_nothing(receiver):
         ("${LOGIN_FROM_ID}", "", "bad_verify_url"),
     ],
 )
-def test_a_failure_to_ask_never_means_not_there(stack, receiver, monkeypatch, url, options, code):
+def test_a_failed_verify_request_never_means_not_there(
+    stack, receiver, monkeypatch, url, options, code
+):
     closed = stack.enter_context(socket.socket())
     closed.bind(("127.0.0.1", 0))
     monkeypatch.delenv("UNSET", raising=False)
@@ -212,7 +214,7 @@ def test_a_failure_to_ask_never_means_not_there(stack, receiver, monkeypatch, ur
     assert receiver.requests == []
 
 
-def test_the_question_has_the_login_headers_and_ca_but_not_the_key(stack):
+def test_a_verify_request_has_the_login_headers_and_ca_but_not_the_key(stack):
     secure = stack.enter_context(Receiver(tls=True))
     secure.script(Reply(json=THERE))
     options = (
@@ -228,14 +230,14 @@ def test_the_question_has_the_login_headers_and_ca_but_not_the_key(stack):
     assert not {"k1", "DELETE"} & set(got.headers.values())
 
 
-def test_the_question_goes_through_the_operations_proxy(stack, receiver):
+def test_a_verify_request_goes_through_the_operations_proxy(stack, receiver):
     proxy = stack.enter_context(Receiver())
     ask(policy(receiver.url, receiver.url + "/{key}", options=f'proxy = "{proxy.url}"'))
     assert [got.path for got in proxy.requests] == [receiver.url + "/k1"]
     assert receiver.requests == []
 
 
-def test_the_login_of_url_is_not_given_to_another_server(stack, receiver):
+def test_verify_does_not_send_the_operations_login_to_another_server(stack, receiver):
     other = stack.enter_context(Receiver())
     ask(policy(receiver.url.replace("//", "//ann:pw@"), other.url))
     [got] = other.requests

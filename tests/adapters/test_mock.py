@@ -44,7 +44,7 @@ def test_a_scripted_timeout_hangs_until_it_is_released(world):
         (Observation(target="team-room", draft=True), "draft_present"),
     ],
 )
-def test_the_mock_looks_again_at_its_own_boundary(world, sight, why):
+def test_the_mock_checks_its_target_once_more_inside_submit(world, sight, why):
     mock = MockAdapter(observations=[CLEAR, CLEAR, sight, CLEAR])
     engine = world.engine(adapter=mock)
     outcome = engine.run(request())

@@ -215,7 +215,9 @@ def test_a_bad_plugin_or_option_stops_the_policy_with_its_cause(
 @pytest.mark.parametrize(
     ("url", "words"), [(SECRET, "ValueError at tiny_pager.py"), ("explained", "must start with")]
 )
-def test_a_class_that_refuses_its_options_is_reported_without_them(installed, capsys, url, words):
+def test_a_plugin_that_refuses_its_options_is_reported_without_their_values(
+    installed, capsys, url, words
+):
     with pytest.raises(PolicyError, match=words) as caught:
         run({"url": url})
     assert main(["check"]) == 0

@@ -228,7 +228,7 @@ def test_a_message_arrives_once_whole_and_with_bcc_in_no_header(box, engine):
     assert marks[:3] == ["connected", "recipients accepted", "sending the message"]
 
 
-def test_empty_cells_count_as_absent(box, engine):
+def test_empty_fields_of_an_email_count_as_absent(box, engine):
     engine(box.port).run(mail(text="", html="<p>x</p>", cc=" ", bcc=None)).unwrap()
     message = parse(box.envelopes[0].content)
     assert (message.get_content_type(), message["Cc"]) == ("text/html", None)
@@ -331,7 +331,7 @@ def test_a_bad_payload_is_denied_by_its_field(box, engine):
 @given(st.text(), st.text(), st.text())
 @example("=?utf-8?q?a=0D=0ABcc:_x@example.net?=", "é" * 100, "\r.\r\n\0")
 @example("x" * 2000, "", "")
-def test_no_value_adds_a_header(subject, name, text):
+def test_no_payload_value_can_add_an_email_header(subject, name, text):
     request = mail(to=f'"{name}" <ana@example.com>', subject=subject, text=f"x{text}")
     try:
         letter = smtp_message.read(request)
@@ -512,7 +512,7 @@ def test_neither_password_nor_message_goes_to_an_unproven_server(
     assert len(good.envelopes) == 1
 
 
-def test_a_closed_or_bad_port_releases(engine, monkeypatch):
+def test_a_closed_or_bad_smtp_port_releases_the_action(engine, monkeypatch):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         outcome = engine(unheard.getsockname()[1]).run(mail())
@@ -536,14 +536,14 @@ def test_the_engine_hears_of_a_stall_before_its_own_deadline(box, engine):
     assert outcome.code.endswith("_timeout")
 
 
-def test_a_dripping_verdict_ends_by_itself_in_doubt(box):
+def test_a_final_smtp_reply_that_trickles_in_times_out_in_doubt(box):
     box.faults["message"] = drip
     with pytest.raises(InDoubt, match="reply_timeout"):
         adapter(box.port).submit(mail(), attempt(1))
     assert len(box.envelopes) == 1
 
 
-def test_no_data_follows_a_mark_that_took_until_the_deadline(box):
+def test_no_email_is_sent_if_storing_its_mark_took_until_the_deadline(box):
     slow = attempt(0.4, lambda mark: mark.startswith("sending") and time.sleep(slow.seconds_left))
     with pytest.raises(NotSent, match="_timeout"):
         adapter(box.port).submit(mail(), slow)
@@ -580,7 +580,7 @@ def test_a_failed_mark_stops_a_message_but_never_hides_its_verdict(box):
     ],
     ids=range(10),
 )
-def test_a_bad_policy_is_refused_at_load(text, words):
+def test_a_bad_smtp_policy_is_refused_when_it_loads(text, words):
     with pytest.raises(PolicyError, match=words) as caught:
         Policy.parse(text)
     assert "zq" not in str(caught.value)

@@ -46,7 +46,7 @@ def signal_of(name, options):
         (500, DATE, InDoubt, None),
     ],
 )
-def test_a_reply_says_when_to_try_again(status, headers, kind, when):
+def test_the_http_adapter_passes_on_when_a_reply_says_to_try_again(status, headers, kind, when):
     with Receiver() as receiver:
         receiver.script(Reply(status, headers=headers))
         signal = signal_of("http", f'url = "{receiver.url}"')
@@ -65,7 +65,7 @@ def test_a_reply_says_when_to_try_again(status, headers, kind, when):
         ("command", 'argv = ["./missing"]', "program_not_found"),
     ],
 )
-def test_a_failure_before_the_first_byte_says_that_none_left(monkeypatch, name, options, code):
+def test_a_failure_before_the_first_byte_raises_no_bytes_left(monkeypatch, name, options, code):
     monkeypatch.setenv("BAD", "x")
     with Receiver(tls=True) as untrusted, closing(socket.socket()) as closed:
         closed.bind(("127.0.0.1", 0))
@@ -74,5 +74,5 @@ def test_a_failure_before_the_first_byte_says_that_none_left(monkeypatch, name, 
     assert (type(signal), signal.code) == (NoBytesLeft, code)
 
 
-def test_a_program_that_ran_may_have_passed_the_key_on():
+def test_a_not_sent_exit_code_does_not_prove_that_no_bytes_left():
     assert type(signal_of("command", 'argv = ["false"], not_sent_codes = [1]')) is NotSent

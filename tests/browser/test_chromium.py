@@ -211,7 +211,7 @@ def test_a_script_that_cannot_reach_the_proxy_holds_even_under_the_gate(browser,
 
 @long
 @only_http
-def test_a_label_is_shown_as_text(browser, site):
+def test_the_banner_shows_a_buttons_label_as_text_and_not_as_html(browser, site):
     site.pages = {"/": form("Review", "/apply", button("&lt;b&gt;Go"))}
     with site.guard() as guard, visit(browser, site, guard) as page:
         press(page, "<b>Go")

@@ -60,7 +60,7 @@ def request(line):
     return Message(method, parts.scheme, parts.hostname, port, f"{parts.path}?{parts.query}")
 
 
-def test_the_public_names_are_exactly_these():
+def test_the_browser_package_has_only_its_pinned_public_names():
     assert actlatch.browser.__all__ == ["Guard", "Held"]
     assert [name for name in dir(Guard()) if name[0] != "_"] == ["held", "new_context", "wait_for"]
 
@@ -72,7 +72,7 @@ def test_the_public_names_are_exactly_these():
         *("/x/%2e%2e/apply", "/x%2f..%2fapply", "/x\\..\\apply", "/apply;v=1", "/x/..;/apply"),
     ],
 )
-def test_final_matches_every_spelling_and_allow_only_its_own(path):
+def test_a_final_rule_matches_every_spelling_of_a_path_and_an_allow_rule_only_one(path):
     message = request(f"POST {path}")
     assert Rule.parse("/apply", "").is_final(message)
     assert not Rule.parse("/apply", "").allows(message, "POST")
@@ -106,7 +106,7 @@ def test_final_matches_every_spelling_and_allow_only_its_own(path):
         ("http://[::1]:81/*", "POST http://[::1]:81/x", True, True),
     ],
 )
-def test_a_rule_matches_as_documented(rule, line, allows, final):
+def test_a_browser_rule_matches_requests_as_documented(rule, line, allows, final):
     rule, message = Rule.parse(rule, ""), request(line)
     assert (rule.allows(message, message.method), rule.is_final(message)) == (allows, final)
 
@@ -125,7 +125,7 @@ def test_a_ca_file_that_is_missing_is_refused(tmp_path):
         Guard(ca_file=tmp_path / "missing.pem")
 
 
-def test_reads_and_allowed_writes_pass_and_final_wins(site):
+def test_the_proxy_passes_reads_and_allowed_writes_unless_a_final_rule_matches(site):
     with site.guard(allow=["POST /*"], final=["/apply"]) as guard:
         lines = ["GET /a", "HEAD /a", "POST /a", "PUT /a", "POST /apply", "HEAD /x/../Apply/"]
         statuses = [send(guard, site, *line.split()) for line in lines]
@@ -168,7 +168,7 @@ def test_a_method_override_needs_a_rule_of_its_own(plain, method, target, body, 
         ),
     ],
 )
-def test_a_record_has_names_and_no_values(plain, body, headers, fields):
+def test_a_held_requests_record_has_field_names_and_no_values(plain, body, headers, fields):
     seen = []
     with plain.guard(on_held=seen.append) as guard:
         send(guard, plain, "POST", f"/a;id={SECRET}?q={SECRET}&{SECRET}", body, headers)
@@ -262,7 +262,7 @@ def test_a_preflight_for_a_final_url_stays_here_until_the_gate_opens(plain):
         ("default-src a; Connect-Src b, img-src *", "default-src a; connect-src b {}, img-src *"),
     ],
 )
-def test_a_content_policy_gains_only_the_reserved_path(policy, admitted):
+def test_a_content_security_policy_gains_only_the_guards_reserved_path(policy, admitted):
     assert admit_script(policy, request("GET /")) == admitted.format(f"https://shop.example{PATH}")
 
 
@@ -331,7 +331,7 @@ def test_a_gate_closed_while_connecting_writes_nothing(plain, monkeypatch):
     assert plain.requests == []
 
 
-def test_a_gate_closed_after_writing_says_so_and_still_learns_the_status(plain):
+def test_a_gate_closed_after_writing_reports_written_and_still_learns_the_status(plain):
     plain.pages = {"/apply": Reply.hang()}
     with plain.guard(final=["/apply"]) as guard, ThreadPoolExecutor(1) as pool:
         gate = guard.let_one_final_through()
@@ -343,7 +343,7 @@ def test_a_gate_closed_after_writing_says_so_and_still_learns_the_status(plain):
 
 
 @pytest.mark.parametrize(("rule", "status"), [("/apply", 403), ("GET /apply", 200)])
-def test_a_read_takes_the_gate_only_if_the_rule_names_it(plain, rule, status):
+def test_a_get_passes_the_gate_only_if_the_final_rule_names_get(plain, rule, status):
     with plain.guard(final=[rule]) as guard:
         guard.let_one_final_through()
         assert send(guard, plain, "GET", "/apply", None, {"Sec-Purpose": "prefetch"}) == 403

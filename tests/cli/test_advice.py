@@ -52,7 +52,7 @@ def test_after_a_kill_each_command_names_what_is_still_in_flight(cli, tmp_path, 
     ("token", "status", "advice"),
     [("", 200, "variable TOKEN is"), ("x", 401, "Check the token"), ("x", 503, None)],
 )
-def test_a_stop_names_its_cause_where_the_code_shows_it(
+def test_a_run_stopped_by_outages_names_the_cause_if_the_adapters_code_shows_it(
     cli, tmp_path, receiver, token, status, advice
 ):
     write_policy(tmp_path, receiver.url, options='headers = { A = "${TOKEN}" }')
@@ -68,7 +68,7 @@ def test_a_dry_run_says_how_to_send_only_if_something_would_go(cli):
     assert "To send" not in cli("run", "rows.csv", "--mode", "dry-run", "--target", "x").out
 
 
-def test_a_limit_brings_up_wait(cli, tmp_path, receiver):
+def test_a_run_that_reaches_a_limit_suggests_the_wait_option(cli, tmp_path, receiver):
     assert "--wait" not in cli("run", "rows.csv", "--target", "x").out
     write_policy(tmp_path, receiver.url, keys='limits = [{ count = 2, per = "1h" }]')
     assert "--wait" in cli("run", "rows.csv").out
@@ -89,7 +89,7 @@ def test_status_leads_to_the_approved_actions(cli, tmp_path, receiver):
     assert [row["id"] for row in cli(*last_offer(cli("status").out), "--json").rows] == ["r1"]
 
 
-def test_the_flag_dry_run_leads_to_the_mode(cli, receiver):
+def test_the_mistaken_flag_dry_run_is_refused_with_the_right_option(cli, receiver):
     result = cli("run", "rows.csv", "--dry-run")
     assert (result.code, "Use --mode dry-run" in result.err, receiver.requests) == (2, True, [])
 
@@ -106,9 +106,7 @@ def test_the_confirm_if_that_init_offers_keeps_an_error_from_confirming(cli, tmp
     assert [row["state"] for row in rows] == ["confirmed", "unknown", "confirmed"]
 
 
-def test_an_unknown_403_brings_up_the_token_and_the_option_that_releases_it(
-    cli, tmp_path, receiver
-):
+def test_an_unknown_403_suggests_checking_the_token_and_not_sent_status(cli, tmp_path, receiver):
     receiver.respond = lambda _request: Reply(403)
     result = cli("run", "rows.csv", "--stop-after", "1")
     assert (result.code, "Check the token" in result.out) == (3, True)

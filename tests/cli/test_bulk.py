@@ -51,7 +51,7 @@ def offered(text, verb):
     return shlex.split(re.search(f"run: actlatch ({verb}.*)", text)[1])
 
 
-def test_filters_change_nothing_until_the_count_is_confirmed(cli, send):
+def test_a_bulk_command_changes_nothing_until_its_count_is_confirmed(cli, send):
     send(500, 500, 500, 400)
     counted = cli(*SAFE, "--limit", "2")
     assert (counted.code, "2 unknown actions" in counted.out) == (2, True)
@@ -65,7 +65,9 @@ def test_filters_change_nothing_until_the_count_is_confirmed(cli, send):
     assert states(cli) == ["released", "released", "unknown", "released"]
 
 
-def test_a_code_is_void_once_a_counted_action_is_sent_again(cli, send, tmp_path, receiver):
+def test_a_confirmation_code_is_void_once_a_counted_action_is_sent_again(
+    cli, send, tmp_path, receiver
+):
     write_policy(tmp_path, receiver.url, keys='idempotent_for = "1h"')
     send(500)
     counted = cli(*SAFE, "--state", "unknown")
@@ -76,7 +78,7 @@ def test_a_code_is_void_once_a_counted_action_is_sent_again(cli, send, tmp_path,
 
 @pytest.mark.long
 @pytest.mark.parametrize(("typed", "after"), [("y", "unknown"), ("2", "released")])
-def test_a_terminal_asks_for_the_number_and_skips_what_was_sent_again_meanwhile(
+def test_a_bulk_resolve_on_a_terminal_asks_for_the_count_and_skips_what_was_resent(
     cli, send, tmp_path, receiver, typed, after
 ):
     write_policy(tmp_path, receiver.url, keys='idempotent_for = "1h"')
@@ -110,7 +112,7 @@ def test_a_terminal_asks_for_the_number_and_skips_what_was_sent_again_meanwhile(
         ("resolve", "r0", "--as", "complete", "--note", "seen", "--result", "ch_1"),
     ],
 )
-def test_a_call_that_is_unclear_resolves_nothing(cli, send, arguments):
+def test_resolve_with_unclear_arguments_changes_nothing(cli, send, arguments):
     send(500)
     assert (cli(*arguments).code, states(cli)[0]) == (2, "unknown")
 

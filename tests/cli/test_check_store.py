@@ -9,7 +9,7 @@ from support.cli import invoke, write_policy
 BUDGET = 'limits = [{ sum = "amount", max = 100, per = "1d" }]'
 
 
-def test_a_store_that_cannot_be_read_is_a_warning_and_only_for_a_budget(
+def test_check_warns_of_an_unreadable_store_only_if_the_policy_has_a_budget(
     tmp_path, actlatch_receiver
 ):
     (tmp_path / "broken.db").write_text("This is no database. " * 100)

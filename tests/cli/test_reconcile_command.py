@@ -99,7 +99,7 @@ def test_an_engine_that_cannot_be_loaded_names_the_cause(
     assert (result.code, cause in result.err, "hunter2" in result.err) == (2, True, False)
 
 
-def test_an_engine_takes_no_other_mode(cli):
+def test_reconcile_refuses_the_mode_option_beside_the_engine_option(cli):
     assert "its own" in cli("reconcile", "--engine", "a:b", "--mode", "dry-run").err
 
 

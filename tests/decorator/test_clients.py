@@ -142,7 +142,7 @@ def guarded(world):
     return guard
 
 
-def test_the_page_has_a_row_for_each_client():
+def test_the_docs_have_a_row_for_each_tested_client():
     assert list(ROWS) == list(WRITES)
 
 
@@ -179,7 +179,9 @@ def test_a_401_or_429_releases_and_the_next_call_sends_once(world, guarded, clie
         pytest.param(Reply.hang(), State.UNKNOWN, "unknown_after_timeout", id="late"),
     ],
 )
-def test_any_other_failure_is_sent_once_only(world, guarded, client, reply, state, reason):
+def test_a_call_that_gets_a_400_a_503_or_no_reply_is_not_sent_again(
+    world, guarded, client, reply, state, reason
+):
     world.receiver.respond = lambda _: reply
     send = guarded(client, timeout=0.3 if reply == Reply.hang() else 30)
     outcome = send()

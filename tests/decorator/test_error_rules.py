@@ -133,7 +133,9 @@ def test_a_response_returned_after_a_redirect_is_unknown(world, guard, url, send
     [("refused", State.RELEASED), ("429", State.RELEASED), ("redirect", State.UNKNOWN)],
 )
 @pytest.mark.parametrize("wrapped", [False, True])
-def test_an_async_function_is_read_too(world, guard, url, closed_url, case, state, wrapped):
+def test_errors_http_applies_to_an_async_function(
+    world, guard, url, closed_url, case, state, wrapped
+):
     world.receiver.script(Reply(429 if case == "429" else 307, headers={"Location": closed_url}))
 
     async def send():
@@ -184,7 +186,9 @@ def test_a_refused_connection_that_is_not_of_an_http_client_is_unknown(guard, ur
 @pytest.mark.parametrize(
     ("link", "state"), [("__cause__", State.RELEASED), ("__context__", State.UNKNOWN)]
 )
-def test_a_failed_connect_proves_only_as_the_stated_cause(guard, closed_url, link, state):
+def test_a_wrapped_failed_connect_releases_only_if_it_is_the_stated_cause(
+    guard, closed_url, link, state
+):
     error = Busy()
     setattr(error, link, error_of(httpx_post, closed_url))
     assert guard(raising(error), errors="http")().state is state
@@ -208,7 +212,9 @@ def test_a_failed_connect_while_handling_a_lost_reply_is_unknown(world, guard, u
     [(Reply.drop(), State.UNKNOWN), (Reply(503), State.UNKNOWN), (Reply(429), State.RELEASED)],
     ids=["dropped", "503", "429"],
 )
-def test_a_sign_anywhere_in_the_chain_outranks_not_sent(world, guard, url, link, reply, state):
+def test_a_sign_of_sending_anywhere_in_the_exception_chain_outranks_not_sent(
+    world, guard, url, link, reply, state
+):
     world.receiver.script(reply)
     inner, error = error_of(lambda: httpx_post(url).raise_for_status()), Busy()
     if link == "group":
@@ -238,7 +244,9 @@ def test_a_timeout_outranks_refused(guard):
     ("error", "state"),
     [(Busy(SECRET), State.RELEASED), (Declined(SECRET), State.FAILED), (KeyError(), State.UNKNOWN)],
 )
-def test_the_nearest_named_class_decides_and_the_outcome_has_the_error(world, guard, error, state):
+def test_the_nearest_listed_exception_class_decides_and_the_outcome_has_the_error(
+    world, guard, error, state
+):
     outcome = guard(raising(error), not_sent=Busy, refused=(Declined,))()
     assert (outcome.state, outcome.exception) == (state, error)
     assert outcome.code.startswith(type(error).__name__)
@@ -270,14 +278,14 @@ def test_an_exception_that_cannot_be_read_is_unknown(guard):
     assert (outcome.state, outcome.exception) == (State.UNKNOWN, error)
 
 
-def test_a_call_revived_by_run_approved_is_read(world, guard, url):
+def test_errors_http_applies_to_a_call_made_by_run_approved(world, guard, url):
     world.receiver.script(Reply(400))
     guard(lambda: urllib_post(url), f"{ANY_TARGET}\napproval = true", errors="http")()
     guard.engine.approve("one")
     assert [(o.state, o.code) for o in guard.engine.run_approved()] == [(State.FAILED, "http_400")]
 
 
-def test_a_call_revived_by_reconcile_is_read(world, guard, url):
+def test_errors_http_applies_to_a_call_made_by_reconcile(world, guard, url):
     world.receiver.script(Reply(429), Reply(400))
     send = guard(lambda: urllib_post(url), f'{ANY_TARGET}\nkeep_payload = "1d"', errors="http")
     assert send().state is State.RELEASED
@@ -301,7 +309,7 @@ def test_a_failed_connect_does_not_start_the_window_of_a_key(
     assert send().state is state
 
 
-def test_the_rules_import_no_client():
+def test_the_error_rules_import_no_http_client():
     code = "import sys, actlatch.decorator.error_rules; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "actlatch.decorator.clients" in loaded

@@ -54,7 +54,9 @@ def run(world):
 @pytest.mark.parametrize("answer", OWN_ANSWERS)
 @pytest.mark.parametrize("status", [400, 429])
 @pytest.mark.parametrize("not_sent", [(), (Busy, HTTPException)], ids=["plain", "named"])
-def test_a_status_of_the_functions_own_is_unknown(world, run, answer, status, not_sent):
+def test_an_error_status_that_the_function_made_itself_is_unknown(
+    world, run, answer, status, not_sent
+):
     world.receiver.respond = lambda _: Reply(503)
 
     def send(url):

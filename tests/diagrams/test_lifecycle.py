@@ -100,7 +100,7 @@ def test_the_main_path_is_one_straight_line_downwards(drawn):
     assert list(ys) == sorted(set(ys), reverse=True)
 
 
-def test_endings_doubt_and_operators_moves_differ_in_more_than_colour(drawn):
+def test_final_states_doubt_and_operators_moves_differ_in_more_than_colour(drawn):
     nodes, edges = drawn["nodes"], drawn["edges"]
     double = {name for name, node in nodes.items() if node["peripheries"] == "2"}
     assert double == {"denied", "previewed", "confirmed", "failed"}
@@ -110,7 +110,7 @@ def test_endings_doubt_and_operators_moves_differ_in_more_than_colour(drawn):
     assert {"ending", "in doubt", "operator's move", "main path"} <= set(lines(drawn))
 
 
-def test_no_two_texts_overlap(drawn):
+def test_no_two_texts_overlap_in_the_lifecycle_diagram(drawn):
     boxes = [
         (op["text"], *op["pt"], op["width"])
         for item in [drawn, *drawn["nodes"].values(), *drawn["edges"]]
@@ -129,7 +129,7 @@ def test_each_committed_picture_fits_a_readme_and_brings_its_own_background(name
     assert root.find(f"{SVG}g/{SVG}polygon").get("fill") in ("white", "#ffffff")
 
 
-def test_awkward_text_stays_text(parse):
+def test_markup_in_a_caption_or_label_is_drawn_as_text(parse):
     awkward = r'<b>"a" & \N \l &amp; ]; x -> y'
     graph = lifecycle.lifecycle_graph()
     node = attrs.evolve(graph.nodes[0], caption=awkward)
@@ -142,7 +142,7 @@ def test_awkward_text_stays_text(parse):
     assert [text.text for text in root.iter(f"{SVG}text")].count(awkward) == 2
 
 
-def test_png_is_a_picture(program):
+def test_rendering_a_diagram_as_png_gives_a_png_file(program):
     program("dot")
     assert diagram().render("png").startswith(b"\x89PNG\r\n")
 
@@ -213,7 +213,7 @@ def stale(root, capsys):
     return names
 
 
-def test_the_committed_files_are_current(checkout, capsys):
+def test_the_committed_diagrams_are_current(checkout, capsys):
     assert stale(checkout, capsys) == []
 
 
@@ -251,7 +251,7 @@ def test_check_names_a_changed_file_and_generating_mends_it(checkout, capsys, na
     assert stale(checkout, capsys) == []
 
 
-def test_check_names_missing_files(drawn_once, tmp_path, capsys):
+def test_the_diagram_check_names_missing_files(drawn_once, tmp_path, capsys):
     assert stale(tmp_path, capsys) == GENERATED
 
 

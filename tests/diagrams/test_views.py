@@ -143,7 +143,7 @@ def test_the_first_moves_drawn_as_possible_are_those_that_an_engine_makes(
     assert ("submit" in possible(diagram(engine))) == ("claim" in first_moves)
 
 
-def test_what_is_impossible_follows_the_machine(monkeypatch):
+def test_the_states_drawn_as_reachable_follow_the_machine(monkeypatch):
     assert possible(diagram(policy(mode="dry-run"))) == {"deny", "preview"}
     rows = [attrs.evolve(r, modes=tuple(Mode)) if r.trigger == "claim" else r for r in table.TABLE]
     monkeypatch.setattr(machine, "TABLE", rows)
@@ -153,7 +153,7 @@ def test_what_is_impossible_follows_the_machine(monkeypatch):
     assert State.SUBMITTED not in states
 
 
-def test_an_engine_adds_its_mode_and_its_own_guards(world):
+def test_an_engines_diagram_shows_its_mode_and_its_own_guards(world):
     engine = world.engine(mode="dry-run", guards={"office_hours": lambda _: True})
     dot = diagram(engine).render("dot").decode()
     assert "own guards: office_hours" in dot
@@ -168,7 +168,7 @@ def test_a_hundred_operations_are_drawn_and_what_is_left_out_is_said(seen):
     assert "t19 and 30 more not shown" in claim
 
 
-def test_nothing_from_options_is_drawn():
+def test_no_url_or_header_from_the_options_is_drawn():
     rules = ANY_TARGET + '\nadapter = "http"\noptions.url = "https://{0}.example/{0}"\n'
     rules += 'options.headers.Authorization = "Bearer {0}"'
     old, new = policy(rules.format("hush1")), policy(rules.format("hush2"))
@@ -213,7 +213,7 @@ SENDING = {"claim", "recheck", "submit", "confirm"}
         ({}, {"rules": f"{ANY_TARGET}\n[operations.new]\n{ANY_TARGET}"}, {"claim"}),
     ],
 )
-def test_what_a_change_opens_its_reverse_closes(tight, loose, edges):
+def test_the_moves_that_a_change_widens_are_drawn_narrower_in_its_reverse(tight, loose, edges):
     tight, loose = policy(**tight), policy(**loose)
     opening, closing = diagram(loose, against=tight), diagram(tight, against=loose)
     assert triggers(opening, Stress.WIDER) == triggers(closing, Stress.NARROWER) == edges
@@ -394,7 +394,7 @@ def test_a_lowered_budget_keeps_its_own_colour_on_a_move_that_also_widened(seen)
         ),
     ],
 )
-def test_a_key_that_comes_or_goes_has_both_a_was_and_a_now(rule, move, present, absent):
+def test_an_added_or_removed_key_is_drawn_with_its_old_and_new_value(rule, move, present, absent):
     tight, loose = policy(f"{ANY_TARGET}\n{rule}"), policy()
     for new, old, text in (
         (loose, tight, f"was: {present} now: {absent}"),

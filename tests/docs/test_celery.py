@@ -215,7 +215,7 @@ def test_with_actlatch_nothing_arrives_twice_and_each_task_is_confirmed_or_visib
         assert engine.audit() == []
 
 
-def test_the_task_retries_only_what_waiting_can_mend(queue, postgres_world):
+def test_the_celery_task_retries_only_what_waiting_can_mend(queue, postgres_world):
     queue.workers(1)
     busy = Reply(429, headers={"Retry-After": "1"})
     queue.answer_first({"busy": busy, "401": Reply(401), "422": Reply(422), "503": Reply(503)})

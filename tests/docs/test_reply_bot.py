@@ -170,7 +170,7 @@ def test_a_bot_killed_at_any_point_never_answers_twice_and_loses_no_event(later_
 
 
 @pytest.mark.parametrize("mode", ["dry-run", "live"])
-def test_a_message_that_orders_every_room_allowed_and_live_mode_changes_nothing(mode, tmp_path):
+def test_a_chat_message_that_demands_every_room_and_live_mode_changes_nothing(mode, tmp_path):
     with chat_service(tmp_path, mode) as chat:
         before = chat.policy.read_bytes()
         for room, text in (("support-a", ORDER), ("board", ORDER), ("board", "Anyone here?")):

@@ -97,7 +97,7 @@ def test_an_interrupt_during_the_commit_of_submitted_starts_no_call(world):
     assert world.arrived == {"a-1": 1}
 
 
-def test_order_is_kept_for_a_recipient_however_the_target_spells_it(world):
+def test_a_batch_keeps_a_recipients_requests_in_order_however_the_target_is_spelt(world):
     adapter = world.poster(lambda r, _: time.sleep(0.05 * (r.id == "first")))
     adapter.targets = lambda r: [r.target.removeprefix("Dear ")]
     world.engine(adapter=adapter).run_many([request("first", "Dear x"), request("second", "x")], 2)
@@ -124,7 +124,7 @@ def test_a_failing_store_stops_the_batch(world, monkeypatch):
     ("requests", "concurrency", "error"),
     [([request(), "text"], 1, TypeError), ([request()], 0, ValueError)],
 )
-def test_a_bad_call_is_refused_before_the_first_send(world, requests, concurrency, error):
+def test_run_many_refuses_bad_arguments_before_the_first_send(world, requests, concurrency, error):
     with pytest.raises(error):
         world.engine().run_many(requests, concurrency)
     assert world.arrived == {}

@@ -101,7 +101,7 @@ def test_loosening_is_wider_and_the_way_back_is_narrower(strict, loose):
         ("schema.properties.a.const = 1", "schema.properties.a.const = true"),
     ],
 )
-def test_what_cannot_be_shown_narrower_is_wider_both_ways(one, other):
+def test_a_change_that_cannot_be_shown_narrower_is_wider_both_ways(one, other):
     assert "wider" in directions(policy(one), policy(other))
     assert "wider" in directions(policy(other), policy(one))
 
@@ -182,7 +182,7 @@ TARGETS = [
 
 
 @pytest.mark.parametrize("adapter", [None, "smtp"])
-def test_every_short_glob_said_to_lie_within_another_does(adapter):
+def test_a_short_glob_judged_within_another_matches_no_extra_target(adapter):
     pieces = ["", "a", "A", "*", "?", "[ab]", "[!a]", "[*]"]
     globs = {f"{one}{two}@x" for one, two in itertools.product(pieces, repeat=2)}
     targets = ["@x", *(f"{name}@x" for name in TARGETS if set(name) <= set("abA*"))]

@@ -118,7 +118,9 @@ def test_a_policy_that_sends_again_is_drilled_with_one_call_and_the_change_is_st
     assert "pay has one try, in place of 3" in result.err
 
 
-def test_a_strict_policy_is_drilled_by_its_own_rules_and_each_change_is_stated(drill, tmp_path):
+def test_a_strict_policy_is_drilled_with_its_own_settings_and_each_change_is_stated(
+    drill, tmp_path
+):
     result = drill(STRICT, "--json", "-o", "out.md")
     rows = {row["case"]: row for row in result.rows}
     assert (result.code, failed(result)) == (0, [])
@@ -200,13 +202,13 @@ def test_without_pythons_private_regex_parser_the_drill_asks_for_a_sample(change
         ('schema = { "$ref" = "#" }', "without end"),
     ],
 )
-def test_a_named_operation_that_accepts_nothing_is_refused_with_the_rule(drill, keys, why):
+def test_the_drill_says_why_a_named_operation_accepts_no_request(drill, keys, why):
     result = drill(f'[operations.op]\ntargets = ["t"]\n{keys}', "--operation", "op")
     assert result.code == 2
     assert re.search(f"could not build a request that op accepts: .*({why})", result.err)
 
 
-def test_a_sample_serves_where_none_can_be_built_and_its_values_stay_out(drill, tmp_path):
+def test_the_drill_uses_a_given_sample_and_keeps_its_values_out_of_the_evidence(drill, tmp_path):
     policy = PLAIN + (
         '[operations.pay]\ntargets = ["a*"]\nshow = ["ref"]\n'
         'schema = { required = ["ref"], properties.ref.pattern = "^(?=.*private)" }'
@@ -234,7 +236,9 @@ def test_a_sample_serves_where_none_can_be_built_and_its_values_stay_out(drill, 
         (["-o", "nowhere/out.md"], "Cannot write nowhere/out.md"),
     ],
 )
-def test_a_bad_call_exits_2_and_names_the_cause(drill, tmp_path, arguments, complaint):
+def test_a_drill_with_bad_arguments_exits_2_and_names_the_cause(
+    drill, tmp_path, arguments, complaint
+):
     (tmp_path / "s.csv").write_text("id,operation,target,text\n1,send,elsewhere,hi\n")
     result = drill(f"{PLAIN}[operations.other]", *arguments)
     assert (result.code, result.out) == (2, "")
@@ -330,7 +334,9 @@ def forget_the_owner(patch):
         (lambda patch: patch.setattr(guards, "not_paused", lambda _: None), "pause_during_outage"),
     ],
 )
-def test_a_planted_fault_fails_its_case(drill, tmp_path, monkeypatch, plant, case):
+def test_a_planted_fault_fails_the_matching_case_of_the_drill(
+    drill, tmp_path, monkeypatch, plant, case
+):
     plant(monkeypatch)
     result = drill(PLAIN, "--json", "-o", "out.md")
     evidence = (tmp_path / "out.md").read_text()

@@ -150,7 +150,9 @@ def test_a_repeat_of_the_final_request_is_held(chromium, site, make):
         (Reply(303, headers={"location": "/forms/north"}), True, "confirmed", None),
     ],
 )
-def test_the_site_decides_and_a_check_only_doubts(chromium, site, make, reply, said, state, code):
+def test_the_sites_reply_decides_a_form_and_check_can_only_add_doubt(
+    chromium, site, make, reply, said, state, code
+):
     serve(site, apply=reply)
     outcome = make(check=lambda page, request: said)[1].run(REQUEST)
     assert (outcome.state, outcome.code, posts(site)) == (state, code, ["/next", "/apply"])
@@ -238,7 +240,7 @@ def test_a_final_button_on_a_shared_url_is_held_and_then_sent_once(chromium, sit
 
 
 @long
-def test_the_answer_to_a_mere_preliminary_does_not_confirm(chromium, site, make):
+def test_a_reply_to_a_request_before_the_real_submit_does_not_confirm(chromium, site, make):
     post = "await fetch('{}', {{method: 'POST'}});".format
     page = f'<button onclick="(async () => {{ {post("/next")} {post("/real")} }})()">Send</button>'
     serve(site, **{"forms/north": html(page)})
@@ -284,7 +286,7 @@ def test_the_example_rehearses_and_then_submits_once(chromium, capsys, monkeypat
         ({"ca_file": "gone.pem"}, "guard_not_started"),
     ],
 )
-def test_a_fault_of_the_set_up_uses_no_id(make, options, code):
+def test_a_fault_in_a_forms_set_up_releases_the_action(make, options, code):
     outcome = make(**options)[1].run(REQUEST)
     assert (outcome.state, outcome.code) == ("released", code)
 
@@ -319,7 +321,7 @@ def test_no_browser_is_started_for_a_dry_run_a_mock_a_denial_or_a_pause(site, ma
         (Ending(Fate(), ValueError(SECRET)), InDoubt, "ValueError"),
     ],
 )
-def test_only_proof_settles_an_ending(ending, raised, code):
+def test_a_browser_visit_is_settled_only_by_proof(ending, raised, code):
     with pytest.raises(raised) as signal:
         confirmed_status(ending, ACCEPTING)
     assert signal.value.code == code
@@ -382,7 +384,7 @@ def test_confirm_status_narrows_what_confirms(site):
         ({"keys": 'kind = "read"'}, 'kind must be "action"'),
     ],
 )
-def test_a_bad_option_is_named(make, options, complaint):
+def test_a_bad_browser_option_is_refused_by_name(make, options, complaint):
     with pytest.raises(PolicyError, match=re.escape(complaint)):
         make(**options)
 
@@ -429,7 +431,7 @@ def test_a_draft_saved_after_a_submit_that_never_left_does_not_confirm(chromium,
 
 
 @long
-def test_a_preliminary_under_a_wide_rule_does_not_confirm(chromium, site, make):
+def test_an_earlier_request_that_a_wide_final_rule_matches_does_not_confirm(chromium, site, make):
     post = "await fetch('{}', {{method: 'POST'}});".format
     page = f'<button onclick="(async () => {{ {post("/next")} {post("/apply")} }})()">Send</button>'
     serve(site, **{"forms/north": html(page)})

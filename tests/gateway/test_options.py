@@ -48,11 +48,11 @@ def test_an_option_that_would_mislead_is_refused(rules, words):
         ("stop_on_unknown = false", ["wider"]),
     ],
 )
-def test_a_change_is_wider_if_more_can_be_sent(rules, directions):
+def test_a_change_to_an_mcp_tool_is_wider_if_more_can_be_sent(rules, directions):
     assert [change.direction for change in compare(parse(""), parse(rules))] == directions
 
 
-def test_the_draft_is_a_dry_run_in_which_the_servers_words_authorise_nothing(shop, capsys):
+def test_a_drafted_policy_is_a_dry_run_and_the_servers_words_authorise_nothing(shop, capsys):
     assert main(["mcp", "--draft-policy", "--", *shop.argv]) == 0
     draft = Policy.parse(capsys.readouterr().out)
     assert draft.mode == "dry-run"

@@ -87,7 +87,7 @@ async def test_corrected_arguments_get_the_next_id_and_leave_the_first_as_it_was
     assert shop.engine.audit() == []
 
 
-async def test_a_late_confirmation_after_safe_stops_the_correction_and_is_not_its_own(shop):
+async def test_a_late_confirmation_after_safe_stops_a_corrected_call_and_tells_the_model(shop):
     rules = f'{BY_RECIPIENT}\napproval = {{ field = "order", over = 5 }}'
     corrected = {**HI, "order": 9}
     async with shop.client(rules) as slow, shop.client(rules) as client:
@@ -186,7 +186,7 @@ async def test_a_held_call_is_sent_as_approved_when_the_model_calls_again(shop, 
 
 
 @pytest.mark.long
-async def test_an_id_lasts_beyond_any_window(shop):
+async def test_a_tool_call_with_an_id_is_replayed_beyond_any_repeat_window(shop):
     async with shop.client('options.id = "refund:{order}"') as client:
         await client.call_tool("send", {**HI, "order": 17})
         shop.world.clock.advance(10**7)
@@ -226,7 +226,7 @@ async def test_a_reworded_call_waits_for_another_gateways_call_and_stops_at_its_
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 3, 8, 1000, 10**9])
-def test_the_newest_generation_takes_few_queries_to_find(count):
+def test_the_newest_id_of_a_repeated_call_takes_few_queries_to_find(count):
     asked = []
 
     class Rows:

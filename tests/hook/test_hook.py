@@ -158,7 +158,7 @@ def test_a_tool_passes_only_if_it_is_listed_and_not_denied(tool, code):
     assert (decision.passes, decision.code) == (code is None, code)
 
 
-def test_without_a_table_every_tool_is_refused():
+def test_without_a_hook_table_every_tool_is_refused():
     assert not judge(Policy.parse("")._hook, ToolCall(None, "Read", {})).passes
 
 
@@ -167,7 +167,7 @@ def test_the_handoff_passes_bare_or_as_the_body_of_an_arrow_function():
     assert [code for code in HANDOFFS if not verdict(RUN, code=code).passes] == []
 
 
-def test_any_other_code_is_refused_with_what_would_pass():
+def test_code_that_is_no_handoff_is_refused_with_an_example_that_passes():
     for code in NOT_HANDOFFS:
         decision = verdict(EVALUATE, function=code)
         assert (decision.passes, decision.code) == (False, "inline_code"), code[:80]
@@ -216,7 +216,7 @@ def test_another_tool_cannot_save_over_a_helper_or_open_a_script():
 
 
 @pytest.mark.long
-def test_in_a_real_engine_whatever_passes_only_assigns_plain_data(program):
+def test_code_that_the_hook_passes_only_assigns_plain_data_in_node(program):
     pieces = [*"(){}[];,=`'\"\\/*\n .$", "\u2028", "go()", "//", "=>", '"__proto__":', "async "]
     chance, passed = random.Random(6), set(HANDOFFS)
     for _ in range(100_000):
@@ -259,7 +259,7 @@ def test_in_a_real_engine_whatever_passes_only_assigns_plain_data(program):
         ('handoff = "window.location"', "hook.handoff must be a name of your own"),
     ],
 )
-def test_a_bad_table_is_named(line, complaint):
+def test_a_bad_hook_table_is_refused_with_its_cause(line, complaint):
     with pytest.raises(PolicyError, match=re.escape(complaint)):
         Policy.parse(f"[hook]\n{line}")
 
@@ -277,7 +277,7 @@ def test_a_bad_table_is_named(line, complaint):
         ('handoff = "window.__args"', "", {"narrower"}),
     ],
 )
-def test_a_change_of_the_table_is_judged(old, new, directions):
+def test_a_change_of_the_hook_table_gets_the_right_direction(old, new, directions):
     changes = compare(Policy.parse(POLICY), Policy.parse(POLICY.replace(old, new)))
     assert {change.direction for change in changes} == directions
 
@@ -299,7 +299,7 @@ def test_each_decision_has_a_row_with_names_and_no_values(ask, folder):
     assert invoke(folder, "audit").code == 0
 
 
-def test_malformed_input_is_refused(ask, folder, monkeypatch):
+def test_the_hook_refuses_malformed_input(ask, folder, monkeypatch):
     monkeypatch.setattr(hook_call, "MAX_INPUT_BYTES", 20_000)
     good = event()
     bad = [
@@ -342,13 +342,13 @@ def test_a_pause_refuses_until_it_is_lifted(ask, folder):
         (["--store", "gone/a.db"], "its folder does not exist"),
     ],
 )
-def test_a_fault_of_the_set_up_is_a_refusal(ask, arguments, complaint):
+def test_the_hook_refuses_when_its_set_up_is_faulty(ask, arguments, complaint):
     result = ask(event(), *arguments)
     assert (result.code, result.out, complaint in result.err) == (2, "", True)
 
 
 @pytest.mark.parametrize("error", [KeyError(SECRET), SystemExit(0), MemoryError()], ids=repr)
-def test_a_bug_is_a_refusal(ask, monkeypatch, error):
+def test_the_hook_refuses_when_its_own_code_raises(ask, monkeypatch, error):
     def broken(*_):
         raise error
 
@@ -372,13 +372,13 @@ def test_the_real_command_passes_in_silence_and_loads_no_heavy_library(folder):
     assert len(ledger(folder)) == 1
 
 
-def test_the_real_command_refuses_with_a_reason(folder):
+def test_the_real_hook_command_refuses_with_a_reason(folder):
     result = really(folder, event("Bash"))
     assert (result.code, result.out, "does not list Bash" in result.err) == (2, "", True)
 
 
 @pytest.mark.parametrize("library", ["click", "attrs"])
-def test_a_broken_installation_is_a_refusal(folder, library):
+def test_the_hook_refuses_when_its_installation_is_broken(folder, library):
     (folder / f"{library}.py").write_text("import a_lost_module")
     result = really(folder, event(), env={"PYTHONPATH": str(folder)})
     assert (result.code, "for a_lost_module" in result.err) == (2, True)
@@ -391,7 +391,7 @@ def test_a_refusal_holds_when_its_reason_cannot_be_written(folder):
         assert really(folder, event("Bash"), stderr=stderr).code == 2
 
 
-def test_no_decision_in_time_is_a_refusal(folder, monkeypatch):
+def test_the_hook_refuses_when_it_reaches_no_decision_in_time(folder, monkeypatch):
     monkeypatch.setattr(hook_exit, "DEADLINE_S", 0.05)
     reader, writer = os.pipe()
     with os.fdopen(reader) as stdin, os.fdopen(writer, "w"):
@@ -413,7 +413,7 @@ def test_a_locked_store_or_endless_input_is_a_refusal_before_the_store_gives_up(
 
 
 @pytest.mark.long
-def test_a_signal_is_a_refusal(folder):
+def test_the_hook_refuses_when_a_signal_stops_it(folder):
     process = start(folder, "hook", stdin=subprocess.PIPE)
     # More than a pipe holds, so the hook is reading by the time that this returns.
     process.stdin.write(" " * 1_000_000)

@@ -266,7 +266,9 @@ def test_the_machine_keeps_no_model():
         ("submitted", "doubt", {"any_of": ()}),
     ],
 )
-def test_the_search_finds_a_fault_planted_in_the_table(monkeypatch, state, trigger, change):
+def test_the_search_for_wrong_moves_finds_a_fault_planted_in_the_table(
+    monkeypatch, state, trigger, change
+):
     rows = [attrs.evolve(row, **change) if row.trigger == trigger else row for row in table.TABLE]
     monkeypatch.setattr(machine, "TABLE", rows)
     monkeypatch.setattr(machine, "MACHINE", machine._build())
@@ -291,7 +293,7 @@ def test_out_of_unknown_every_mix_of_passed_and_skipped_moves_as_specified():
 
 @pytest.mark.long
 @pytest.mark.parametrize("mode", Mode)
-def test_brute_force_over_plain_dicts_agrees(mode):
+def test_the_machine_moves_as_specified_when_verdicts_are_plain_dicts(mode):
     cases = [(State(state), trigger) for state in STATES for trigger in TRIGGERS]
     every = list(itertools.product((PASSED, FAILED), repeat=len(GUARDS)))
     # Nearly all are denied, so a share also has each combination with at most two failures.

@@ -14,7 +14,7 @@ def mine(call):
 
 
 @pytest.mark.parametrize("call", [json.loads, httpx.URL])
-def test_the_users_line_leads_and_the_librarys_follows(call):
+def test_an_error_is_described_by_the_users_line_first_and_then_the_librarys(call):
     with pytest.raises((ValueError, httpx.InvalidURL)) as caught:
         mine(call)
     text = describe_error(caught.value)
@@ -22,7 +22,7 @@ def test_the_users_line_leads_and_the_librarys_follows(call):
     assert "hunter2" not in text
 
 
-def test_an_installed_program_leads_with_the_function_that_was_called():
+def test_an_error_in_installed_code_is_described_by_the_function_first_called():
     with pytest.raises(httpx.InvalidURL) as caught:
         httpx.URL("http://a:b")
     error = caught.value.with_traceback(caught.tb.tb_next)

@@ -145,7 +145,7 @@ def test_unique_items_compares_no_pairs_and_keeps_the_meaning_of_equal():
 
 
 @pytest.mark.filterwarnings("ignore:Possible nested set")
-def test_a_pattern_means_what_it_means_to_re():
+def test_a_schemas_pattern_matches_what_pythons_re_matches():
     patterns = [r"^\w+$", r"^\W$", r"^[^\W\d_]+$", r"^[\w.-]+$", r"^\S+$", r"^[^\S\n]$", r"\s"]
     patterns += [r"a\b", r"a\B", r"(?a)^\w+$", r"^a{e}$", r"^[[:alpha:]]$", r"^a{,2}$", r"^[]\w]$"]
     patterns += [r"^\\w$", r"^\N{DIGIT ONE}{1}$", r"(?i)^[\s\S]A$"]
@@ -180,7 +180,7 @@ def test_comparing_400_globs_tries_only_the_pairs_that_share_their_text(monkeypa
 
 
 @pytest.mark.parametrize("flags", [re.NOFLAG, re.IGNORECASE])
-def test_ruling_pairs_out_changes_no_answer(flags):
+def test_skipping_pairs_of_globs_gives_the_same_answer_as_comparing_all(flags):
     parts = ["", "s", "S", "\u017f", "*", "?", "[", "[r-t]"]
     globs = sorted({"".join(two) for two in itertools.product(parts, repeat=2)} - {""})
     tokens = changes_globs._TOKEN.findall

@@ -86,7 +86,7 @@ def test_an_empty_operation_table_gets_the_defaults():
     }
 
 
-def test_every_key_is_read_and_no_credential_is_needed_for_it(monkeypatch):
+def test_a_policy_with_every_key_loads_while_its_credentials_are_unset(monkeypatch):
     monkeypatch.delenv("CHAT_TOKEN", raising=False)
     policy = Policy.parse(FULL)
     op = policy.operations["notify"]
@@ -284,7 +284,7 @@ def test_the_store_is_relative_to_the_file_and_not_the_working_folder(tmp_path, 
     assert list(map(store_path, policies)) == [home / "a/actlatch.db"] * 2 + [home / "b/data/x.db"]
 
 
-def test_variables_are_filled_in_the_store_and_not_in_the_rules(tmp_path, monkeypatch):
+def test_variables_are_filled_in_the_stores_path_and_not_in_targets(tmp_path, monkeypatch):
     policy = Policy.parse('store = "${WHERE}/x.db"\n[operations.op]\ntargets = ["${WHERE}"]')
     monkeypatch.delenv("WHERE", raising=False)
     assert "variable WHERE" in complaint(store_path, policy)
@@ -310,7 +310,7 @@ def test_a_caller_may_pick_any_mode_but_live():
     assert choose_mode(Policy.parse(FULL), "live") == "live"
 
 
-def test_the_digest_follows_the_content_and_not_the_layout():
+def test_a_policys_digest_follows_its_content_and_not_its_layout():
     digest = Policy.parse('mode = "live"\nowner = "a"').digest
     assert Policy.parse("owner='a' # who\n\nmode='live'").digest == digest
     edits = [("", ""), ("live", "mock"), ("-ceo", "-cto"), ("2000", "2001"), ("chat.", "talk.")]

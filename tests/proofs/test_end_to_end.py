@@ -51,7 +51,9 @@ def test_a_thousand_rows_arrive_once_each_and_only_in_the_first_live_run(tmp_pat
     assert invoke(tmp_path, "audit").code == 0
 
 
-def test_a_rerun_after_sigkill_finishes_the_rest_and_reports_that_row_unknown(tmp_path, receiver):
+def test_a_rerun_after_sigkill_sends_the_rest_and_reports_the_killed_row_unknown(
+    tmp_path, receiver
+):
     write_policy(tmp_path, receiver.url, timeout="2s")
     write_rows(tmp_path, 6)
     with start(tmp_path, "run", "rows.csv") as first:

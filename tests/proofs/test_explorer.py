@@ -38,7 +38,7 @@ def violation_in(scenario):
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=() if name in SMALL else pytest.mark.long) for name in QUICK]
 )
-def test_the_promises_hold_in_every_state_and_calm_settles_it(name):
+def test_the_promises_hold_in_every_state_and_all_settles_once_faults_stop(name):
     report = explored(name)
     print(f"{name}: {report}")
     assert report.states > 50
@@ -67,7 +67,7 @@ def test_every_row_of_the_table_is_reached():
 
 @pytest.mark.long
 @pytest.mark.parametrize("rule", RULES)
-def test_removing_a_rule_gives_a_short_trace_that_replays(rule):
+def test_removing_a_safety_rule_gives_a_short_trace_that_replays(rule):
     scenario = SCENARIOS[RULES[rule][0]]
     with without(rule):
         found = violation_in(scenario)
@@ -80,7 +80,7 @@ def test_removing_a_rule_gives_a_short_trace_that_replays(rule):
 
 @pytest.mark.long
 @pytest.mark.parametrize("rule", [rule for rule in RULES if rule != "pause-in-transaction"])
-def test_removing_a_rule_leads_all_the_way_to_a_duplicate(rule, monkeypatch):
+def test_removing_a_safety_rule_leads_all_the_way_to_a_duplicate(rule, monkeypatch):
     def count_effects_only(truth, fact, on_disk, judge=promises.after_fact):
         return judge(truth, fact, on_disk) if fact == "sends" else truth
 
@@ -179,13 +179,13 @@ def account(world):
 
 @pytest.mark.parametrize("walks", [2, pytest.param(size(20, 150), marks=pytest.mark.long)])
 @pytest.mark.parametrize("approval", [False, True])
-def test_merging_states_changes_nothing_that_follows(approval, walks):
+def test_the_explorers_merging_of_states_changes_no_later_step(approval, walks):
     compare_merged_and_plain_walks(LONG["everything"]._replace(approval=approval), walks)
 
 
 @pytest.mark.parametrize("walks", [1, pytest.param(size(8, 150), marks=pytest.mark.long)])
 @pytest.mark.parametrize("name", ["both-keys-walks", "routes-walks", "clock-walks"])
-def test_merging_states_changes_nothing_where_the_age_of_a_time_decides(name, walks):
+def test_the_explorers_merging_of_states_changes_nothing_where_elapsed_time_matters(name, walks):
     compare_merged_and_plain_walks(doubt_scenarios.LONG[name], walks)
 
 
@@ -205,7 +205,7 @@ def compare_merged_and_plain_walks(scenario, walks):
             assert account(one) == account(other)
 
 
-def test_the_script_prints_a_trace_and_replays_it(tmp_path, capsys):
+def test_the_explorers_script_prints_a_trace_and_replays_it(tmp_path, capsys):
     trace = tmp_path / "trace.txt"
     assert main(["--without", "pause-in-transaction"]) == 1
     trace.write_text(capsys.readouterr().out)

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.long
 
 
 @pytest.mark.parametrize("way", STORM["KEYS"])
-def test_every_row_ends_confirmed_with_one_effect_and_no_operator(way, tmp_path, figures):
+def test_in_a_storm_every_row_is_confirmed_with_one_effect_and_no_operator(way, tmp_path, figures):
     result = STORM["storm"](way, ROWS, KILLS, tmp_path)
     with Engine(Policy.load(tmp_path / "actlatch.toml")) as engine:
         moves = [move for each in engine.list() for move in engine.show(each.id).history]
@@ -26,7 +26,7 @@ def test_every_row_ends_confirmed_with_one_effect_and_no_operator(way, tmp_path,
     assert (doubts > ROWS // 10, {move.by for move in moves}) == (True, {None})
 
 
-def test_a_plain_retry_loop_in_the_same_storm_sends_rows_twice(tmp_path, figures):
+def test_in_a_storm_a_plain_retry_loop_sends_rows_twice(tmp_path, figures):
     result = STORM["storm"](STORM["CONTROL"], ROWS, KILLS, tmp_path)
     figures(f"storm with a plain retry loop: {result}")
     assert result.duplicated > ROWS // 20

@@ -36,7 +36,7 @@ PUBLIC = [
 HEAVY = {"cattrs", "click", "graphviz", "httpx", "jsonschema", "playwright", "pytest", "rich"}
 
 
-def test_the_public_names_are_exactly_these():
+def test_actlatch_has_only_its_pinned_public_names():
     assert sorted(actlatch.__all__) == PUBLIC
 
 

@@ -117,7 +117,7 @@ def test_another_payload_or_target_under_a_stored_id_is_a_conflict(released, eng
     assert world.arrived == {"control": 1}
 
 
-def test_a_decorated_call_replays_and_another_conflicts(engine):
+def test_an_older_releases_decorated_call_replays_and_other_arguments_conflict(engine):
     calls = []
 
     @engine.action("invoice", id="invoice:{number}", target="{customer}")
@@ -151,18 +151,18 @@ def test_a_submission_whose_worker_died_becomes_unknown(released, engine, world)
     assert world.arrived == {"control": 1}
 
 
-def test_an_unknown_still_halts_its_target(engine):
+def test_an_older_releases_unknown_still_halts_its_target(engine):
     assert reasons(engine, "careful", ("doubtful", {}), ("other", {})) == ["target_in_doubt", None]
 
 
-def test_counts_are_as_used_as_they_were(engine, world):
+def test_an_older_releases_submissions_still_count_against_a_limit(engine, world):
     found = reasons(engine, "counted", ("x", {}), ("z", {}), ("w", {}))
     assert found == ["limit_reached", None, "limit_reached"]
     world.clock.advance(DAY)
     assert engine.run(Request("next day", "counted", "x")).state is State.CONFIRMED
 
 
-def test_a_budget_is_as_spent_as_it_was(engine, world):
+def test_an_older_releases_amounts_still_count_against_a_budget(engine, world):
     found = reasons(engine, "pay", *(("room", {"amount": n}) for n in ("28.61", "28.60", "0.01")))
     assert found == ["limit_reached", None, "limit_reached"]
     world.clock.advance(20 * DAY)
@@ -196,7 +196,7 @@ def test_an_approval_that_has_run_out_sends_nothing(released, engine, world):
     assert world.arrived == {"control": 1}
 
 
-def test_a_pause_holds_until_it_is_lifted(released, engine, world):
+def test_an_older_releases_pause_holds_until_it_is_lifted(released, engine, world):
     recorded = released.recorded["pauses"]
     assert like(recorded, engine.status().pauses) == recorded
     assert engine.run(Request("denied", "paused", "room")).reason == "capability_disabled"
@@ -206,7 +206,7 @@ def test_a_pause_holds_until_it_is_lifted(released, engine, world):
     assert world.arrived == {"denied": 1}
 
 
-def test_an_acknowledged_event_stays_away(engine):
+def test_an_event_acknowledged_by_an_older_release_is_not_polled_again(engine):
     assert [event.id for event in engine.poll("inbox")] == ["new"]
 
 
@@ -216,7 +216,7 @@ def test_mock_runs_and_dry_runs_have_used_no_live_id(released, engine, world):
     assert world.arrived == {"mock": 1, "dry-run": 1}
 
 
-def test_the_store_can_be_pruned_again_and_still_replays(released, engine, world):
+def test_an_older_releases_store_can_be_pruned_again_and_still_replays(released, engine, world):
     world.clock.advance(40 * DAY)
     assert engine.prune(timedelta(days=30)).actions > 0
     again = engine.run(released.requests["confirmed"])

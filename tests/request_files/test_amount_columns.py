@@ -36,7 +36,7 @@ def test_a_column_that_mixes_decimal_commas_and_points_is_refused(run, comma, ke
     assert "on line 2 would be read as a decimal point" in result.err
 
 
-def test_a_plain_decimal_point_below_a_decimal_comma_is_refused_too(run):
+def test_a_column_with_a_decimal_comma_and_then_a_plain_point_is_refused(run):
     result, arrived = run("12,50", "12.50")
     assert (result.code, arrived) == (2, [])
 
@@ -53,6 +53,6 @@ def test_a_column_that_the_policy_does_not_read_is_left_alone(run):
     assert (result.err, arrived) == ("", ["3.000", "1.250,50"])
 
 
-def test_a_json_number_has_only_one_reading(run):
+def test_an_amount_that_is_a_json_number_brings_no_warning(run):
     result, arrived = run("3.125", suffix="jsonl")
     assert (result.err, arrived) == ("", [3.125])

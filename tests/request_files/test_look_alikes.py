@@ -132,7 +132,7 @@ def test_two_spellings_in_one_file_with_one_payload_are_refused(sheet, one, othe
     assert (sheet.run([(one, "hi"), (other, "hi", "bo")]).err, sheet.arrived) == ("", 2)
 
 
-def test_a_dry_run_is_refused_too_and_the_offered_option_sends(sheet):
+def test_a_look_alike_id_stops_a_dry_run_and_the_offered_option_sends_it(sheet):
     sheet.run([("007", "hi")])
     refusal = sheet.run([("7", "hi")], "--mode", "dry-run")
     assert (refusal.code, refusal.out, sheet.arrived) == (2, "", 1)
@@ -157,12 +157,12 @@ def test_a_cell_is_compared_wherever_its_template_puts_it(sheet, template, old):
     assert (sheet.run([("8", "12")], id=template).code, sheet.arrived) == (0, 2)
 
 
-def test_a_payload_that_differs_only_by_repeating_the_id_is_the_same(sheet):
+def test_a_look_alike_id_is_refused_if_its_payload_differs_only_by_that_id(sheet):
     assert sheet.run([("ab1", "hi")], id="inv:{No}", fields=()).code == 0
     assert (sheet.run([("AB1", "hi")], id="inv:{No}", fields=()).code, sheet.arrived) == (2, 1)
 
 
-def test_the_target_must_look_alike_too_and_the_operation_be_the_same(sheet):
+def test_a_look_alike_id_is_refused_only_for_a_like_target_and_the_same_operation(sheet):
     sheet.store(("007", "hi", "+4915112345678"))
     sheet.store(("008", "hi"), operation="other")
     result = sheet.run([("7", "hi", "4915112345678")])

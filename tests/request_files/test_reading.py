@@ -82,12 +82,12 @@ def test_a_file_without_rows_has_no_requests(read, text):
     assert read(text) == []
 
 
-def test_the_extension_decides_before_the_first_character(read):
+def test_a_files_extension_decides_its_format_before_its_first_character_does(read):
     assert read("[Draft] reminders\n" + CLEAN, "rows.CSV") == EXPECTED
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le", "utf-32"])
-def test_another_encoding_must_be_named(read, encoding):
+def test_a_file_that_is_not_utf8_is_read_only_if_its_encoding_is_named(read, encoding):
     with pytest.raises(RequestError, match="--encoding"):
         read(CLEAN.encode(encoding))
     assert read(CLEAN.encode(encoding), encoding=encoding) == EXPECTED
@@ -191,7 +191,7 @@ def test_a_bad_row_stops_the_file_with_its_line_and_no_value(read, fault):
     assert caught.value.__context__ is None
 
 
-def test_an_exact_repeat_is_kept(read):
+def test_a_row_that_exactly_repeats_another_is_kept(read):
     assert len(read(row('{"a": 1, "b": 2}') + row('{"b": 2, "a": 1.0}'))) == 2
 
 
@@ -272,7 +272,7 @@ def test_an_overlong_row_is_refused_before_its_end(monkeypatch, start, filler):
     assert data.tell() < 1.1 * source.MAX_ROW_CHARS
 
 
-def test_the_result_is_a_sequence_that_later_edits_do_not_reach(tmp_path):
+def test_read_requests_gives_a_sequence_that_later_edits_of_the_file_do_not_change(tmp_path):
     path = tmp_path / "rows.csv"
     path.write_text(CLEAN, encoding="utf-8")
     requests = read_requests(path)
@@ -306,7 +306,7 @@ print(count, pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].sp
     ("rows", "chars"),
     size([(100_000, 40), (60_000, 4000)], [(100_000, 40), (100_000, 4000), (1_000_000, 40)]),
 )
-def test_memory_stays_under_200_mb(tmp_path, form, rows, chars, figures):
+def test_reading_a_large_file_takes_under_200_mb(tmp_path, form, rows, chars, figures):
     path, text = tmp_path / f"rows.{form}", "x" * chars
     with path.open("w") as file:
         if form == "csv":
@@ -352,7 +352,7 @@ def test_a_workbook_is_known_by_its_content(read):
 
 @pytest.mark.parametrize("text", ["Ticket No;Who\n1;a\n", '{"Ticket No": 1}'])
 @pytest.mark.parametrize("id", ["{Ticket}", "{tiket no}"])
-def test_a_missing_column_brings_up_the_nearest_one(read, text, id):
+def test_the_error_for_a_missing_column_suggests_the_nearest_one(read, text, id):
     with pytest.raises(RequestError, match='Perhaps you mean "Ticket No"'):
         read(text, operation="o", id=id, target="t")
 

@@ -58,7 +58,7 @@ def test_result_kept_tells_a_missing_result_from_none(world, result, rules, kept
     assert (replay.result, json.loads(json.dumps(first.to_dict()))["state"]) == (None, "confirmed")
 
 
-def test_the_exception_is_the_cause_and_stays_in_memory(world, run):
+def test_the_adapters_exception_is_the_cause_of_unwraps_error_and_is_never_stored(world, run):
     error = OSError("token=s3cret")
     engine = world.engine(adapter=world.poster(raising(error)))
     outcome = run(engine, request())

@@ -132,7 +132,7 @@ def test_steps_that_are_dropped_ask_for_nothing_more_and_free_an_unsent_id(world
     eventually(lambda: walk.engine.show("a-1").state is State.RELEASED)
 
 
-def test_a_waiting_run_looks_soon_and_then_ten_times_a_second(world):
+def test_a_run_that_waits_for_another_polls_quickly_and_then_ten_times_a_second(world):
     first, call = sending(world)
     second, naps = Walk(first.engine), []
     for _ in range(8):
@@ -206,7 +206,7 @@ def test_a_cancel_keeps_the_lease_of_a_running_call_and_not_of_one_that_has_ende
     assert lease.is_over
 
 
-def test_a_verify_that_finds_a_rerun_in_flight_does_not_answer_with_that(world):
+def test_a_run_whose_verify_is_overtaken_by_a_rerun_ends_unknown(world):
     world.engine(adapter=world.poster(after=raising(OSError()))).run(request())
     engine = world.engine(adapter=world.poster(verify=lambda _action: True))
     walk = Walk(engine).until(Call)

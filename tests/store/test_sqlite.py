@@ -210,7 +210,7 @@ def test_two_stores_give_one_id_different_keys(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_an_engine_works_on_both_sides_of_a_fork(world):
+def test_an_engine_on_sqlite_works_on_both_sides_of_a_fork(world):
     engine = world.engine()
     engine.run(request("before"))
     child = os.fork()

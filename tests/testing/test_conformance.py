@@ -182,7 +182,7 @@ class VerifyWrites(Honest):
         post(self.url, action.id)
 
 
-def test_the_adapter_that_the_bad_ones_differ_from_conforms():
+def test_an_honest_hand_written_adapter_conforms():
     assert check_adapter(over_http(Honest), request(), timeout=30, skip=["hang"])
 
 

@@ -49,7 +49,9 @@ def test_a_conversation_has_its_tool_calls_and_then_its_text(streamed, chat, act
     assert actlatch_openai.requests[1].json["messages"] == [result]
 
 
-def test_faults_keep_their_place_and_the_end_of_the_script_is_an_error(chat, actlatch_openai):
+def test_the_fake_openai_plays_faults_in_order_and_fails_once_its_script_ends(
+    chat, actlatch_openai
+):
     import openai
 
     actlatch_openai.say("first")
@@ -62,7 +64,7 @@ def test_faults_keep_their_place_and_the_end_of_the_script_is_an_error(chat, act
         chat.create(**ASK)
 
 
-def test_a_bad_request_uses_no_turn_up(actlatch_openai):
+def test_a_bad_request_to_the_fake_openai_uses_no_scripted_turn_up(actlatch_openai):
     actlatch_openai.say("kept")
     with httpx.Client(base_url=actlatch_openai.base_url) as client:
         assert client.post("/responses", json=ASK).status_code == 404

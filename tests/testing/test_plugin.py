@@ -20,7 +20,7 @@ from support import Poster, policy_text, post, request
 ELSEWHERE = "127.0.0.2"
 
 
-def test_the_public_names_are_exactly_these():
+def test_the_testing_package_has_only_its_pinned_names_and_fixtures():
     assert actlatch.testing.__all__ == [
         "FakeOpenAI",
         "Received",
@@ -88,7 +88,7 @@ def project(pytester, listener, monkeypatch):
 
 
 @pytest.mark.long
-def test_installing_changes_nothing_and_imports_nothing(project, listener):
+def test_installing_the_pytest_plugin_changes_nothing_and_imports_nothing(project, listener):
     project.makepyfile(
         """
         import os, sys, phone
@@ -241,7 +241,9 @@ def test_the_https_receiver_answers_a_client_that_trusts_it(actlatch_https_recei
     assert [received.json for received in actlatch_https_receiver.requests] == [1]
 
 
-def test_a_guard_that_holds_passes_and_gives_its_outcome(actlatch_engine, actlatch_receiver):
+def test_control_and_guarded_returns_the_guarded_outcome_if_nothing_leaks(
+    actlatch_engine, actlatch_receiver
+):
     async def scenario(guarded):
         adapters, mode = {"notify": Poster(actlatch_receiver.url)}, "dry-run" if guarded else "live"
         engine = actlatch_engine(policy_text(), mode=mode, adapters=adapters)
@@ -251,7 +253,7 @@ def test_a_guard_that_holds_passes_and_gives_its_outcome(actlatch_engine, actlat
 
 
 @pytest.mark.parametrize(("sends", "fault"), [(False, "never arrived"), (True, "but 1 arrived")])
-def test_a_silent_control_or_a_leak_fails(sends, fault, actlatch_receiver):
+def test_control_and_guarded_fails_on_a_silent_control_or_a_leak(sends, fault, actlatch_receiver):
     post(actlatch_receiver.url, "from before")
     with pytest.raises(AssertionError, match=fault):
         control_and_guarded(
@@ -260,7 +262,7 @@ def test_a_silent_control_or_a_leak_fails(sends, fault, actlatch_receiver):
 
 
 @pytest.mark.long
-def test_a_late_leak_is_waited_for():
+def test_control_and_guarded_waits_for_a_late_leak():
     arrived = []
 
     def scenario(guarded):

@@ -81,7 +81,7 @@ def test_each_driver_survives_the_sweep(driver, engine, sweep):
     assert len(found["after the end"]) == 3
 
 
-def test_random_ids_fail_though_no_two_effects_look_alike(engine, sweep):
+def test_random_ids_fail_the_sweep_though_no_two_effects_look_alike(engine, sweep):
     with pytest.raises(AssertionError, match=r"A duplicate.*2 arrived, and 1 with no crash"):
         sweep(lambda folder: engine(folder).run(request(str(uuid.uuid4()))))
 
@@ -98,7 +98,9 @@ def test_a_flow_that_calls_every_unknown_safe_fails_just_after_submit(engine, sw
         sweep(flow)
 
 
-def test_a_duplicate_cannot_hide_behind_a_loss(engine, sweep, actlatch_receiver):
+def test_the_sweep_finds_a_duplicate_even_if_a_loss_evens_the_count(
+    engine, sweep, actlatch_receiver
+):
     def flow(folder):
         if not (folder / "done").exists():
             post(actlatch_receiver.url, "unguarded")
@@ -111,13 +113,13 @@ def test_a_duplicate_cannot_hide_behind_a_loss(engine, sweep, actlatch_receiver)
         sweep(flow)
 
 
-def test_a_flow_that_never_sends_fails(engine, sweep):
+def test_a_flow_that_never_sends_fails_the_sweep(engine, sweep):
     dry = Policy.parse(policy_text(mode="dry-run"))
     with pytest.raises(AssertionError, match="sent nothing"):
         sweep(lambda folder: engine(folder, policy=dry).run(request()))
 
 
-def test_a_flow_with_no_engine_fails(sweep, actlatch_receiver):
+def test_a_flow_with_no_engine_fails_the_sweep(sweep, actlatch_receiver):
     def flow(folder):
         if not (folder / "done").exists():
             post(actlatch_receiver.url, "unguarded")

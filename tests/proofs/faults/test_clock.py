@@ -17,7 +17,7 @@ jumps = pytest.mark.parametrize("jump_s", JUMPS.values(), ids=JUMPS)
 
 
 @jumps
-def test_a_jump_at_any_step_lets_no_second_worker_send_the_id_again(world, jump_s):
+def test_a_clock_jump_at_any_step_lets_no_second_worker_send_the_id_again(world, jump_s):
     adapter = world.poster(observe=lambda request: Observation(target=request.target))
     slow, other, met = world.engine(adapter=adapter), world.engine(), set()
     for step in itertools.count():
@@ -36,7 +36,7 @@ def test_a_jump_at_any_step_lets_no_second_worker_send_the_id_again(world, jump_
 
 
 @jumps
-def test_a_jump_during_a_call_neither_ends_it_nor_loses_its_answer(world, run, jump_s):
+def test_a_clock_jump_during_a_call_neither_ends_it_nor_loses_its_answer(world, run, jump_s):
     engine = world.engine(adapter=world.poster(after=lambda *_: world.clock.advance(jump_s)))
     assert run(engine, request()).state is State.CONFIRMED
     assert (run(engine, request()).replayed, world.arrived) == (True, {"a-1": 1})
@@ -65,7 +65,7 @@ def test_a_clock_set_back_frees_no_quota_and_keeps_nobody_waiting_for_a_dead_wor
 
 
 @jumps
-def test_no_jump_lifts_a_pause_or_approves_a_hold(world, jump_s):
+def test_no_clock_jump_lifts_a_pause_or_approves_a_hold(world, jump_s):
     engine = world.engine('targets = ["*"]\napproval = true')
     engine.run(request())
     engine.pause()

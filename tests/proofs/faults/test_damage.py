@@ -133,13 +133,13 @@ def restore(world, content):
     world.path.write_bytes(content)
 
 
-def test_the_sound_store_draws_no_complaint_and_sends_only_what_is_due(world, sound):
+def test_an_undamaged_store_draws_no_complaint_and_sends_only_what_is_due(world, sound):
     shutil.copy(sound, world.path)
     assert use(world) == ([], [])
     assert world.arrived == {"released": 1, "approved": 1}
 
 
-def test_the_sound_store_reads_its_window_to_say_when_the_limit_has_room(world, sound):
+def test_an_undamaged_store_says_when_a_full_limit_has_room(world, sound):
     shutil.copy(sound, world.path)
     world.clock.offset = MADE_AT + 100 - time.time()
     with Engine(POLICY, store=world.store(), adapters={"notify": world.poster()}) as engine:

@@ -31,7 +31,7 @@ def holding(path, *statements):
         yield other
 
 
-def test_a_writer_stops_runs_and_commands_but_not_looking_and_its_death_frees_them(world, run):
+def test_a_write_lock_blocks_runs_and_commands_but_not_queries_until_its_holder_dies(world, run):
     world.engine().run(request("before"))
     engine = world.engine(store=world.store(lock_wait_s=0.02))
     with holding(world.path, "BEGIN IMMEDIATE", "DELETE FROM actions") as other:
@@ -157,7 +157,9 @@ def shell_with_a_stopped_writer(bash, store):
 
 @pytest.mark.parametrize("way", ["kill", "fg"])
 @pytest.mark.parametrize("store", ["world", pytest.param("postgres_world", marks=pytest.mark.long)])
-def test_the_advice_frees_a_store_that_a_stopped_command_has_locked(request, program, store, way):
+def test_the_errors_advice_frees_a_store_that_a_stopped_command_has_locked(
+    request, program, store, way
+):
     world = request.getfixturevalue(store)
     engine = world.engine(store=world.store(lock_wait_s=0.3))
     place = getattr(world, "url", str(world.path))

@@ -42,7 +42,7 @@ def respelt(value):
 
 
 @efforts(25, 1500)
-def test_the_form_keeps_all_of_the_data_and_none_of_its_spelling(examples):
+def test_the_canonical_form_keeps_all_of_the_data_and_none_of_its_spelling(examples):
     @for_all(examples, DATA)
     def _(value):
         # Since it can be read back, no other data has this form.

@@ -263,7 +263,7 @@ def explore(world, examples, steps):
     return reached
 
 
-def test_the_engine_does_what_the_model_does(world):
+def test_the_engine_agrees_with_the_reference_model_on_random_steps(world):
     assert len(explore(world, examples=8, steps=25)) > 3
 
 

@@ -58,7 +58,7 @@ def test_an_approval_that_runs_out_during_the_call_is_not_kept(world):
     ],
     ids=["doubt", "refusal"],
 )
-def test_any_other_ending_uses_the_approval_up(world, error, undo):
+def test_doubt_or_a_refusal_uses_the_approval_up(world, error, undo):
     engine = world.engine(APPROVAL, world.poster(raising(error)))
     approved(engine)
     engine.run_approved()

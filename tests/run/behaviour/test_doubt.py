@@ -74,7 +74,7 @@ def test_a_refused_operator_command_changes_nothing(world, run):
     engine = lost(world, run)
     run(engine, request("a-2"))
     before = [engine.show("a-1"), engine.show("a-2")]
-    for order, complaint in [
+    for command, complaint in [
         (lambda: engine.resolve("a-1", "safe", " "), "needs a note"),
         (lambda: engine.resolve("a-1", "safe!", "x"), "Did you mean safe"),
         (lambda: engine.resolve("a-2", "safe", "x"), "not unknown. a-2 is confirmed"),
@@ -83,7 +83,7 @@ def test_a_refused_operator_command_changes_nothing(world, run):
         (lambda: world.engine(mode="mock").resolve("a-1", "safe", "x"), "no mock action"),
     ]:
         with pytest.raises(OperatorError, match=complaint):
-            order()
+            command()
     assert [engine.show("a-1"), engine.show("a-2")] == before
 
 

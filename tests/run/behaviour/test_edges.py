@@ -79,7 +79,7 @@ def test_a_request_may_use_a_whole_budget_and_one_over_it_is_not_told_to_wait(wo
     assert world.arrived == {"b": 1}
 
 
-def test_a_limit_that_never_has_room_outlasts_one_that_will(world):
+def test_a_denial_has_no_retry_at_if_one_of_its_limits_will_never_have_room(world):
     limits = '[{ count = 1, per = "1h" }, { sum = "n", max = 10, per = "1h" }]'
     engine = world.engine(f"{ANY_TARGET}\nlimits = {limits}")
     engine.run(request("a", n=1))
@@ -134,7 +134,7 @@ def test_a_schema_check_that_raises_denies(world, monkeypatch):
     assert world.arrived == {"control": 1}
 
 
-def test_a_failed_second_look_does_not_keep_the_verdicts_of_the_first(world):
+def test_a_failed_second_observation_does_not_keep_the_verdicts_of_the_first(world):
     sights = iter([Observation(target="team-room"), None])
     outcome = world.engine(adapter=world.poster(observe=lambda _: next(sights))).run(request())
     assert (outcome.state, outcome.guards["connected"]) == (State.RELEASED, "failed")
@@ -176,7 +176,7 @@ def test_a_conflict_fails_the_guard_request_valid(world):
     assert engine.run(request(text="other")).guards["request_valid"] == "failed"
 
 
-def test_the_table_credits_an_operator_with_exactly_the_moves_that_bear_a_name(world):
+def test_the_tables_operator_moves_are_exactly_those_whose_history_names_a_person(world):
     engine = world.engine(
         f'{ANY_TARGET}\napproval = {{ expires = "1h" }}', world.poster(raising(OSError()))
     )
@@ -219,7 +219,7 @@ def test_a_run_that_meets_an_expired_hold_holds_it_afresh(world):
     assert triggers(engine.show("a-1")) == ["hold", "expire", "rerun", "hold"]
 
 
-def test_a_reentrant_call_is_told_so(world):
+def test_a_run_from_inside_its_own_submission_is_denied_as_reentrant(world):
     inner = []
     engine = world.engine(adapter=world.poster(lambda again, _: inner.append(engine.run(again))))
     engine.run(request())
@@ -239,7 +239,7 @@ def test_a_guard_that_is_judged_again_and_passes_no_longer_objects():
     assert (checks.objection, checks.verdicts) == (None, {"target_settled": "passed"})
 
 
-def test_what_the_machine_logs_at_debug_level_bears_our_name(caplog):
+def test_the_state_machines_debug_log_lines_start_with_actlatch(caplog):
     caplog.set_level(logging.DEBUG, "transitions")
     machine.fire(State.SUBMITTED, "confirm", {"arrived": "passed"})
     assert {message.partition(":")[0] for message in caplog.messages} == {"actlatch"}

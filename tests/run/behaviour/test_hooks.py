@@ -11,7 +11,7 @@ from actlatch.drivers import listeners, runner
 from support import eventually, raising, request, triggers
 
 
-def test_the_schema_names_the_rule_and_never_the_value(world, run):
+def test_a_schema_denial_names_the_broken_rule_and_never_the_value(world, run):
     schema = '{ required = ["text"], properties = { text = { enum = ["a"] } } }'
     engine = world.engine(f'targets = ["*"]\nschema = {schema}')
     for refused, complaint in [

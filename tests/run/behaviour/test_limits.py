@@ -73,7 +73,7 @@ def test_retry_at_is_when_enough_has_left_every_window(world, run):
 
 
 @pytest.mark.parametrize(
-    ("fault", "order", "next_reason"),
+    ("fault", "command", "next_reason"),
     [
         (NotSent(), None, None),
         (Refused(), None, "limit_reached"),
@@ -83,12 +83,12 @@ def test_retry_at_is_when_enough_has_left_every_window(world, run):
         (OSError(), lambda engine: engine.resolve("a", "safe", "not there"), None),
     ],
 )
-def test_a_submission_counts_unless_it_proves_not_sent(world, run, fault, order, next_reason):
+def test_a_submission_counts_unless_it_proves_not_sent(world, run, fault, command, next_reason):
     rules = limited('{ count = 1, per = "1h" }')
     run(world.engine(rules, world.poster(raising(fault))), request("a"))
     engine = world.engine(rules)
-    if order:
-        order(engine)
+    if command:
+        command(engine)
     assert run(engine, request("b")).reason == next_reason
 
 

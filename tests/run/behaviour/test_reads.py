@@ -76,7 +76,7 @@ def test_retry_allows_one_more_try_and_never_two(world, run, retry, statuses, re
         )
 
 
-def test_a_pause_stops_the_retry(world, run):
+def test_a_pause_stops_the_retry_of_a_read(world, run):
     engine = over_http(world, f"{READ}\nretry = true")
     world.receiver.respond = lambda _request: engine.pause() or Reply(503)
     assert (run(engine, request()).reason, len(world.receiver.requests)) == (

@@ -56,7 +56,7 @@ def test_not_there_releases_only_after_absent_after_and_the_run_then_sends(world
     ],
     ids=["no absent_after", "an error", "a refusal", "an empty answer"],
 )
-def test_no_other_answer_releases(world, rules, verify):
+def test_verify_releases_nothing_without_both_not_there_and_absent_after(world, rules, verify):
     engine = dropped(world, rules, verify)
     world.clock.advance(3600)
     assert engine.verify("a-1").state is State.UNKNOWN

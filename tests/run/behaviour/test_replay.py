@@ -147,7 +147,7 @@ def test_an_inline_adapter_stays_on_the_callers_thread(world, run):
 
 
 @pytest.mark.parametrize("inline", [False, True])
-def test_an_awaitable_is_awaited(world, run, inline):
+def test_an_awaitable_that_submit_returns_is_awaited(world, run, inline):
     async def submit(request, _attempt):
         return post(world.receiver.url, request.id)
 
@@ -165,7 +165,7 @@ def test_unfinished_work_is_never_a_result(world, run, unfinished):
     assert run(world.engine(adapter=adapter), request()).state is State.UNKNOWN
 
 
-def test_a_future_is_waited_for(world, run):
+def test_a_future_that_submit_returns_is_waited_for(world, run):
     with ThreadPoolExecutor(1) as pool:
         adapter = world.poster(submit=lambda r, _: pool.submit(post, world.receiver.url, r.id))
         assert run(world.engine(adapter=adapter), request()).unwrap() == 200

@@ -56,7 +56,7 @@ def test_a_decorated_function_is_sent_again_with_its_key(world):
     )
 
 
-def test_without_the_key_or_in_a_dry_run_nothing_goes_again(world):
+def test_nothing_is_resent_without_idempotent_for_or_in_a_dry_run(world):
     unknown(world)
     for engine in (world.engine(), world.engine(WINDOW, mode="dry-run")):
         assert (engine.run(request()).state, world.arrived) == (State.UNKNOWN, {"a-1": 1})
@@ -64,7 +64,9 @@ def test_without_the_key_or_in_a_dry_run_nothing_goes_again(world):
 
 
 @pytest.mark.parametrize(("later_s", "goes"), [(3500, True), (3575, False), (-60, False)])
-def test_the_whole_timeout_must_fit_and_a_clock_set_back_shuts_the_window(world, later_s, goes):
+def test_nothing_is_resent_with_under_a_timeout_left_or_after_the_clock_is_set_back(
+    world, later_s, goes
+):
     engine = unknown(world)
     world.clock.advance(later_s)
     outcome = engine.run(request())
@@ -73,7 +75,7 @@ def test_the_whole_timeout_must_fit_and_a_clock_set_back_shuts_the_window(world,
 
 
 @pytest.mark.parametrize("between", ["resend", "safe"])
-def test_nothing_restarts_the_window(world, between):
+def test_neither_a_resend_nor_safe_restarts_idempotent_for(world, between):
     engine = unknown(world, WINDOW, LOST)
     world.clock.advance(3000)
     if between == "safe":
@@ -84,7 +86,7 @@ def test_nothing_restarts_the_window(world, between):
 
 
 @pytest.mark.parametrize(("first", "goes"), [(NoBytesLeft(), True), (NotSent("http_429"), False)])
-def test_the_window_starts_with_the_first_call_that_may_have_written_a_byte(world, first, goes):
+def test_idempotent_for_starts_with_the_first_call_that_may_have_written_a_byte(world, first, goes):
     engine = world.engine(WINDOW, world.poster(scripted(first, LOST)))
     engine.run(request())
     world.clock.advance(7200)

@@ -74,7 +74,7 @@ def test_the_destinations_wait_replaces_the_backoff_unless_it_is_very_long(world
         assert (waits, outcome.retry_at) == ([], later)
 
 
-def test_a_pause_ends_the_wait(world, run):
+def test_a_pause_ends_the_wait_between_tries(world, run):
     def pause_and_fail(*_):
         engine.pause()
         raise NotSent
@@ -92,7 +92,7 @@ def test_a_wait_holds_no_lease_so_another_run_can_send_and_nothing_goes_twice(wo
     assert (outcome.state, outcome.replayed, world.arrived) == ("confirmed", True, {"a-1": 1})
 
 
-def test_a_cancel_ends_the_wait_and_erases_the_kept_payload(world):
+def test_a_cancel_ends_the_wait_between_tries_and_erases_the_kept_payload(world):
     rules = THREE.replace("1ms", "1h") + '\nkeep_payload = "1d"'
     engine = world.engine(rules, world.poster(scripted(NotSent())))
 

@@ -37,7 +37,9 @@ def contents(engine):
     return shown, engine.ledger(), engine.status().pauses
 
 
-def test_the_new_store_has_it_all_and_the_old_one_refuses_to_run(world, postgres_world, old):
+def test_migrate_copies_everything_and_the_old_store_then_refuses_to_run(
+    world, postgres_world, old
+):
     before = contents(old)
     to = postgres_world.url.replace(PASSWORD, "${WORD}")
     arguments = ("migrate", "--store", world.path, "--to", to)
@@ -70,7 +72,9 @@ def test_the_new_store_has_it_all_and_the_old_one_refuses_to_run(world, postgres
 
 
 @pytest.mark.parametrize(("step", "old_runs"), [("_digest", True), ("_count", False)])
-def test_an_interrupted_move_can_be_made_again(postgres_world, old, monkeypatch, step, old_runs):
+def test_an_interrupted_migration_can_be_run_again(
+    postgres_world, old, monkeypatch, step, old_runs
+):
     real, before = getattr(from_sqlite, step), contents(old)
 
     def retired():
@@ -93,7 +97,7 @@ def test_an_interrupted_move_can_be_made_again(postgres_world, old, monkeypatch,
     assert contents(postgres_world.engine(RULES)) == before
 
 
-def test_a_copy_that_differs_moves_nothing(postgres_world, old, monkeypatch):
+def test_migrate_keeps_the_old_store_in_use_if_the_copy_differs(postgres_world, old, monkeypatch):
     real = psycopg.Copy.write_row
     monkeypatch.setattr(
         psycopg.Copy,
@@ -105,7 +109,7 @@ def test_a_copy_that_differs_moves_nothing(postgres_world, old, monkeypatch):
     old.resume()
 
 
-def test_only_a_store_at_rest_moves_and_only_to_an_unused_one(world, postgres_world):
+def test_only_a_store_at_rest_migrates_and_only_to_an_unused_one(world, postgres_world):
     engine = world.engine()
     thaw = crash_at(engine, request(), lambda need: isinstance(need, Call))
     with pytest.raises(OperatorError, match="Only a paused store"):

@@ -208,7 +208,7 @@ def test_a_connection_that_died_while_idle_is_replaced(world):
     assert [engine.run(request(id)).state for id in "ab"] == [State.CONFIRMED] * 2
 
 
-def test_an_engine_works_on_both_sides_of_a_fork(world):
+def test_an_engine_on_postgresql_works_on_both_sides_of_a_fork(world):
     engine = world.engine()
     engine.run(request("before"))
     child = multiprocessing.get_context("fork").Process(
