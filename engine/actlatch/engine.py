@@ -107,7 +107,7 @@ class Engine(AdminBase):
         return self._runner.driver.drive(reads.poll_steps(self._runner.new_run(request)))
 
     def ack(self, event: Event) -> None:
-        """Store that an event from `poll` is handled, so that it stays away in this mode."""
+        """Mark an event from `poll` as handled, so that `poll` in this mode leaves it out."""
         if event.operation not in self._runner.bindings:
             raise RequestError("Only an event that engine.poll returned can be acknowledged.")
         digest = self._setting.event_digest(event.target, event.id)
@@ -204,5 +204,5 @@ class Engine(AdminBase):
 
 
 def runner_of(engine: Engine) -> Runner:
-    """For the ways in that need more than the public methods, such as a batch's progress."""
+    """The engine's runner, for internal callers that need more than the public methods."""
     return engine._runner  # noqa: SLF001

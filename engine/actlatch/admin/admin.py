@@ -52,7 +52,7 @@ class Admin(AdminBase):
 
     @classmethod
     def of(cls, engine: AdminBase) -> "Admin":
-        """One that shares the engine's store, and so must not be closed."""
+        """An `Admin` that shares the engine's store. Do not close it."""
         return cls(engine._store, engine._setting)  # noqa: SLF001
 
     @property

@@ -31,7 +31,7 @@ _PAGE = 1000
 
 
 class AdminBase:
-    """Looking at stored actions, and the operators' commands. Each command is synced to disk.
+    """Queries on stored actions, and the operators' commands. Each command is synced to disk.
 
     `by` says who gives a command, and defaults to the user's login name. A command that is refused
     raises `OperatorError`.
@@ -180,7 +180,7 @@ class AdminBase:
         Once this returns, no further action becomes `submitted`. One that already is goes on.
         """
         if operation is not None and operation not in self.policy.operations:
-            # A misspelt name would look like a pause, and stop nothing.
+            # Pausing a misspelt name would seem to work, and stop nothing.
             advice = suggestion(operation, self.policy.operations)
             raise OperatorError(f"The policy has no operation {printable(operation)}. {advice}")
         why, who = reason and _text(reason), _who(by)
@@ -241,7 +241,7 @@ class AdminBase:
         id = self._checked(id)
         body = partial(commands.give, self._setting, id, command)
         self._settle(id)
-        # The last renewal outlives a process by a moment. Wait to see whether another follows.
+        # A dead process's lease lasts a moment longer. Wait to see whether it is renewed.
         give_up_at, lease_until = time.monotonic() + RENEWAL_S + 0.5, None
         while True:
             try:

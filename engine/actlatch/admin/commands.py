@@ -42,7 +42,7 @@ class Seen(NamedTuple):
 
 
 class Command(NamedTuple):
-    """`word` is what a resolve says, and `result` is JSON."""
+    """An operator's command. For a resolve, `word` is the verdict and `result` is JSON."""
 
     trigger: str
     word: str | None
@@ -90,7 +90,7 @@ def give(setting: Setting, id: str, command: Command, tx: Transaction) -> Stored
     if result is not None:
         action.result = result if _keeps_result(setting, action) else None
     if trigger == "reject" and action.state is State.UNKNOWN and action.kept_until is not None:
-        # Whether it was sent stays in doubt. Only `reconcile` loses the means to send it.
+        # The action stays unknown. Erasing its payload only stops `reconcile` from sending it.
         kept.erase(tx, action)
         remark(tx, action, NOTE, f"{by} erased its kept payload{f': {note}' if note else ''}")
         actions.save(tx, action)

@@ -13,7 +13,8 @@ from actlatch.store.base import Store, Transaction
 from actlatch.store.opening import require_psycopg
 from actlatch.store.sqlite.store import SqliteStore
 
-# A policy that is not at hand may have limits too, so what limits count outlives short cut-offs.
+# Another policy on this store may have longer limits. So the rows that limits count are kept at
+# least this long, however short the age given to `prune`.
 _KEEP_USAGE_S = 366 * 86400
 
 

@@ -1,4 +1,4 @@
-"""The store at a glance, read in one transaction so that its numbers agree."""
+"""An overview of the store, read in one transaction so that its numbers agree."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
@@ -47,7 +47,8 @@ DENIALS: Mapping[str, str] = {
     Reason.HELD_IN_REHEARSAL: "The browser guard held a request of a rehearsal.",
     Reason.HELD_IN_LIVE_RUN: "The browser guard held a request of a live run, such as a repeat.",
 }
-# After the claim, a guard's no leaves a run `released`. So does a cancel, which is then no denial.
+# A guard that fails after the claim leaves the run `released`, which counts as a denial. A cancel
+# after the claim also leaves it `released`, but does not count.
 _LATE_DENIALS = [reason for reason in DENIALS if reason != Reason.CANCELLED]
 
 

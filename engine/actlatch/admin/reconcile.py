@@ -45,9 +45,9 @@ class _Sent(Collector):
 
 
 class Reconciler:
-    """It remembers what it has tried in vain, and waits longer each time before it tries again.
+    """Makes the passes of `reconcile`, and waits longer each time before it retries a failure.
 
-    `tell` hears of each thing as it is done, and so also in a pass that is cut short.
+    `tell` is called as each thing is done, so a pass that is cut short still reports its work.
     """
 
     def __init__(
@@ -139,7 +139,10 @@ class Reconciler:
 def _question(
     run: Run, action: StoredAction, verified: _Verified, no_proof: Callable[[str], None]
 ) -> Steps[Outcome[Any]]:
-    """It is no run of the request, so it has no ledger row. The outcome is for the batch alone."""
+    """Ask about one unknown. This is not a run, so it has no ledger row.
+
+    The outcome exists only because the batch needs one.
+    """
     setting = run.setting
     if not (yield Read(partial(pauses.stopping, operation=action.operation))) and (
         settled := (yield from doubt.verify(setting, run.binding, action, None, no_proof))

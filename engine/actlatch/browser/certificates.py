@@ -1,4 +1,4 @@
-"""The throwaway certificate authority. Its key never leaves memory."""
+"""The proxy's throwaway CA certificate. Its key never leaves memory."""
 
 import base64
 import hashlib
@@ -44,7 +44,7 @@ class CertificateAuthority:
 
 
 def site_trust(ca_file: Path | None) -> ssl.SSLContext:
-    """The public authorities, which a page's other hosts still need, and the site's own."""
+    """Trust the site's own CA certificate, and the public ones for the page's other hosts."""
     import httpx
 
     context = httpx.create_ssl_context()

@@ -38,7 +38,7 @@ class Fate:
 
 
 class Gate:
-    """Open from when it is made. `wait` and `close` are for its owner, the rest for the proxy.
+    """A new gate is open. Its owner calls `wait` and `close`, and the proxy calls the rest.
 
     `too_late` is asked just before the first byte is written, since the owner may be slow to close.
     """
@@ -116,7 +116,7 @@ class Gate:
             self._page_left |= self.touched
 
     def take(self, message: Message, *, guessed: bool) -> bool:
-        """True for one caller at most."""
+        """Claim the gate for a request. This returns True for at most one caller."""
         with self._changed:
             if self.is_open:
                 self._fate, self.guessed, self._taken = Fate("not_connected"), guessed, message

@@ -47,7 +47,7 @@ class Message:
         return host if self.port == DEFAULT_PORTS[self.scheme] else f"{host}:{self.port}"
 
     def header(self, name: str) -> str:
-        # CGI and its heirs read an underscore as a hyphen.
+        # CGI and interfaces modelled on it read an underscore in a header's name as a hyphen.
         found = (v for k, v in self.headers if k.lower().replace(b"_", b"-") == name.encode())
         return b",".join(found).decode("latin-1")
 

@@ -29,13 +29,14 @@ _CONNECT_ERRORS = {
     "urllib3.NewConnectionError",
     *(f"{package}.ConnectError" for package in _HTTPX),
 }
-# These count only from inside urllib or urllib3. A database's may come after the write.
+# These prove a failed connect only inside urllib or urllib3. A database client may raise them after
+# the write.
 _SOCKET_ERRORS = {
     "builtins.ConnectionRefusedError": "connect_failed",
     "socket.gaierror": "connect_failed",
     "ssl.SSLCertVerificationError": "tls_failed",
 }
-# In the name of a class or of its bases. A match too many only makes an action unknown.
+# Matched in the name of a class or of its bases. A false match only makes an action unknown.
 _AFTER_SENDING = re.compile(
     "Timeout|Reset|BrokenPipe|Aborted|Disconnect|Closed|EOF|Incomplete|Protocol|Redirect|Decod"
     r"|ReadError|WriteError|PayloadError|ResponseError|^http\.|^ssl\.SSLError|^actlatch\."

@@ -200,7 +200,10 @@ class GuardedFunction:
         return bound
 
     def _annotation(self, parameter: inspect.Parameter) -> Any:
-        """One at a time, since another parameter's may name what only a type checker imports."""
+        """Resolve one parameter's annotation.
+
+        They are resolved one at a time, since another may name what only a type checker imports.
+        """
         if parameter.kind is not _VAR_POSITIONAL and parameter.annotation is not parameter.empty:
             alone = SimpleNamespace(__annotations__={"it": parameter.annotation})
             scope = getattr(inspect.unwrap(self.function), "__globals__", {})

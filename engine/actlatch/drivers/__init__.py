@@ -1,1 +1,1 @@
-"""What carries the steps of a run out: for sync, async and batch callers."""
+"""The drivers, which carry out the steps of a run for sync, async and batch callers."""

@@ -1,7 +1,7 @@
 """Driving steps on an event loop, which the store's work never blocks.
 
-The steps themselves stay on the loop. Were the whole run on a thread, it could submit after its
-caller had cancelled.
+Store work goes to a thread, but the steps stay on the loop. If the whole run were on a thread, it
+could submit after its caller had cancelled.
 """
 
 import asyncio
@@ -45,7 +45,7 @@ async def _meet(driver: Driver, instruction: Instruction) -> Any:
         try:
             driver.store_lane.put((instruction, partial(wake, stored)))
         except RuntimeError:
-            # With no thread to be had, holding the loop up is better than storing nothing.
+            # No thread can start. Blocking the loop is better than storing nothing.
             return driver.meet(instruction)
         answer: Answer = await stored
         if answer.error is not None:
@@ -57,7 +57,7 @@ async def _meet(driver: Driver, instruction: Instruction) -> Any:
 
 
 def wake(future: "asyncio.Future[Any]", value: object = None) -> None:
-    """Complete `future` from any thread, unless it or its loop is past that."""
+    """Complete `future` from any thread, unless it is already done or its loop is closed."""
 
     def complete() -> None:
         if not future.done():
@@ -75,7 +75,7 @@ class _Uncancellable(asyncio.Future[Any]):
 
 
 class _Entry(asyncio.Future[Any]):
-    """The wait for one call. Cancelling it stops the call there and then, not a turn later."""
+    """The wait for one call. Cancelling it stops the call at once, not on the loop's next turn."""
 
     def __init__(self, driver: Driver, call: Call) -> None:
         super().__init__()
@@ -113,7 +113,7 @@ class _Entry(asyncio.Future[Any]):
             self._task.cancel()
 
     def _keep(self, task: "asyncio.Task[Any] | None") -> None:
-        """The loop holds its tasks only weakly."""
+        """Keep a reference to the task, since the loop holds its tasks only weakly."""
         self._task = task
         if task is not None:
             self._driver.tasks.add(task)
@@ -131,7 +131,7 @@ class _Entry(asyncio.Future[Any]):
         call.end(answer)
 
     def _finish_on_loop(self, awaitable: Awaitable[Any]) -> Any:
-        """What a plain function hands back to be awaited belongs on the caller's loop."""
+        """Await what a plain function returned. It must run on the caller's loop."""
 
         async def adopt() -> Any:
             self._keep(asyncio.current_task())
@@ -162,7 +162,10 @@ async def _awaited(value: Any) -> Any:
 
 
 async def wait_briefly(start: Callable[[Callable[[], None]], bool], seconds: float) -> bool:
-    """Give `start` a callback, and if it says so wait for that. False if the time ran out."""
+    """Call `start` with a callback, and if it returns True, wait for the callback.
+
+    Returns False only if that wait timed out.
+    """
     called = asyncio.get_running_loop().create_future()
     if not start(partial(wake, called)):
         return True

@@ -32,13 +32,17 @@ MAX_CONCURRENCY = 1024
 _LOOK_AHEAD = 2048
 # How long Ctrl-C waits for calls that are under way, each of which would otherwise be unknown.
 _GRACE_S = 1.0
-# A destination that says "later" for ever is an outage after all.
+# A destination that keeps asking for a later try is treated as down after this many calls.
 _MOST_WAITS_FOR_A_DESTINATION = 5
 _NOTHING = Answer()
 
 
 class Job(NamedTuple):
-    """`alone` is for an inline adapter, which blocks the thread that would serve the others."""
+    """A request for a batch to run.
+
+    With `alone`, nothing runs beside it. That is for an inline adapter, which blocks the one thread
+    that drives all the runs.
+    """
 
     request: Request
     recipients: list[str]
@@ -54,11 +58,14 @@ class Consumer:
         raise NotImplementedError
 
     def rerun_in(self, outcome: Outcome[Any], outages: int) -> float | None:
-        """Seconds until the request runs again, if it does. `outages` counts its earlier calls."""
+        """Seconds until the request should run again, or None if it should not.
+
+        `outages` counts the adapter calls of its earlier runs.
+        """
         return None
 
     def go_on(self, outcome: Outcome[Any]) -> bool:
-        """Called as each request ends. After a False none is started, and the rest finish."""
+        """Called as each request ends. False starts no more, and lets those under way finish."""
         return True
 
     def waiting(self, request: Request, lease_until: float) -> None:
@@ -78,7 +85,7 @@ def seconds_until_retry(outcome: Outcome[Any], outages: int) -> float | None:
 
 
 class Collector(Consumer):
-    """With `wait`, it sleeps through limits."""
+    """Collects the outcomes. With `wait`, a request that has a `retry_at` runs again then."""
 
     def __init__(self, wait: bool = False) -> None:
         self.outcomes: list[Outcome[Any]] = []
@@ -143,7 +150,7 @@ class Batch:
             raise self._failure
 
     def interrupt(self) -> None:
-        """Ctrl-C, but between two steps. A signal handler may call this."""
+        """Stop as Ctrl-C does, but only between two steps. A signal handler may call this."""
         self._stopping = self._interrupted = True
         self._ended_calls.put(None)
 
@@ -160,7 +167,7 @@ class Batch:
         return bool(self._active)
 
     def _fill(self) -> bool:
-        """Read on until some request has its turn."""
+        """Read more requests until one is ready to start. False if none is."""
         while not self._ready and len(self._unreported) < _LOOK_AHEAD:
             numbered = next(self._jobs, None)
             if numbered is None:

@@ -29,12 +29,15 @@ Commit = Callable[[Sequence[Write]], list[Answer]]
 
 
 def needs_renewal(lease: Lease) -> bool:
-    """Once true, this stays true. A cancel shortens the lease, since its process may soon exit."""
+    """Whether the lease must be renewed. Once true, this stays true.
+
+    A cancelled call's lease is renewed at once, which shortens it: its process may soon exit.
+    """
     return lease.has_begun and (lease.call.cancelled or lease.seconds_left() < RENEWAL_S)
 
 
 def has_news(lease: Lease) -> bool:
-    """Whether the store lacks something about the call that its caller may never bring."""
+    """Whether the keeper must store the call's result, since its run may never do so."""
     call = lease.call
     if not (lease.has_begun and (lease.caller_left or call.is_overdue())):
         return False
@@ -42,25 +45,35 @@ def has_news(lease: Lease) -> bool:
 
 
 def renew(leases: Sequence[Lease], tx: Transaction) -> None:
-    """They are one engine's, and so all in one space."""
+    """Renew the leases. They belong to one engine, so they are all in one space."""
     tokens = [(lease.id, lease.token) for lease in leases]
     actions.renew_leases(tx, leases[0].space, tokens, RENEWAL_S)
 
 
 def renewal(leases: Sequence[Lease]) -> Write:
-    """Synced, since `absent_after` counts from a dead worker's last lease."""
+    """The write that renews the leases.
+
+    It is synced, since `absent_after` counts from the end of a dead worker's last lease.
+    """
     return Write(partial(renew, leases), True)
 
 
 class LeaseKeeper:
-    """`commit` makes the first few of some writes in one transaction, and gives their answers."""
+    """Renews leases and stores late results, on a background thread.
+
+    `commit` runs as many of the given writes as fit into one transaction, and returns their
+    answers.
+    """
 
     def __init__(self, commit: Commit) -> None:
         self._closed = threading.Event()
         self._keeper = ProcessLocal(lambda: _Keeper(commit, self._closed.is_set))
 
     def keep(self, lease: Lease) -> None:
-        """Call this before the commit that begins the lease. One that nobody keeps is not used."""
+        """Start keeping a lease. Call this before the commit that begins it.
+
+        If the keeper's thread cannot start, the lease's call is refused and nothing is sent.
+        """
         self._keeper.get().keep(lease)
 
     def close(self) -> None:
@@ -109,9 +122,13 @@ class _Keeper:
             run_logged(partial(self._round, leases, renewing))
 
     def _round(self, leases: list[Lease], renewing: bool) -> None:
-        """Between renewals, news is stored at once, unless the store has refused it before."""
+        """Renew leases if `renewing`, and store new results.
+
+        A result that the store has refused before is tried again only when `renewing`.
+        """
         if renewing and (due := [*filter(needs_renewal, leases)]):
-            # First and alone, since a lease is dated from the start of its transaction.
+            # Commit this first and by itself, since a lease counts from the start of its
+            # transaction.
             self._commit([renewal(due)])
         failures = self._failures = {k: n for k, n in self._failures.items() if k in self._leases}
         news = [each for each in leases if has_news(each) and (renewing or each not in failures)]

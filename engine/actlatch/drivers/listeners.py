@@ -52,7 +52,7 @@ class Listeners:
         self._lane: Lane[Callable[[], object]] = Lane(threads, self._work)
         self._thread: int | None = None
         self._missed = False
-        # Set once they have kept a caller waiting in vain, and cleared when they catch up.
+        # Set when a caller's wait for the listeners timed out, and cleared when they catch up.
         self.behind = False
 
     def publish(self, moves: list[tuple[StoredAction, Entry]]) -> None:
@@ -69,7 +69,10 @@ class Listeners:
                 self._missed = True
 
     def when_caught_up(self, callback: Callable[[], None]) -> bool:
-        """Call back once all that was published is delivered. False if that is not worth a wait."""
+        """Call `callback` once every published move is delivered.
+
+        Returns False, and never calls it, if the caller should not wait.
+        """
         if self._missed:
             self._missed = False
             LOG.error("Listeners missed some transitions, since no thread could start.")

@@ -109,7 +109,10 @@ class Runner:
         return Job(request, recipients, partial(self.start, request, binding), binding.inline)
 
     def verifier(self, action: StoredAction) -> Binding:
-        """Only the function that made a call knows where to look for its effect."""
+        """The binding that verifies an action.
+
+        For a decorated call, only the function that made it knows where to look for its effect.
+        """
         listed = self.bindings.get(action.operation, bindings.UNLISTED)
         if action.caller is None or self.setting.mode is not Mode.LIVE:
             return attrs.evolve(listed, caller=action.caller)
@@ -124,9 +127,9 @@ class Runner:
         return [self.job(each.request, self._rebind(each)) for each in approved]
 
     def waiting_jobs(self) -> list[Job]:
-        """Those of the approved and the kept actions that this process could send now.
+        """Jobs for the approved actions and kept payloads that this process could send now.
 
-        One for which the destination asked for a wait is left until that is over.
+        An action is left out until any wait that its destination asked for is over.
         """
         space = self.setting.space
         approved, kept, now = self.store.read(
@@ -142,7 +145,7 @@ class Runner:
                 self._rebind(stored),
                 from_kept_payload=True,
                 precondition=partial(is_still_kept, space, action.id),
-                # The pass has only just asked.
+                # This pass of `reconcile` has just called `verify`, so do not call it again.
                 verify=None,
             )
             can_go = action.state is State.RELEASED or not doubt.why_not_resend(
@@ -158,7 +161,7 @@ class Runner:
         return run, _unless_erased(run, run_steps)
 
     def _rebind(self, stored: StoredRequest) -> Binding:
-        """No other function or adapter may stand in for a function that asked."""
+        """The binding for a stored request. Only the function that made a call may send it."""
         listed = self.binding(stored.request)
         if stored.caller is not None and self._functions is not None:
             revived = self._functions.revive(self.setting.mode, stored, listed)

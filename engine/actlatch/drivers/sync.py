@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 StoreJob = tuple[Read | Write, Callable[[Answer], None]]
 
-# A shared commit keeps every other writer waiting, the renewal of leases too.
+# A shared commit blocks every other writer, including lease renewals, so it is kept short.
 LONGEST_SHARED_COMMIT_S = 0.1
 
 _LAZY = (GeneratorType, map, filter, zip, enumerate)
@@ -35,13 +35,14 @@ _PLAIN = frozenset({dict, list, str, int, bool, type(None)})
 
 
 class Driver:
-    """What the drivers of one engine share, and the simplest of them."""
+    """The synchronous driver. It also has the threads and leases that the other drivers use."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
         self.threads = Threads()
         self.leases = LeaseKeeper(self.meet_some)
-        # For event loops: the store's steps with whom to tell, and the adapters' tasks.
+        # For the async driver: a queue of store work with a callback for each item, and the
+        # adapters' running tasks.
         self.store_lane: Lane[StoreJob] = Lane(self.threads, self._run_store_jobs)
         self.tasks: set[object] = set()
 
@@ -89,7 +90,7 @@ class Driver:
     ) -> list[Answer]:
         """Serve several runs in one transaction, which is synced if any of them needs that.
 
-        If one of them fails it, each is served alone, so that the others do not share the fault.
+        If one instruction raises, each is run again by itself, so that only that one fails.
         """
         begun, served = False, 0
 
@@ -133,7 +134,7 @@ class Driver:
     def enter_on_thread(
         self, call: Call, finish: Callable[[Awaitable[Any]], Any] | None = None
     ) -> None:
-        """Start the call and come back. `finish` gets the value of an awaitable that it returns."""
+        """Start the call on a thread, without waiting. `finish` awaits any awaitable it returns."""
         call.deadline = time.monotonic() + call.timeout_s
         context = contextvars.copy_context()
         try:
@@ -146,7 +147,7 @@ class Driver:
         try:
             contextvars.copy_context().run(self._enter, call, run_in_new_loop)
         except BaseException as error:
-            # Ctrl-C just outside the user's code. The call must not look as if it still ran.
+            # Ctrl-C landed just outside the user's code. End the call, or it would seem to run on.
             if call.is_running:
                 call.end(Answer(error=error))
             raise
@@ -184,12 +185,16 @@ class Driver:
 
 
 def runs_inline(call: Call) -> bool:
-    """A coroutine is bound to no thread, and needs a loop that the caller's thread may not have."""
+    """Whether the call runs on the caller's thread.
+
+    A coroutine never does: it is tied to no thread, and needs a loop that the caller's thread may
+    be unable to run.
+    """
     return call.inline and not inspect.iscoroutinefunction(call.function)
 
 
 def finished(call: Call, value: Any) -> Any:
-    """`value` as a call's result. Work that is not done, or not known to be, is never one."""
+    """`value` as a call's result. Raises `InDoubt` if it shows unfinished or failed work."""
     items = value.values() if isinstance(value, dict) else value
     for item in items if isinstance(value, list | tuple | dict) else [value]:
         if type(item) in _PLAIN:

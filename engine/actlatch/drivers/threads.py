@@ -19,7 +19,7 @@ _IDLE_S = 5.0
 
 
 def run_logged(job: Job) -> None:
-    """Do background work, whose error has no caller to go to and must not stop the next job."""
+    """Run a background job and log any error, which has no caller and must not stop the next."""
     try:
         job()
     except BaseException as error:
@@ -38,7 +38,7 @@ class Threads:
 
     @staticmethod
     def new_queue() -> "queue.SimpleQueue[Any]":
-        """A queue for threads as they are now, which gevent may have made greenlets.
+        """A queue whose class is looked up now, since gevent may have patched it after import.
 
         A signal handler may call its `put`.
         """
@@ -52,8 +52,9 @@ class Threads:
 class _Pool:
     """The threads of one process.
 
-    A job is queued only against a ticket from `_idle`, so some thread is free for it. They share
-    the queue, since one that is awake gets through many short jobs before another has woken.
+    `_idle` has one ticket for each idle thread. `start` takes a ticket or starts a thread, so every
+    job has a thread free for it. The threads share one queue, since a thread that is awake gets
+    through many short jobs before another has woken.
     """
 
     def __init__(self) -> None:
@@ -85,7 +86,7 @@ class _Pool:
         while True:
             with suppress(queue.Empty):
                 return self._jobs.get(timeout=_IDLE_S)
-            # Without a ticket to take back, a job is on the way.
+            # Take this thread's ticket back and end. If none is left, a job is on its way.
             with suppress(IndexError):
                 self._idle.pop()
                 return None
@@ -99,7 +100,7 @@ class _Backlog(Generic[T]):
 
 
 class Lane(Generic[T]):
-    """Hands items to `handle` on a background thread, in order, with all that have piled up."""
+    """Passes items to `handle` on a background thread, in order, batching those that wait."""
 
     def __init__(self, threads: Threads, handle: Callable[[list[T]], None]) -> None:
         self._threads = threads

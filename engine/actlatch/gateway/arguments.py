@@ -98,5 +98,5 @@ def _value(name: str, arguments: Data) -> Any:
 
 
 def _spelt(value: Any) -> Any:
-    """17, 17.0 and "17" name the same thing."""
+    """A value as text, such that 17, 17.0 and "17" name the same thing."""
     return canonical(value).decode() if isinstance(value, int | float) else value

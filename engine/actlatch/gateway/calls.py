@@ -141,7 +141,7 @@ class ToolCalls:
         return request, series
 
     def _wait_for_earlier(self, target: str) -> Steps[None]:
-        """A call in flight may belong to a killed gateway, and this one may be its retry."""
+        """Wait for earlier calls in flight: this call may be the retry of a killed gateway's."""
 
         def under_way(tx: Transaction) -> set[str]:
             found = actions.unconfirmed(tx, self._setting.space, State.SUBMITTED)

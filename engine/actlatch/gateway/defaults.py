@@ -30,7 +30,10 @@ class Spellings:
         self.shortest: Data = _without(self.longest, self._paths)
 
     def __iter__(self) -> Iterator[Data]:
-        """As given, and then all of them or, if they are too many, those nearest to the ends."""
+        """The spelling as given, then all the others.
+
+        If there are too many, it gives only those nearest to `longest` and `shortest`.
+        """
         yield self.given
         if self._paths:
             count = len(self._paths)

@@ -37,7 +37,8 @@ _METHODS: dict[str, dict[str, tuple[type[types.RequestParams], type[types.Result
 class Passing:
     def __init__(self, server: Server[Any], upstream: Upstream) -> None:
         self._upstream = upstream
-        # A host of the handshake protocols is simply told of a change. A newer one asks to listen.
+        # A host on a protocol version with a handshake is told of changes without asking. A host on
+        # a newer version must ask to listen.
         self._host: ServerSession | None = None
         self._bus = InMemorySubscriptionBus()
         offers = upstream.offers

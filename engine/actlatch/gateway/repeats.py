@@ -113,7 +113,7 @@ def _last_unreleased(tx: Transaction, space: str, series: str, start: int) -> St
 
 
 def _newest(tx: Transaction, space: str, series: str) -> int:
-    """The highest N, or 0. They have no gaps, since no action's row is ever removed."""
+    """The highest N in a series, or 0. The numbers have no gaps, since no action is deleted."""
 
     def is_free(number: int) -> bool:
         return not actions.existing(tx, space, [f"{series}:{number}"])

@@ -60,7 +60,7 @@ class Upstream:
             await self.session.discover()
 
     async def list_tools(self) -> None:
-        """Bring `tools` up to date. A dead server's stay, so that repeats are still answered."""
+        """Bring `tools` up to date. If the server is dead, keep the old list to answer repeats."""
         if self.process.gone or self.offers.tools is None:
             return
         tools: dict[str, types.Tool] = {}
@@ -76,7 +76,7 @@ class Upstream:
         raise MCPError(types.INTERNAL_ERROR, "The list of tools does not end")
 
     def fits_output_schema(self, name: str, result: types.CallToolResult) -> bool:
-        """As the SDK's client judges it, but with a deadline."""
+        """Check a result against its output schema as the SDK's client does, with a deadline."""
         tool = self.tools.get(name)
         if tool is None or tool.output_schema is None:
             return True

@@ -1,6 +1,6 @@
 """The guards: each turns facts that it is handed into a verdict.
 
-What a guard says in objection reaches the caller, so it never quotes a payload value.
+A guard's objection is shown to the caller, so it never quotes a payload value.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -58,7 +58,10 @@ class Checks:
 
     @property
     def objection(self) -> Objection | None:
-        """The first guard's that said no. A missing approval is none: it leads to a hold."""
+        """The objection of the first guard that failed, in the order of `GUARDS`.
+
+        A missing approval does not count, since it leads to a hold and not to a denial.
+        """
         if not self._objections:
             return None
         failed = (name for name in GUARDS if name in self._objections and name != "approved")
@@ -115,7 +118,7 @@ def read_amounts(
 def list_recipients(
     request: Request, targets: Callable[[Request], Iterable[str]]
 ) -> list[str] | Objection:
-    """All who would receive the request, by the adapter's own account."""
+    """Everyone who would receive the request, according to the adapter's `targets`."""
     try:
         answer = targets(request)
         recipients = [answer] if isinstance(answer, str) else list(dict.fromkeys(answer))
@@ -167,7 +170,10 @@ def target_settled(doubtful_id: str | None) -> Objection | None:
 def within_limit(
     limit: Limit, weight: Decimal, used: Decimal, window: Iterable[tuple[float, Decimal]]
 ) -> Objection | None:
-    """Whether `weight` fits beside `used`. `window` has its times and parts, oldest first."""
+    """An objection if adding `weight` to `used` would exceed the limit.
+
+    `window` has the time and weight of each submission in `used`, oldest first.
+    """
     if weight > limit.ceiling:
         return Objection(Reason.LIMIT_REACHED, f"this request alone is over the limit of {limit}")
     total = EXACT.add(used, weight)
@@ -212,7 +218,10 @@ def own_guard(name: str, answer: object) -> Objection | None:
 
 
 def judge_observation(checks: Checks, target: str, seen: object) -> None:
-    """The four target guards. `seen` is what `observe` returned, or why there is nothing."""
+    """Judge the four target guards.
+
+    `seen` is what `observe` returned, or an `Objection` if it raised or timed out.
+    """
     if not isinstance(seen, Observation | Objection):
         kind = type(seen).__name__
         seen = Objection(Reason.GUARD_ERROR, f"observe returned {kind}, not an Observation")
@@ -238,7 +247,10 @@ def judge_observation(checks: Checks, target: str, seen: object) -> None:
 
 
 def _is_plain(seen: Observation) -> bool:
-    """A method that nobody called, or the text "false", would count as true."""
+    """Whether both flags are real booleans or numbers.
+
+    A method that was not called, or the text "false", would otherwise count as true.
+    """
     return isinstance(seen.connected, int) and isinstance(seen.certain, int)
 
 

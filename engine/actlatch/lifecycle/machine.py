@@ -28,7 +28,7 @@ Condition = Callable[[Mapping[str, Verdict], Mode | None, str | None], bool]
 
 
 def _conditions(row: Row) -> list[Condition]:
-    """A guard without a verdict neither passes nor fails, so a forgotten one closes the row."""
+    """The row's conditions. A guard with no verdict meets none, so forgetting one is safe."""
     conditions: list[Condition] = []
     if row.modes != tuple(Mode):
         conditions.append(lambda _verdicts, mode, _word: mode in row.modes)
@@ -101,7 +101,8 @@ def decide(verdicts: Mapping[str, Verdict], mode: Mode) -> str:
     return "deny"
 
 
-# The machine's answer depends on its arguments alone, and working it out is a fifth of a run.
+# `fire_again` and `decide_again` are `fire` and `decide` with a cache. The answer depends only on
+# the arguments, and working it out takes a fifth of a run's time.
 
 
 def fire_again(

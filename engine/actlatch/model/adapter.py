@@ -27,7 +27,7 @@ class Observation:
 
 @attrs.frozen
 class Attempt:
-    """One entry into `submit`. `key` is the same for every attempt at an id."""
+    """One call to `submit`. `key` is the same for every attempt at an id."""
 
     key: str
     _deadline: float = attrs.field(repr=False)

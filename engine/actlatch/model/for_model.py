@@ -58,7 +58,7 @@ _DETAILED = (Reason.INVALID_INPUT, Reason.TEXT_TOO_LONG, Reason.GUARD_DENIED)
 
 
 class _Ending(Protocol):
-    """What is read of an `Outcome`, whose module imports this one."""
+    """The fields of `Outcome` that are used here. Importing it would be circular."""
 
     @property
     def id(self) -> str: ...

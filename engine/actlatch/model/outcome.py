@@ -17,7 +17,10 @@ R_co = TypeVar("R_co", covariant=True)
 
 
 class _InMemory:
-    """It is no field, so that no `repr`, comparison, pickle or `attrs.asdict` can reach it."""
+    """Holds `exception` outside the attrs fields.
+
+    That keeps it out of every `repr`, comparison, pickle and `attrs.asdict`.
+    """
 
     __slots__ = ("_exception",)
 
@@ -81,7 +84,7 @@ class Outcome(_InMemory, Generic[R_co]):
 
 
 def revised(outcome: Outcome[R], exception: BaseException | None, **changes: Any) -> Outcome[R]:
-    """The outcome with this exception, and a copy of it if there are other changes."""
+    """Set the outcome's exception. If other fields change too, a copy is returned."""
     made = attrs.evolve(outcome, **changes) if changes else outcome
     object.__setattr__(made, "_exception", exception)
     return made

@@ -79,7 +79,7 @@ def from_numpy(value: Any) -> Any:
     if numpy is None or not isinstance(value, numpy.generic) or value.itemsize > 8:
         return value
     if value.dtype.kind == "f":
-        # As it prints: `item` would make 0.10000000149011612 of float32(0.1).
+        # Go by its printed form: `item` would turn float32(0.1) into 0.10000000149011612.
         return float(numpy.format_float_scientific(value))
     return value.item() if value.dtype.kind in "biu" else value
 

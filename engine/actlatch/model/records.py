@@ -49,7 +49,10 @@ class Evidence:
 
 @attrs.frozen(kw_only=True)
 class Action:
-    """A stored action. Only `show` fills `result`, `payload`, `history` and `evidence` in.
+    """A stored action.
+
+    `result`, `payload`, `history` and `evidence` are set only on an action from `show`, `verify` or
+    `add_evidence`.
 
     `key` is what the destination was given, and `mark` the last boundary that the adapter passed.
     `expires_at` is set while the action is held or approved, and `kept_until` while `keep_payload`
@@ -118,7 +121,7 @@ class Pause:
 
 @attrs.frozen(kw_only=True)
 class Status:
-    """The store at a glance. `counts` has the number of actions in each state that has any.
+    """A summary of the store. `counts` has the number of actions in each state that has any.
 
     `approved` counts the actions that are approved and not sent. `kept` counts the others that
     `reconcile` could send, from a payload that `keep_payload` kept.

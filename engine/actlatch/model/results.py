@@ -12,7 +12,7 @@ from uuid import UUID
 
 import attrs
 
-# Partly done, or sent elsewhere and not followed there.
+# Statuses for a request that was only partly done, or redirected and not followed.
 _NOT_DONE = (207, 301, 307, 308)
 
 
@@ -37,7 +37,7 @@ _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_as_d
 
 
 def result_json(result: object) -> str | None:
-    """None if it has no such form. A dataclass, attrs or pydantic object becomes its fields."""
+    """`result` as JSON, or None. A dataclass, attrs or pydantic object becomes its fields."""
     try:
         return _encode(result)
     except Exception:

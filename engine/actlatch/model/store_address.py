@@ -10,7 +10,10 @@ from actlatch.model.text import printable
 
 
 def is_url(place: str | os.PathLike[str]) -> bool:
-    """Also for what only looks like one. As a file it would be a new store, named by a password."""
+    """Whether the address is a URL, or only looks like one.
+
+    Taken for a path, a mistyped URL would create a new store with the password in its file name.
+    """
     looks = r"^\s*[A-Za-z][\w+.-]+:/|://|(?i:\b(?:password|host|dbname)\s*=)"
     return re.search(looks, os.fspath(place)) is not None
 

@@ -68,7 +68,7 @@ def describe_error(error: BaseException) -> str:
         trace = trace.tb_next
     text = type(error).__name__
     if places:
-        # Where the user's code is itself installed, it is what was called first.
+        # If the user's code is an installed package too, take the outermost installed frame.
         lead = own[-1] if own else (installed or places)[0]
         text += f" at {lead}"
         if own and own[0] != lead:

@@ -41,6 +41,6 @@ class AdapterRules:
 
 def adapter_rules(name: str | None) -> AdapterRules:
     """Raises `BadKey` unless exactly one adapter has this name."""
-    # By name, since `adapters` builds on `policy`.
+    # Imported by name at run time, since `adapters` itself imports `policy`.
     rules: AdapterRules = importlib.import_module("actlatch.adapters.registry").find(name)
     return rules

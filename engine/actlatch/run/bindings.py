@@ -48,7 +48,7 @@ class Binding:
     revivable: bool = True
     identity: Mapping[str, Any] | None = attrs.field(default=None, repr=False)
     older_identities: Callable[[], Iterable[Mapping[str, Any]]] = tuple
-    # Why no id or target could be made for a decorated call. It is denied with these words.
+    # Why no id or target could be made for a decorated call. The call is denied with this text.
     fault: str | None = None
     from_store: bool = False
     from_kept_payload: bool = False
@@ -70,7 +70,7 @@ class Binding:
         return self.operation.timeout if self.operation else 0.0
 
     def route_form(self) -> bytes:
-        """For a decorated function, that is its name."""
+        """The bytes that identify the route. For a decorated function, they are its name."""
         return self.route.form() if self.caller is None else self.caller.encode()
 
 

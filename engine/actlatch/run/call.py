@@ -1,4 +1,4 @@
-"""One entry into the user's code, and the lease that covers an entry into `submit`."""
+"""One call into the user's code, and the lease that covers a call into `submit`."""
 
 import math
 import threading
@@ -28,7 +28,7 @@ class Answer(NamedTuple):
 
 
 class Submission(NamedTuple):
-    """What a call into `submit` has beyond any other. `mark` makes the body that stores a mark."""
+    """The extra parts of a call into `submit`. `mark` builds the write that stores a mark."""
 
     key: str
     mark: Callable[[str], Body]
@@ -36,10 +36,10 @@ class Submission(NamedTuple):
 
 
 class Call:
-    """Enter the user's code, and come back when it has ended or `timeout_s` is over.
+    """An instruction to call the user's code, and wait until it ends or `timeout_s` is over.
 
-    Nothing is sent back: the steps look at `answer`. Entering and giving up take one lock, so a
-    call that was given up on can never start. Nor can a submission that is overdue.
+    The driver sends no value back: the steps read `answer`. `enter` and `give_up` share a lock, so
+    a call that was given up on can never start. An overdue submission cannot start either.
     """
 
     __slots__ = (
@@ -85,7 +85,7 @@ class Call:
         return self.entered and self.answer is None
 
     def is_overdue(self) -> bool:
-        """Past its deadline, or not entered within the lease that its commit began."""
+        """Whether it is past its deadline, or is a submission that waited too long to start."""
         if time.monotonic() >= self.deadline:
             return True
         if self.submission is None or self.entered:
@@ -93,7 +93,7 @@ class Call:
         return self.submission.lease.is_too_late_to_enter()
 
     def enter(self) -> bool:
-        """True if the user's code may be entered, which it then must be."""
+        """True if the user's code may be entered. The caller must then enter it."""
         if self.submission is not None and self.is_overdue():
             self.refuse(NoBytesLeft("never_started"))
         with self._lock:
@@ -115,7 +115,7 @@ class Call:
         self.end(self.answer)
 
     def cancel(self) -> bool:
-        """`give_up`, and if it is too late for that, tell the user's code to stop."""
+        """Like `give_up`, but code that is already running is also told to stop."""
         self.cancelled = True
         return self.give_up()
 
@@ -131,10 +131,10 @@ class Call:
 
 
 class Lease:
-    """This process's account of a submission's lease, which it keeps until the outcome is stored.
+    """This process's record of a submission's lease, kept until the outcome is stored.
 
-    `store_news` is a body that stores how `call` stands, and says whether it still runs.
-    `describe` says the same in words, for the log.
+    `store_news` is a transaction body that stores the current result of `call`, and returns whether
+    the call still runs. `describe` gives that result in words, for the log.
     """
 
     call: Call
@@ -156,7 +156,10 @@ class Lease:
         self.has_begun = True
 
     def seconds_left(self) -> float:
-        """Of the lease as it began. The monotonic clock stands still while a machine sleeps."""
+        """The time left of the original lease, not counting renewals.
+
+        Both clocks are read, since the monotonic one stands still while a machine sleeps.
+        """
         return min(self._ends - time.monotonic(), self._ends_by_date - time.time())
 
     def is_too_late_to_enter(self) -> bool:
@@ -169,7 +172,7 @@ class Lease:
             self.end()
 
     def leave(self) -> None:
-        """The run's steps have ended, so the keeper stores whatever is still to come."""
+        """Note that the run's steps have ended, so `LeaseKeeper` must store any later result."""
         self.caller_left = True
         if not self.has_begun:
             self.end()

@@ -25,7 +25,7 @@ MAX_NOTE_CHARS = 200
 
 
 class CallResult(NamedTuple):
-    """The state that a call's end argues for. `kept` is its result as it is stored."""
+    """The state that a call's result points to. `kept` is the returned value as stored JSON."""
 
     state: State
     reason: Reason | None
@@ -44,7 +44,7 @@ NEVER_STARTED = CallResult(State.RELEASED, Reason.NOT_SENT, "never_started", no_
 
 CANCEL = Objection(Reason.CANCELLED, "the caller cancelled")
 
-# The move that each ending asks for, and the guard that the ending is proof for.
+# For each state of a `CallResult`: the trigger to fire, and the guard that the result proves.
 _MOVES = {
     State.CONFIRMED: ("confirm", table.ARRIVED),
     State.FAILED: ("fail", table.REFUSED),
@@ -60,7 +60,7 @@ _IN_WORDS = {
 
 
 def result_of(run: Run, call: Call, cancelled: bool) -> CallResult:
-    """Stop waiting for `call`, and say how it stands."""
+    """Stop waiting for `call`, and return its result so far."""
     if call.cancel() if cancelled else call.give_up():
         if cancelled or call.answer is None:
             return CANCELLED if cancelled else NEVER_STARTED
@@ -103,7 +103,7 @@ def retry_time(error: object) -> float | None:
 
 
 def code_of(error: BaseException) -> str | None:
-    """What may be stored of an exception."""
+    """The code to store for an exception. It never includes the exception's text."""
     if not isinstance(error, NotSent | Refused | InDoubt):
         return describe_error(error)
     code = getattr(error, "code", None)
@@ -124,13 +124,16 @@ def confirmation(result: Any, keep_result: bool) -> CallResult:
     return CallResult(State.CONFIRMED, None, None, result, text)
 
 
-def _beside_earlier_doubt(run: Run, action: StoredAction, ending: CallResult) -> CallResult:
-    """A resend that is turned away says nothing of the submission before it."""
-    if not _is_among_resends(run, action) or ending.state in (State.CONFIRMED, State.UNKNOWN):
-        return ending
-    cancelled = ending.reason is Reason.CANCELLED
+def _beside_earlier_doubt(run: Run, action: StoredAction, call_result: CallResult) -> CallResult:
+    """Keep the action unknown if a resend is refused or not sent.
+
+    Such a result says nothing about the earlier submission, which may have arrived.
+    """
+    if not _is_among_resends(run, action) or call_result.state in (State.CONFIRMED, State.UNKNOWN):
+        return call_result
+    cancelled = call_result.reason is Reason.CANCELLED
     reason = Reason.UNKNOWN_AFTER_CANCEL if cancelled else Reason.UNKNOWN_AFTER_ERROR
-    return ending._replace(state=State.UNKNOWN, reason=reason)
+    return call_result._replace(state=State.UNKNOWN, reason=reason)
 
 
 def _is_among_resends(run: Run, action: StoredAction) -> bool:
@@ -147,52 +150,58 @@ def _load(run: Run, tx: Transaction) -> StoredAction:
     return action
 
 
-def record(run: Run, ending: CallResult, tx: Transaction) -> StoredAction:
-    """Store how the run's call ended, or that it still runs. Once is enough; twice does no harm."""
+def record(run: Run, call_result: CallResult, tx: Transaction) -> StoredAction:
+    """Store how the run's call ended, or that it still runs. Calling this twice is harmless."""
     action = _load(run, tx)
-    ours, ending = action.token == run.id, _beside_earlier_doubt(run, action, ending)
+    ours, call_result = action.token == run.id, _beside_earlier_doubt(run, action, call_result)
     if ours and action.lease_until is None:
         return action
-    if ours and ending.still_running:
+    if ours and call_result.still_running:
         action.lease(tx.now, RENEWAL_S)
     elif ours:
-        _end_call(action, ending, tx)
-    if ending.kept is not None and (ours or action.result is None):
-        action.result = ending.kept
+        _end_call(action, call_result, tx)
+    if call_result.kept is not None and (ours or action.result is None):
+        action.result = call_result.kept
     if ours and action.state in (State.SUBMITTED, State.UNKNOWN):
-        _settle(run, action, ending, tx)
+        _settle(run, action, call_result, tx)
     elif not ours and _is_among_resends(run, action):
-        if ending.state is State.CONFIRMED and action.is_in_doubt:
+        if call_result.state is State.CONFIRMED and action.is_in_doubt:
             move(tx, action, "confirm", Reason.CONFIRMED_LATE, proof=table.ARRIVED, run_id=run.id)
         elif action.lease_until is None:
-            # It ran for longer than its lease said, and `absent_after` counts from the last call.
+            # This call outlived its lease. Record its end, since `absent_after` counts from the end
+            # of the last call.
             action.call_ended_at = tx.now
-    elif _disagrees(run, action, ending):
-        text = f"a late answer says that the call {_IN_WORDS[ending.state]}"
-        if ending.state is State.CONFIRMED:
+    elif _disagrees(run, action, call_result):
+        text = f"a late answer says that the call {_IN_WORDS[call_result.state]}"
+        if call_result.state is State.CONFIRMED:
             contradict(tx, action, text, run.id)
         else:
             remark(tx, action, CONFLICT, text, run.id)
     actions.save(tx, action)
     if ours and action.approved:
-        # It may have run out during the call.
+        # The approval may have run out during the call.
         expire(tx, action)
     return action
 
 
-def _end_call(action: StoredAction, ending: CallResult, tx: Transaction) -> None:
+def _end_call(action: StoredAction, call_result: CallResult, tx: Transaction) -> None:
     action.end_lease()
-    action.call_ended_at, action.retry_at = tx.now, ending.retry_at
-    if ending.state is not State.RELEASED:
+    action.call_ended_at, action.retry_at = tx.now, call_result.retry_at
+    if call_result.state is not State.RELEASED:
         actions.erase_payload(tx, action)
     elif (
-        ending.no_bytes_left and not action.resends and action.first_sent_at == action.submitted_at
+        call_result.no_bytes_left
+        and not action.resends
+        and action.first_sent_at == action.submitted_at
     ):
         action.first_sent_at = None
 
 
 def forget_payload(run: Run, tx: Transaction) -> None:
-    """A caller that cancels does not want it sent later. Stopping `reconcile` is no such cancel."""
+    """Erase the kept payload, since a caller that cancels does not want it sent later.
+
+    A run made from a stored payload erases nothing, so stopping `reconcile` loses no work.
+    """
     if run.fingerprint and run.setting.mode in table.SENDING and not run.binding.from_store:
         action = actions.load(tx, run.setting.space, run.request.id)
         if action is not None and action.kept_until is not None and run.is_same(action):
@@ -210,68 +219,75 @@ def describe(run: Run) -> str:
 
 
 def store_news(run: Run, tx: Transaction) -> bool:
-    """Store how the run's call stands, without its caller. True if it still runs."""
-    lease, ending = run.own_lease(), _standing(run)
+    """Store the call's result so far, on behalf of the run. True if the call still runs."""
+    lease, call_result = run.own_lease(), _standing(run)
     if not lease.call.entered:
-        # The commit that was to submit it may have failed.
+        # The commit of `submitted` may have failed, which leaves nothing to record.
         found = actions.load(tx, run.setting.space, run.request.id)
         if found is None or found.token != run.id or found.state is State.CLAIMED:
             return False
-    action = record(run, ending, tx)
+    action = record(run, call_result, tx)
     if lease.caller_left and action.token == run.id:
         ledger.note_silence(tx, action.ledger_seq, action.state, action.reason)
-    return ending.still_running
+    return call_result.still_running
 
 
-def _settle(run: Run, action: StoredAction, ending: CallResult, tx: Transaction) -> None:
+def _settle(run: Run, action: StoredAction, call_result: CallResult, tx: Transaction) -> None:
     late = action.state is State.UNKNOWN
-    if not (late and ending.state is State.UNKNOWN):
-        reason = ending.reason or (Reason.CONFIRMED_LATE if late else None)
-        trigger, proof = _MOVES[ending.state]
+    if not (late and call_result.state is State.UNKNOWN):
+        reason = call_result.reason or (Reason.CONFIRMED_LATE if late else None)
+        trigger, proof = _MOVES[call_result.state]
         move(
-            tx, action, trigger, reason, token=run.id, proof=proof, run_id=run.id, code=ending.code
+            tx,
+            action,
+            trigger,
+            reason,
+            token=run.id,
+            proof=proof,
+            run_id=run.id,
+            code=call_result.code,
         )
-    elif not ending.still_running:
-        remark(tx, action, NOTE, f"the call ended, still in doubt ({ending.code})", run.id)
+    elif not call_result.still_running:
+        remark(tx, action, NOTE, f"the call ended, still in doubt ({call_result.code})", run.id)
 
 
-def _disagrees(run: Run, action: StoredAction, ending: CallResult) -> bool:
-    """Whether the call's end is at odds with what was decided without it."""
-    if ending.still_running:
+def _disagrees(run: Run, action: StoredAction, call_result: CallResult) -> bool:
+    """Whether the call's result contradicts what an operator or another run has decided."""
+    if call_result.still_running:
         return False
     if action.token != run.id:
         return run.invocations > 0
-    if ending.state is State.UNKNOWN:
+    if call_result.state is State.UNKNOWN:
         return action.state is State.RELEASED
-    return action.state is not ending.state
+    return action.state is not call_result.state
 
 
-def _outlasts_release(run: Run, action: StoredAction, ending: CallResult) -> bool:
-    """Whether `released` rests on an operator's word, given while the run's call could send."""
-    if not ending.still_running or action.state is not State.RELEASED:
+def _outlasts_release(run: Run, action: StoredAction, call_result: CallResult) -> bool:
+    """Whether an operator released the action while this run's call could still send."""
+    if not call_result.still_running or action.state is not State.RELEASED:
         return False
     answer = run.call and run.call.answer
     return not (answer and isinstance(answer.error, NotSent))
 
 
-def conclude(run: Run, ending: CallResult, tx: Transaction) -> Outcome[Any]:
-    """Record the ending, and end the run with it."""
-    action = record(run, ending, tx)
-    ending = _beside_earlier_doubt(run, action, ending)
+def conclude(run: Run, call_result: CallResult, tx: Transaction) -> Outcome[Any]:
+    """Record the call's result, and end the run with it."""
+    action = record(run, call_result, tx)
+    call_result = _beside_earlier_doubt(run, action, call_result)
     state, reason, code = action.state, action.reason, action.code
-    at_odds = _disagrees(run, action, ending) or _outlasts_release(run, action, ending)
+    at_odds = _disagrees(run, action, call_result) or _outlasts_release(run, action, call_result)
     harmless = not run.invocations or _is_among_resends(run, action)
     if harmless and action.token != run.id and state is State.CONFIRMED:
         # Another run has sent it since, and this one's call either never started or was a repeat.
         return claims.replay(run, action, tx)
     if action.token != run.id or at_odds:
-        # Two accounts differ, so only this call's own confirmation is certain.
-        state = State.CONFIRMED if ending.state is State.CONFIRMED else State.UNKNOWN
-        reason, code = Reason.CONFLICT, ending.code
-        message = messages.conflict(run.setting, action, _IN_WORDS[ending.state])
+        # The store and this call disagree, so the outcome is unknown unless this call confirmed.
+        state = State.CONFIRMED if call_result.state is State.CONFIRMED else State.UNKNOWN
+        reason, code = Reason.CONFLICT, call_result.code
+        message = messages.conflict(run.setting, action, _IN_WORDS[call_result.state])
     else:
         message = messages.stored(run.setting, action)
-    result, is_real = ending.result, ending.state is State.CONFIRMED
+    result, is_real = call_result.result, call_result.state is State.CONFIRMED
     if state is State.CONFIRMED and not is_real and action.result:
         result, is_real = json.loads(action.result), True
     outcome = run.end(
@@ -283,7 +299,7 @@ def conclude(run: Run, ending: CallResult, tx: Transaction) -> Outcome[Any]:
         code=code,
         result=result,
         result_kept=is_real,
-        retry_at=ending.retry_at,
+        retry_at=call_result.retry_at,
     )
     answer = run.call and run.call.answer
     error = answer.error if answer and run.invocations else None
@@ -293,9 +309,9 @@ def conclude(run: Run, ending: CallResult, tx: Transaction) -> Outcome[Any]:
     return revised(outcome, error)
 
 
-def conclude_cancel(run: Run, ending: CallResult, tx: Transaction) -> Outcome[Any]:
+def conclude_cancel(run: Run, call_result: CallResult, tx: Transaction) -> Outcome[Any]:
     forget_payload(run, tx)
-    return conclude(run, ending, tx)
+    return conclude(run, call_result, tx)
 
 
 def withdraw(run: Run, tx: Transaction) -> Outcome[Any]:

@@ -19,7 +19,7 @@ from actlatch.store import actions, kept, usage
 from actlatch.store.base import Transaction
 from actlatch.store.rows import StoredAction
 
-# What a lease has beyond the operation's timeout, for the store's own work.
+# A lease lasts this much longer than the operation's timeout, to allow for the store's work.
 LEASE_MARGIN_S = 1.0
 
 

@@ -1,4 +1,4 @@
-"""Ledger rows for decisions that are no runs: a hook's verdict, a browser's held request."""
+"""Ledger rows for decisions made outside a run: a hook's verdict, a browser's held request."""
 
 import json
 import os
@@ -29,7 +29,7 @@ def record(
 ) -> None:
     """Add one finished row. It is given the fields' sizes, and so cannot store a value.
 
-    What was let through stays `requested`: whether it then ran is not seen from here.
+    A call that was let through stays `requested`, since actlatch cannot see whether it then ran.
     """
     run_id, passed = os.urandom(12).hex(), reason is Reason.TOOL_ALLOWED
     fields = {printable(name, 100): size for name, size in islice(sizes.items(), _MOST_FIELDS)}

@@ -1,7 +1,8 @@
-"""The two ways in which a machine settles an unknown: asking the destination, and sending again.
+"""The two ways to settle an unknown with no operator: ask the destination, or send again.
 
-Each rests on the policy's word. `absent_after` vouches that what the destination does not have by
-then, it never will. `idempotent_for` vouches that it drops a repeat of the key for so long.
+Each relies on a promise in the policy. `absent_after` promises that a request which has not arrived
+by then never will. `idempotent_for` promises that the destination drops a repeat of the key for
+that long.
 """
 
 from collections.abc import Callable
@@ -44,9 +45,10 @@ def verify(
     run_id: str | None,
     no_proof: Callable[[str], object] = bool,
 ) -> Steps[StoredAction | None]:
-    """Ask the destination about an unknown. The action, if the answer confirmed or released it.
+    """Ask the destination about an unknown. Returns the action if that confirms or releases it.
 
-    `no_proof` is told why an answer settles nothing, unless only waiting is needed.
+    `no_proof` is called with the reason why an answer settles nothing. It is not called if the only
+    reason is that `absent_after` has not passed yet.
     """
     operation = binding.operation
     if binding.verify is None or operation is None:
@@ -98,7 +100,11 @@ def _is_found(answer: Answer) -> bool:
 def _is_credible(
     setting: Setting, binding: Binding, action: StoredAction, absence: NotSent
 ) -> Steps[bool]:
-    """A proxy can say 404 too. So a bare status counts only if a confirmed action is then found."""
+    """Whether to believe a "not there" from `verify`.
+
+    A proxy can answer 404 too. So a bare status counts only if `verify` can also find an action
+    that is known to be confirmed.
+    """
     if not isinstance(absence, UnprovenAbsence):
         return True
     lag_s = (binding.operation and binding.operation.absent_after) or 0.0
@@ -109,7 +115,7 @@ def _is_credible(
 def _is_overdue(
     setting: Setting, binding: Binding, action: StoredAction, question: _Question
 ) -> bool:
-    """Whether the effect had to be there when the question began."""
+    """Whether `absent_after` had passed when the question began, so the effect was due."""
     absent_after = binding.operation.absent_after if binding.operation else None
     ended_at = action.last_call_end
     if absent_after is None or ended_at is None or action.submissions != question.submissions:
@@ -148,7 +154,7 @@ def _record_absent(
     run_id: str | None,
     tx: Transaction,
 ) -> StoredAction | None:
-    """Judged again, since the action may have been sent again while the question was out."""
+    """Release the action as absent, unless it was sent again while `verify` was running."""
     action = load_settled(tx, setting.space, id)
     if action is None or not _is_overdue(setting, binding, action, question):
         return None
@@ -162,7 +168,7 @@ def _record_absent(
 def why_not_resend(
     setting: Setting, binding: Binding, action: StoredAction, now: float
 ) -> str | None:
-    """What in the stored action rules out sending it again, if anything does."""
+    """The reason why the stored action cannot be sent again, or None if it can."""
     if not _same_route(setting, binding, action):
         return "it went by other options, another login or an older release, or without its key"
     if _spare_s(binding, action, now) < 0:
@@ -171,7 +177,7 @@ def why_not_resend(
 
 
 def _spare_s(binding: Binding, action: StoredAction, now: float) -> float:
-    """How much longer a whole call would still fit into the window."""
+    """Seconds until a whole call no longer fits into `idempotent_for`. Negative if too late."""
     window_s = binding.operation.idempotent_for if binding.operation else None
     if window_s is None or action.first_sent_at is None:
         return -1.0
@@ -182,7 +188,10 @@ def _spare_s(binding: Binding, action: StoredAction, now: float) -> float:
 
 
 def resend(run: Run, tx: Transaction) -> claims.Progress:
-    """Submit an unknown again. None if it has moved on, and an outcome if it may not go."""
+    """Submit an unknown again.
+
+    Returns None if the action is no longer unknown, and an outcome if it may not be sent.
+    """
     setting, binding = run.setting, run.binding
     action = claims.load(run, tx)
     if action is None or action.state is not State.UNKNOWN:

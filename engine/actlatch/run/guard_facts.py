@@ -131,7 +131,11 @@ def judge_store(run: Run, action: StoredAction | None, tx: Transaction) -> None:
 
 
 def destination_digests(run: Run) -> list[str]:
-    """The first is for a new hold. A process that only asks may lack the policy's variables."""
+    """The digests under which this run's destination may be stored. A new hold takes the first.
+
+    One is of the destination as written, since a process that only holds requests may not have the
+    policy's variables.
+    """
     return [*map(run.setting.destination_digest, run.binding.route.destinations())]
 
 
@@ -144,7 +148,8 @@ def _is_this_destination(run: Run, held_for: str | None) -> bool:
     if held_for is None:
         return True
     digests = destination_digests(run)
-    # With one digest, a variable is unset. The adapter then sends nothing, and names that variable.
+    # A single digest means that a variable is unset. Let the run go on: the adapter then sends
+    # nothing, and names that variable.
     return held_for in digests or len(digests) == 1
 
 
@@ -173,7 +178,7 @@ def judge_own_guards(run: Run) -> Steps[None]:
 
 
 def judge_target(run: Run) -> Steps[None]:
-    """Look at the destination, unless the request is denied already or there is no way to."""
+    """Call `observe` and judge its answer, unless there is none or a guard has objected."""
     observe = run.binding.observe
     if observe is None or run.checks.objection:
         run.checks.skip(*TARGET_GUARDS)

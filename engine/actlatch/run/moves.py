@@ -1,4 +1,4 @@
-"""Moving a stored action. Every change of state passes through `move`, and so through the table."""
+"""Moving a stored action. Every change of state goes through `try_move`, and so the table."""
 
 from collections.abc import Mapping
 
@@ -16,7 +16,7 @@ _NO_VERDICTS: Mapping[str, Verdict] = {}
 def _judge_action(
     action: StoredAction, now: float, token: str | None, proof: str | None
 ) -> dict[str, Verdict]:
-    """The guards of `table.ACTION_GUARDS` that pass. One with no verdict closes its rows."""
+    """The guards of `table.ACTION_GUARDS` that pass. The rest get no verdict, and so block."""
     passed = [] if proof is None else [proof]
     if token is not None and action.token == token:
         passed.append(table.HAS_TOKEN)
@@ -60,7 +60,8 @@ def try_move(
     action.unsaved.append(Entry(tx.now, trigger, source, dest, reason, run_id, by, note or code))
     if dest in (State.CONFIRMED, State.FAILED):
         kept.erase(tx, action)
-    # Out of doubt, only the call's own proof that it sent nothing brings an approval along.
+    # An action that leaves `unknown` loses its approval, unless its own call proved that nothing
+    # was sent.
     if dest in (State.CONFIRMED, State.FAILED) or (
         source is State.UNKNOWN and trigger != "release"
     ):
@@ -69,7 +70,7 @@ def try_move(
         if source in (State.SUBMITTED, State.UNKNOWN):
             usage.recount(tx, action, False)
         if action.contradicted:
-            # The destination is known to have it, so the way to another submission stays shut.
+            # The destination is known to have it, so confirm it before it can be sent again.
             move(tx, action, "confirm", Reason.CONFIRMED_LATE, proof=table.ARRIVED)
     elif source is State.RELEASED and dest is State.CONFIRMED:
         usage.recount(tx, action, True)
@@ -102,7 +103,7 @@ def remark(
 
 
 def contradict(tx: Transaction, action: StoredAction, text: str, run_id: str | None) -> None:
-    """Record proof that the effect happened, when the state has moved on as if it had not."""
+    """Record proof that the effect happened, for an action whose state says otherwise."""
     remark(tx, action, CONFLICT, text, run_id)
     action.contradicted = 1
     if action.state is State.RELEASED:
@@ -164,7 +165,7 @@ def expire(tx: Transaction, action: StoredAction) -> None:
 
 
 def load_settled(tx: Transaction, space: str, id: str) -> StoredAction | None:
-    """Load an action in order to change it. Whoever meets something expired settles it."""
+    """Load an action in order to change it, and first settle whatever has run out."""
     action = actions.load(tx, space, id)
     if action is not None:
         expire(tx, action)

@@ -84,7 +84,8 @@ def _are_events(value: object) -> bool:
 def _unhandled(run: Run, events: Iterable[Event], tx: Transaction) -> list[Event]:
     setting, operation = run.setting, run.request.operation
     events = list(events)
-    # If any listing of an event calls it our own, answering it could start an endless exchange.
+    # Skip an event if any copy of it is marked as our own. Answering it could start an endless
+    # exchange.
     seen = {(event.target, event.id) for event in events if event.own}
     found = []
     for event in events:

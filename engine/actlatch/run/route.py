@@ -16,7 +16,11 @@ from actlatch.policy.variables import VARIABLE, UnsetVariable, expand
 
 
 def destination(operation: Operation | None, resolved: bool) -> bytes:
-    """None is for code that the program supplies. With `resolved`, it may raise `UnsetVariable`."""
+    """The place that an operation sends to, in canonical form.
+
+    `operation` is None if the program supplies the code. With `resolved`, variables are filled in,
+    which may raise `UnsetVariable`.
+    """
     if operation is None:
         return b""
     place = registry.find(operation.adapter).destination(operation, expand if resolved else str)
@@ -30,7 +34,7 @@ class _Filled(NamedTuple):
 
 
 class Route:
-    """`operation` is given if its options say where requests go."""
+    """An operation's destination and route. Pass `operation` only if its options define them."""
 
     def __init__(self, adapter_name: str | None = None, operation: Operation | None = None) -> None:
         self._adapter_name, self._operation = adapter_name, operation
@@ -46,11 +50,11 @@ class Route:
         return self._fill().form
 
     def destinations(self) -> list[bytes]:
-        """With the variables filled in, if all are set, and then as the policy spells it."""
+        """The destination with its variables filled in, if all are set, and then as written."""
         return self._fill().destinations
 
     def _fill(self) -> _Filled:
-        """With the values that the adapter would use now."""
+        """Work out the route from the variables' values that the adapter would use now."""
         values, filled = [os.environ.get(name) for name in self._variables], self._filled
         if filled is None or (filled.values != values and not self._is_fixed):
             places = [destination(self._operation, resolved=False)]

@@ -71,7 +71,8 @@ class Run:
         self.call: Call | None = None
         # Set once the run may come to submit.
         self.lease: Lease | None = None
-        # The outcome that a cancel stored. It is raised and not returned, but a batch reports it.
+        # The outcome that a cancel stored. The run raises and so cannot return it, but a batch
+        # reports it.
         self.cancelled_as: Outcome[Any] | None = None
         # Which of the action's submissions is this run's, once it has one.
         self.submission = 0
@@ -87,7 +88,7 @@ class Run:
         return following
 
     def is_same(self, action: StoredAction) -> bool:
-        """Whether the stored action answers for this request."""
+        """Whether the stored action counts as this request, and not as an id conflict."""
         self.differs = not (self.binding.from_store or self._has_content_of(action))
         if self.differs and self.binding.replays_any_payload:
             # A released one can still be sent, so its content has to be this run's.
@@ -171,7 +172,7 @@ class Run:
     def stop(
         self, tx: Transaction, state: State, objection: Objection, action: StoredAction | None
     ) -> Outcome[Any]:
-        """End as a guard's objection says."""
+        """End the run in `state`, with the reason and message of a guard's objection."""
         message = messages.stopped(self.setting, self.request.id, state, objection)
         reason, _, code, retry_at = objection
         return self.end(tx, state, reason, message, action=action, code=code, retry_at=retry_at)
@@ -202,7 +203,7 @@ class Run:
         if self.call is not None and self.ledger_seq is not None:
             ledger.update_own(tx, self.ledger_seq, self.id, progress)
             return
-        # The row may be missing in spite of its number, if its transaction was rolled back.
+        # `ledger_seq` can be set and the row missing, if its transaction was rolled back.
         if self.ledger_seq is not None and ledger.update(tx, self.ledger_seq, self.id, progress):
             return
         id, operation, target = self._names()

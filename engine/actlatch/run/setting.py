@@ -17,7 +17,10 @@ GuardFunction = Callable[[Request], Any]
 
 @attrs.frozen(kw_only=True)
 class Setting:
-    """`flags` are what a command offered to an operator needs in order to find this store."""
+    """The policy, mode, key and clock of one engine.
+
+    `flags` are the options that a printed `actlatch` command needs in order to find this store.
+    """
 
     policy: Policy
     mode: Mode
@@ -36,7 +39,7 @@ class Setting:
         return hmac.new(self.key, digestmod="sha256")
 
     def _digest(self, message: bytes) -> bytes:
-        # `hmac.digest` would set the key up each time, and give the interpreter's lock away.
+        # `hmac.digest` would set the key up on each call, and release the GIL.
         mac = self._keyed.copy()
         mac.update(message)
         return mac.digest()
@@ -52,7 +55,7 @@ class Setting:
         return f"{x[:8]}-{x[8:12]}-4{x[13:16]}-a{x[17:20]}-{x[20:32]}"
 
     def recipient_digest(self, recipient: str) -> str:
-        """A recipient may come from the payload, so it is never stored as text."""
+        """Recipients are stored only as digests, since one may come from the payload."""
         return self._digest(f"recipient\0{recipient}".encode())[:10].hex()
 
     def destination_digest(self, destination: bytes) -> str:

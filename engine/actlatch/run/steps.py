@@ -47,7 +47,8 @@ def action_steps(run: Run) -> Steps[Outcome[Any]]:
             fate = "{} may have been sent, and will be unknown unless its answer can be stored."
         raise StoreError(f"{error} {fate.format(printable(run.request.id, 200))}") from error
     except BaseException:
-        # The cancel matters more to the caller. If it goes unrecorded, the lease settles the rest.
+        # Raise the cancel and not a store error. If the cancel cannot be stored, the action is
+        # settled when its lease runs out.
         with suppress(StoreError):
             yield from _record_cancel(run)
         raise
@@ -110,7 +111,8 @@ def _claim(run: Run, action: StoredAction | None) -> Steps[claims.Progress]:
     sync = may_store and (straight_on or not run.checks.is_approved)
     if may_store and run.lease is None:
         _prepare_call(run)
-    # After an objection, later guards were not asked. So it stands, even if its cause is gone.
+    # Once a guard objects, later guards are not asked. So the objection must stand, even if its
+    # cause has gone since.
     judge = run.checks.objection is None or "not_paused" not in run.checks.verdicts
     begin = partial(claims.begin, run, straight_on, judge)
     progress: claims.Progress = yield Write(begin, sync, run.lease)
@@ -118,7 +120,10 @@ def _claim(run: Run, action: StoredAction | None) -> Steps[claims.Progress]:
 
 
 def _may_resend(run: Run, action: StoredAction) -> Steps[bool]:
-    """Judge an unknown whose operation has `idempotent_for`. The store's facts are judged again."""
+    """Whether an unknown may be sent again under `idempotent_for`.
+
+    `doubt.resend` checks the store's facts once more, inside its transaction.
+    """
     binding = run.binding
     opted_in = binding.operation is not None and binding.operation.idempotent_for is not None
     if not opted_in or action.state is not State.UNKNOWN or binding.submit is None or run.differs:
@@ -137,7 +142,10 @@ def _resend(run: Run) -> Steps[claims.Progress]:
 
 
 def _look_up(run: Run) -> Steps[StoredAction | None]:
-    """The stored action, once nobody works on it: in flight is no answer."""
+    """The stored action. If another run has it in flight, wait until that run is done.
+
+    There is no wait if the content differs, or if this run is inside the action's own `submit`.
+    """
     poll_s = _FIRST_POLL_S
     while True:
         found: tuple[StoredAction | None, bool] = yield Read(SingleQuery(claims.look_up, run))
@@ -157,7 +165,8 @@ def _look_up(run: Run) -> Steps[StoredAction | None]:
 def _judge(run: Run, judge_store: Body) -> Steps[None]:
     guard_facts.judge_action(run)
     if run.binding.observe is not None or run.setting.guards:
-        # Judged again with the claim. This is so that a paused engine calls out to nothing.
+        # The claim judges these guards again. Judging them here first keeps a paused engine from
+        # calling `observe` or the program's guards.
         yield Read(judge_store)
     yield from guard_facts.judge_own_guards(run)
     yield from guard_facts.judge_target(run)
@@ -170,7 +179,7 @@ def _deny(run: Run, objection: Objection, action: StoredAction | None) -> Steps[
 
 
 def _verify(run: Run, action: StoredAction) -> Steps[StoredAction | None]:
-    """An unknown gets its chance to be settled by asking, unless it is paused."""
+    """Try to settle an unknown by asking the destination, unless its operation is paused."""
     if run.binding.verify is None:
         return None
     if (yield Read(lambda tx: pauses.stopping(tx, run.request.operation))):
@@ -186,7 +195,10 @@ def _replay(run: Run, action: StoredAction) -> Steps[Outcome[Any]]:
 
 
 def _prepare_call(run: Run) -> None:
-    """Done before the commit, so that the lease is kept even if these steps never go on."""
+    """Build the run's call and its lease.
+
+    This comes before the commit, so that the lease is kept even if these steps never resume.
+    """
     setting, binding, id = run.setting, run.binding, run.request.id
     if binding.submit is None:
         raise RuntimeError("An action was about to be submitted in a mode that sends nothing.")
@@ -204,19 +216,21 @@ def _submit(run: Run) -> Steps[Outcome[Any]]:
     """Enter the adapter, once, and record what came of it."""
     call = run.call = run.own_lease().call
     yield call
-    ending = call_results.result_of(run, call, cancelled=False)
-    if call.answer and call.answer.error and ending.reason is Reason.UNKNOWN_AFTER_CANCEL:
+    call_result = call_results.result_of(run, call, cancelled=False)
+    if call.answer and call.answer.error and call_result.reason is Reason.UNKNOWN_AFTER_CANCEL:
         raise call.answer.error
-    outcome: Outcome[Any] = yield Write(partial(call_results.conclude, run, ending), True)
-    run.own_lease().note_stored(ending.still_running)
+    outcome: Outcome[Any] = yield Write(partial(call_results.conclude, run, call_result), True)
+    run.own_lease().note_stored(call_result.still_running)
     return outcome
 
 
 def _record_cancel(run: Run) -> Steps[None]:
     if run.call is not None:
-        ending = call_results.result_of(run, run.call, cancelled=True)
-        run.cancelled_as = yield Write(partial(call_results.conclude_cancel, run, ending), True)
-        run.own_lease().note_stored(ending.still_running)
+        call_result = call_results.result_of(run, run.call, cancelled=True)
+        run.cancelled_as = yield Write(
+            partial(call_results.conclude_cancel, run, call_result), True
+        )
+        run.own_lease().note_stored(call_result.still_running)
         return
     run.cancelled_as = yield Write(partial(call_results.withdraw, run), True)
     if run.lease is not None:

@@ -14,7 +14,11 @@ from actlatch.store.rows import StoredAction
 
 
 class StoredRequest(NamedTuple):
-    """`caller` is the function that asked, if one did. `revivable`: the payload makes its call."""
+    """A request rebuilt from a stored payload.
+
+    `caller` names the function that made it, if one did. `revivable` says that the payload alone is
+    enough to make the same call again.
+    """
 
     request: Request
     caller: str | None
@@ -23,7 +27,7 @@ class StoredRequest(NamedTuple):
     retry_at: float | None
 
     def binding(self, listed: Binding) -> Binding:
-        """The operation's own adapter, or none at all if a function asked."""
+        """Bind to the operation's own adapter, or to none if a function made the request."""
         if self.caller is not None:
             return Binding(operation=listed.operation, caller=self.caller, from_store=True)
         return attrs.evolve(listed, from_store=True, approved_for=self.destination)
@@ -43,7 +47,10 @@ def find_approved(space: str, tx: Transaction) -> list[StoredRequest]:
 
 
 def find_kept(space: str, tx: Transaction) -> list[tuple[StoredAction, StoredRequest]]:
-    """What `keep_payload` has, but for the approved actions, which run from their held payload."""
+    """The released and unknown actions whose payload `keep_payload` kept.
+
+    Approved actions are left out, since they run from their held payload.
+    """
     found = []
     for action in actions.with_kept_payload(tx, space):
         waits = action.state in (State.RELEASED, State.UNKNOWN) and not action.approved

@@ -15,7 +15,8 @@ from actlatch.run.run import Run
 from actlatch.store import pauses
 from actlatch.store.base import Transaction
 
-# Unless `backoff` is longer. A destination that asks for more ends the run, with `retry_at`.
+# The longest wait between tries, unless `backoff` is longer. If a destination asks for more, the
+# run ends and its outcome has `retry_at`.
 LONGEST_WAIT_S = 300.0
 
 _LOOK_FOR_A_PAUSE_S = 0.25
@@ -47,7 +48,7 @@ def backoff_s(first_s: float, done: int) -> float:
 
 
 def _wait_s(run: Run, outcome: Outcome[Any], operation: Operation, done: int) -> float | None:
-    """None if another try would be unsafe, or could come to nothing."""
+    """Seconds to wait before the next try, or None if one would be unsafe or useless."""
     if outcome.state is State.UNKNOWN:
         has_hope = run.call is not None or run.not_resent == doubt.STILL_RUNNING
         if operation.idempotent_for is None or not has_hope:
@@ -69,7 +70,7 @@ def _wait(run: Run, seconds: float) -> Steps[bool]:
     while seconds > 0:
         yield Sleep(min(seconds, _LOOK_FOR_A_PAUSE_S))
         seconds -= _LOOK_FOR_A_PAUSE_S
-        # The next try meets a store that is down, and says what that means for the action.
+        # If the store is down, the next try reports that, and what it means for the action.
         with suppress(StoreError):
             if (yield Read(is_paused)):
                 return False
@@ -78,7 +79,7 @@ def _wait(run: Run, seconds: float) -> Steps[bool]:
 
 def _together(earlier: Outcome[Any], later: Outcome[Any]) -> Outcome[Any]:
     invocations = earlier.invocations + later.invocations
-    # What this run sent, it has not merely replayed.
+    # If an earlier try of this run may have sent it, the outcome is not a replay.
     replayed = later.replayed and not (invocations and earlier.state is State.UNKNOWN)
     exception = later.exception if later.invocations else earlier.exception
     kept = None if later.state is State.CONFIRMED else exception
@@ -86,7 +87,10 @@ def _together(earlier: Outcome[Any], later: Outcome[Any]) -> Outcome[Any]:
 
 
 def _record_cancel(first: Run, run: Run, outcome: Outcome[Any]) -> Steps[None]:
-    """A try that was cancelled before its claim changed nothing, so the last outcome stands."""
+    """Set the outcome of a cancelled run.
+
+    A try that was cancelled before its claim changed nothing, so the previous outcome stands.
+    """
     later = run.cancelled_as
     has_news = later is not None and later.state is not State.DENIED
     first.cancelled_as = _together(outcome, later) if later and has_news else outcome

@@ -33,7 +33,10 @@ def refuse_generator(function: object, what: str) -> None:
 
 
 def refuse_misspelt(supplied: Set[str], policy: Policy) -> None:
-    """Under a misspelt name an adapter is never used, and the policy's own would send instead."""
+    """Refuse an adapter supplied under a misspelt operation name.
+
+    It would never be used, and the adapter that the policy names would send instead.
+    """
     displaced = {
         name.casefold(): name for name, operation in policy.operations.items() if operation.adapter
     }

@@ -33,7 +33,7 @@ _UPDATE = (
 _all_values = attrgetter(*_COLUMNS[1:])
 _changing_values = attrgetter(*_CHANGING)
 
-# No run takes one this long, and every other run of its id would wait it out.
+# A longer lease is damage: no run takes one, and every other run of its id would wait for it.
 _LONGEST_LEASE_S = LONGEST_TIMEOUT_S + 60
 
 # Spelt out in each query that may use the partial index.
@@ -142,11 +142,11 @@ def in_doubt_for(tx: Transaction, space: str, recipients: Sequence[str]) -> str 
 def renew_leases(
     tx: Transaction, space: str, leases: Sequence[tuple[str, str]], length_s: float
 ) -> None:
-    """Renew each lease that its token still has. They are given as id and token."""
+    """Renew the leases, given as (id, token), of the actions that still have that token."""
     for start in range(0, len(leases), _MOST_VALUES):
         ids, tokens = zip(*leases[start : start + _MOST_VALUES], strict=True)
         marks = ", ".join("?" * len(ids))
-        # A token is random, and so is found with no id but its own.
+        # Tokens are random, so the two IN lists cannot pair a token with another action's id.
         tx.execute(
             "UPDATE actions SET leased_at = ?, lease_until = ? WHERE lease_until IS NOT NULL "
             f"AND space = ? AND id IN ({marks}) AND token IN ({marks})",
@@ -167,7 +167,7 @@ def with_kept_payload(tx: Transaction, space: str) -> list[StoredAction]:
 
 
 def confirmed_like(action: StoredAction, lag_s: float, tx: Transaction) -> StoredAction | None:
-    """The newest confirmed action that went the same way, if possible one older than `lag_s`."""
+    """The newest confirmed action with the same route, if possible one older than `lag_s`."""
     sql = (
         f"{_IN_ORDER} AND state = 'confirmed' AND operation = ? AND route = ? AND updated_at <= ? "
         "ORDER BY seq DESC LIMIT 1"
@@ -239,7 +239,10 @@ def hold_payload(
 
 
 def held_destination(tx: Transaction, action: StoredAction) -> str | None:
-    """None for a hold of an older release, which is good for any destination."""
+    """The digest of the destination that the action was held for.
+
+    None if an older release held it. Such a hold is good for any destination.
+    """
     sql = "SELECT destination FROM held_payloads WHERE action = ?"
     destination: str | None = (tx.execute(sql, (action.seq,)).fetchone() or (None,))[0]
     return destination
@@ -254,7 +257,7 @@ def held_payload(tx: Transaction, action: StoredAction) -> tuple[str | None, boo
 
 
 def erase_payload(tx: Transaction, action: StoredAction) -> None:
-    """Drop the kept payload, if any, and with it the approval."""
+    """Drop the held payload, if any, and with it the approval."""
     if action.expires_at is not None:
         tx.queue("DELETE FROM held_payloads WHERE action = ?", (action.seq,))
         action.expires_at = None

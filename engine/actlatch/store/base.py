@@ -29,11 +29,11 @@ class Transaction:
     """One transaction: ways to run SQL, the time at its start, and the moves that it made."""
 
     execute: Execute
-    # For a change whose answer nobody needs, so that a store may send it later.
+    # `execute` for a change whose result is not needed, so a store may send it later.
     queue: Callable[[str, Sequence[Any]], object]
     now: float
     writes = False
-    # Whether there is any at all, or None if nobody has asked yet.
+    # Whether the store has any kept totals or pauses. None until a query has found out.
     has_totals: bool | None = None
     has_pauses: bool | None = None
     # Set when a secret was deleted, so that the store also clears its own copies.
@@ -48,7 +48,10 @@ class Transaction:
         """Send what is queued, so that any error in it is raised before the commit."""
 
     def survey(self) -> None:
-        """Most stores have neither, so one query here spares each run two."""
+        """Set `has_totals` and `has_pauses`.
+
+        Most stores have neither, so this one query saves each run two.
+        """
         if self.has_pauses is None:
             self.has_totals, self.has_pauses = self.execute(f"SELECT {SURVEY}", ()).fetchone()
 
@@ -57,7 +60,7 @@ class Transaction:
         return self.execute(sql, values).fetchone()
 
     def insert(self, table: str, columns: str, values: Sequence[Any]) -> int:
-        """Add a row to a table that is keyed by `seq`, and return the new row's."""
+        """Add a row to a table that is keyed by `seq`, and return the new `seq`."""
         raise NotImplementedError
 
     def change_one(self, sql: str, values: Sequence[Any]) -> None:
@@ -113,7 +116,7 @@ def changed_meanwhile() -> StoreError:
 
 
 def locked_store(name: str, wait: str) -> StoreError:
-    """A stopped process ends on no signal but KILL."""
+    """The error for a locked store. It advises KILL, the only signal to end a stopped process."""
     return StoreError(
         f"The store {name} was locked by another program for {wait}. If a command was stopped "
         "with Ctrl-Z, find its PID with `jobs -l` in that terminal and end it with "

@@ -51,7 +51,7 @@ class Opening(NamedTuple):
 
 
 class Progress(NamedTuple):
-    """The columns that change as it goes."""
+    """The columns that change while a run goes on."""
 
     ended_at: float | None
     guards: str

@@ -28,7 +28,7 @@ def in_force(tx: Transaction) -> tuple[Pause, ...]:
 
 
 def add(tx: Transaction, operation: str | None, reason: str | None, by: str) -> None:
-    """Pause, in place of any earlier pause of the same reach."""
+    """Pause `operation`, or with None everything. This replaces an earlier such pause."""
     _lift(tx, by, " AND operation = ?", operation or "")
     tx.has_pauses = None
     tx.insert("pauses", "operation, reason, actor, at", (operation or "", reason, by, tx.now))

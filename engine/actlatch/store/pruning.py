@@ -98,15 +98,16 @@ def prune_usage(
     for scope, until in {(operation, scope): at for operation, scope, at in rows}.items():
         sql = f"DELETE FROM usage WHERE {key} AND at <= ?"
         if not tx.execute(sql, (space, *scope, until)).rowcount:
-            # They would be found again and again.
+            # The rows were found but cannot be deleted, so pruning would loop for ever.
             raise damaged("what a limit has counted")
-        # A total that still includes those rows could never lose them.
+        # Drop each kept total that includes the deleted rows, since they can no longer be
+        # subtracted.
         tx.execute(f"DELETE FROM windows WHERE {key} AND since < ?", (space, *scope, until))
     return (rows[-1][0], rows[-1][1]) if rows else None
 
 
 def pruned_actions(tx: Transaction, space: str, operation: str | None = None) -> int:
-    """How many actions lost their history, so that no view takes silence for "never"."""
+    """How many actions lost their history, so that no view says that a move never happened."""
     only, values = ("", ()) if operation is None else (" AND operation = ?", (operation,))
     sql = f"SELECT COUNT(*) FROM actions WHERE space = ?{only} AND pruned_in IS NOT NULL"
     return int(tx.execute(sql, (space, *values)).fetchone()[0])

@@ -29,7 +29,7 @@ def checked(what: str, row: Sequence[Any], allowed: Kinds) -> Sequence[Any]:
 
 
 def ascending(what: str, rows: list[Any], after: int) -> list[Any]:
-    """A page of rows that start with their `seq`. Out of order, they could be paged for ever."""
+    """Check that a page's rows ascend by `seq`, their first column, or paging might never end."""
     for row in rows:
         if row[0] <= after:
             raise damaged(what)

@@ -92,7 +92,7 @@ class StoredAction:
 
     @property
     def last_call_end(self) -> float | None:
-        """A call with no recorded end ended with its last lease."""
+        """When the last call ended. If that was not recorded, it is when its last lease ends."""
         return self.call_ended_at if self.lease_until is None else self.lease_until
 
     def lease(self, now: float, length_s: float) -> None:
@@ -102,7 +102,10 @@ class StoredAction:
         self.leased_at = self.lease_until = None
 
     def is_leased(self, now: float) -> bool:
-        """A lease that has yet to begin is over too, so a clock set back keeps nobody waiting."""
+        """Whether the lease is in force.
+
+        One that starts in the future counts as over, so a clock set back keeps nobody waiting.
+        """
         if self.leased_at is None or self.lease_until is None:
             return False
         return self.leased_at - 1.0 <= now < self.lease_until

@@ -32,7 +32,10 @@ def runs_by_period(
 def denials(
     tx: Transaction, space: str, guard_reasons: Sequence[str]
 ) -> list[tuple[str, str, int, float]]:
-    """Rows of reason, operation, count and latest start. A late no leaves a run `released`."""
+    """Rows of reason, operation, count and latest start.
+
+    A denial after the claim leaves a run `released`, not `denied`.
+    """
     marks = ", ".join("?" * len(guard_reasons))
     sql = (
         f"SELECT reason, operation, COUNT(*), MAX(started_at) {_runs(space)} "

@@ -71,7 +71,8 @@ def charge(tx: Transaction, action: StoredAction, amounts: Mapping[str, Decimal]
     totals = _kept_totals(tx, action)
     budgets = {window.field for window, _ in totals if window.field}
     if wanted := budgets - amounts.keys():
-        # Another policy's budget, which will not read this submission again.
+        # Another policy has a budget on these fields. Its kept total will not read this submission
+        # again, so take the amounts from the ledger now.
         sql = f"SELECT shown FROM actions LEFT JOIN ledger ON {_OWN_LEDGER_ROW} "
         (shown,) = tx.execute(f"{sql} WHERE actions.seq = ?", (action.seq,)).fetchone()
         found = {field: _shown_amount(shown, field) for field in sorted(wanted)}
@@ -92,7 +93,7 @@ def charge(tx: Transaction, action: StoredAction, amounts: Mapping[str, Decimal]
 
 
 def recount(tx: Transaction, action: StoredAction, counted: bool) -> None:
-    """Give the newest submission's share back, or take it again."""
+    """Set whether the action's newest submission counts against the limits."""
     where = f"{_KEY} AND at = ? AND action = ? AND submission = ? AND counted <> ?"
     rest = (action.submitted_at, action.seq, action.submissions - action.resends, int(counted))
     key = (action.space, action.operation)
@@ -173,7 +174,7 @@ def _scopes(action: StoredAction) -> list[str]:
 
 def _groups(tx: Transaction, window: Window, after: float, *until: float) -> list[Sequence[Any]]:
     """The stored amounts that came `after`, or between two times, and how often each did."""
-    # Text sorts after every time, so the newest row answers for the times of all.
+    # Damaged text sorts after every number, so checking MAX(at) checks every row's time.
     sql = f"SELECT amounts, COUNT(*), MAX(at) {_COUNTED}{' AND at <= ?' * len(until)}"
     rows = tx.execute(f"{sql} GROUP BY amounts", (*window[:3], after, *until)).fetchall()
     return [checked(_WHAT, row, _GROUP)[:2] for row in rows]

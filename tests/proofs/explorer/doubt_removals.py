@@ -63,8 +63,8 @@ def _quiet_for(trigger):
     return move
 
 
-def _ending_as_it_is(_beside_earlier_doubt, _run, _action, ending):
-    return ending
+def _call_result_as_it_is(_beside_earlier_doubt, _run, _action, call_result):
+    return call_result
 
 
 def _always_the_only_call(judge_action, *arguments):
@@ -133,7 +133,7 @@ RULES = {
     "doubt-stays": (
         "resend",
         RELEASED,
-        (_ending_as_it_is, call_results, "_beside_earlier_doubt"),
+        (_call_result_as_it_is, call_results, "_beside_earlier_doubt"),
         (_always_the_only_call, moves, "_judge_action"),
     ),
     "pause-before-resend": ("resend-paused", "promise 5", _never_paused),

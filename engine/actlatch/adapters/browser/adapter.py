@@ -29,7 +29,8 @@ Check = Callable[["Page", Request], bool]
 FINAL_WAIT_S = 5.0
 # The gate is shut this long before the deadline, so before the caller hears of a timeout.
 _MARGIN_S = 0.25
-# How long a page gets to show that the request which was taken for the final one was not.
+# How long to watch for another request, which would show that the one taken for the final request
+# was not.
 _SETTLE_S = 1.0
 
 

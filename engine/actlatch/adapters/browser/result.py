@@ -1,4 +1,4 @@
-"""What the end of a live visit proves. Only the site's answer confirms; all else can only doubt."""
+"""What the end of a live visit proves. Only the site's answer can confirm an action."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -21,7 +21,7 @@ class Ending(NamedTuple):
 def confirmed_status(
     ending: Ending, confirm_status: Collection[int], not_sent_status: Collection[int] = ()
 ) -> int:
-    """The status that confirms the action. Any other ending raises."""
+    """The status that confirms the action. Raises if the visit ended in any other way."""
     fate, error = ending.fate, ending.error
     if fate.ambiguous:
         raise InDoubt("final_request_ambiguous")
@@ -42,7 +42,8 @@ def confirmed_status(
             raise NoBytesLeft("not_connected")
         if isinstance(error, NotSent | Refused):
             raise error
-    # No final request is no proof: under a wrong rule, an allowed step was the submit.
+    # Seeing no final request does not prove that nothing was sent. If a rule is wrong, an allowed
+    # step may have been the submit.
     raise _doubt(ending, "") if error or ending.timed_out else InDoubt("no_final_request")
 
 

@@ -99,7 +99,7 @@ class Visit:
             if self._stopped.is_set():
                 return
             self._pid = pid
-        # The number of a process that has ended may be given to another.
+        # The id of a process that has ended may be given to another.
         browser.on("disconnected", lambda _browser: setattr(self, "_pid", None))
         self._stage = "context_not_made"
         page = self._guard.new_context(browser, **self._context_options).new_page()

@@ -124,7 +124,7 @@ def _start(
 def _end(process: "subprocess.Popen[bytes]") -> None:
     with process, suppress(PermissionError):
         _WRITE_ENDS.discard(_pipes(process)[0])
-        # Before its pipe closes, which the watcher would take for the order to kill.
+        # Do this before the watcher's pipe closes, which would tell it to kill the group.
         process.kill()
 
 

@@ -93,7 +93,8 @@ class Connection:
         self, request: httpx.Request, deadline: float, is_cancelled: Callable[[], bool]
     ) -> Reply:
         """The reply, once it has a status. Without one, raises `NoBytesLeft` or `InDoubt`."""
-        # What is known early is said early, while the engine still waits to hear it.
+        # Time out a little early, so that the engine is still waiting to hear the result. Only the
+        # wait for a status uses the whole deadline.
         early = deadline - min(_LONGEST_MARGIN_S, (deadline - time.monotonic()) / 5)
         call = _Call(early, deadline, tls=request.url.scheme == "https", is_cancelled=is_cancelled)
         reply = None

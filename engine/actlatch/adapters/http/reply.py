@@ -23,7 +23,8 @@ UNDECODABLE = "reply_undecodable"
 
 # It reports on several parts, of which any may have failed.
 _MULTI_STATUS = 207
-# No body releases these: the call was cut off, or its key may have been seen before.
+# These statuses never release, whatever the body: the call was cut off, or its key may have been
+# seen before.
 _OPEN_QUESTIONS = frozenset({408, 409, 499})
 
 
@@ -126,7 +127,7 @@ def _failure(options: HttpOptions, reply: Reply, matched: set[str]) -> AdapterSi
         return signal if isinstance(signal, InDoubt) else InDoubt(signal.code)
     if "confirm_if" in matched:
         return InDoubt("reply_ambiguous") if isinstance(signal, NotSent) else signal
-    # No body releases a 5xx: a gateway or a crash can produce one after the effect.
+    # A 5xx never releases by its body: a gateway or a crash can produce one after the effect.
     may_release = status // 100 == 4 and status not in _OPEN_QUESTIONS
     if "not_sent_if" in matched and may_release and not isinstance(signal, NotSent):
         return NotSent("not_sent_if", retry_at=http_status.retry_at(reply.headers))

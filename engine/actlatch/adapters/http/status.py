@@ -64,7 +64,7 @@ def _retry_after(headers: Mapping[str, str]) -> datetime | None:
 
 
 def _is_limit(headers: Mapping[str, str]) -> bool:
-    """Many services count on every reply, so a count with requests left tells of no limit."""
+    """Whether the headers show a rate limit. A count with requests left does not."""
     if _retry_after(headers):
         return True
     left = [headers[n] for p in _RATE_LIMIT_PREFIXES if (n := f"{p}-remaining") in headers]

@@ -48,7 +48,7 @@ def uncovered(globs: Sequence[str], by: Sequence[str], fold_case: bool) -> list[
 
 
 def _literal_runs(tokens: list[str]) -> list[str]:
-    """Text that every glob inside this one must hold. That rules most pairs out at a glance."""
+    """Text that every glob inside this one must hold. That rules most pairs out cheaply."""
     runs = groupby(tokens, lambda token: token.isascii() and not is_pattern(token))
     return ["".join(run) for is_literal, run in runs if is_literal]
 

@@ -66,7 +66,7 @@ def _compile(schema: Mapping[str, Any]) -> SchemaCheck:
 
 
 def _refuse_dangling_references(schema: Mapping[str, Any]) -> None:
-    """Otherwise the fault would show only when a request reaches the `$ref`."""
+    """Refuse a `$ref` that leads nowhere now, and not only when a request reaches it."""
     from referencing import Registry, Resource
     from referencing.exceptions import Unresolvable
     from referencing.jsonschema import DRAFT202012

@@ -80,7 +80,7 @@ def _search(pattern: str, text: str) -> bool:
 def _unique_items(
     validator: Any, wanted: bool, items: Any, _schema: Any
 ) -> Iterator[jsonschema.ValidationError]:
-    """In one pass, where jsonschema compares each pair of objects."""
+    """Check `uniqueItems` in one pass. jsonschema's own check compares every pair of objects."""
     if (
         wanted
         and validator.is_type(items, "array")

@@ -28,7 +28,10 @@ logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())
 
 
 class Silence(psycopg.OperationalError):
-    """The server's kernel answers keepalives even while the server itself is frozen."""
+    """The server did not answer in time.
+
+    Keepalives cannot detect this, since its kernel answers them even while the server is frozen.
+    """
 
 
 class _Connection(psycopg.Connection[Any]):
@@ -111,7 +114,8 @@ class Connections:
                     min_size=1,
                     max_size=POOL_SIZE,
                     num_workers=1,
-                    # Or its backing off would outlast an outage. The next caller restarts it.
+                    # Short, or the pool's back-off would outlast an outage. The next caller
+                    # restarts it.
                     reconnect_timeout=1,
                     open=False,
                 )

@@ -27,7 +27,7 @@ _TABLES = tuple(table for table in tables() if table != "meta")
 def move(
     source: SqliteStore, url: str, require_rest: Callable[[Transaction], None]
 ) -> dict[str, int]:
-    """The number of rows in each table of the new store. `require_rest` may refuse the move."""
+    """Move the store, and return each table's row count. `require_rest` may refuse the move."""
     name = safe_name(url)
     try:
         with psycopg.connect(**schema.connection_options(url, name)) as db:

@@ -17,7 +17,7 @@ from actlatch.store.migrations import migrations, tables
 
 Connection = psycopg.Connection[Any]
 
-# One lock puts all writers in a row, as SQLite does, so both stores have the same interleavings.
+# All writers take this one lock, as in SQLite, so both stores allow the same interleavings.
 WRITE_LOCK = int.from_bytes(b"actlatch")
 
 # A host that vanishes would otherwise keep a call waiting for many minutes.
@@ -35,7 +35,7 @@ _TABLE = re.compile(rf"\b(FROM|INTO|UPDATE|JOIN|TABLE|ON) ({'|'.join(tables())})
 
 @lru_cache(maxsize=512)
 def translate(sql: str) -> str:
-    """SQLite's spelling of one of our statements, in PostgreSQL's. None has a ? in a string."""
+    """Translate one of our SQLite statements for PostgreSQL. None of them has a ? in a string."""
     numbers = itertools.count(1)
     return re.sub(r"\?", lambda _: f"${next(numbers)}", _TABLE.sub(r"\1 actlatch.\2", sql))
 
@@ -43,12 +43,13 @@ def translate(sql: str) -> str:
 def connection_options(url: str, name: str) -> dict[str, Any]:
     with suppress(psycopg.Error, ValueError):
         return {**_DEFAULTS, **conninfo_to_dict(url), "client_encoding": "UTF8", "autocommit": True}
-    # Out here, since the library's error quotes the URL and must not be chained.
+    # Raised outside the `except`, so that the library's error, which quotes the URL, is not
+    # chained.
     raise StoreError(f"The URL of {name} is malformed, or has an unknown option.")
 
 
 def failure(name: str, error: psycopg.Error) -> StoreError:
-    """Only the first line, since the details may quote stored values."""
+    """A `StoreError` with only the error's first line, since the rest may quote stored values."""
     if isinstance(error, psycopg.errors.LockNotAvailable):
         return locked_store(name, "too long")
     cause = printable(str(error).partition("\n")[0].rstrip("."), 300)

@@ -107,7 +107,7 @@ class PostgresStore(Store):
             except psycopg.Error as error:
                 raise failure(self.name, error) from None
             except Exception:
-                # A refused order, say, which is no reason to lose the connection.
+                # Such as a refused operator's command. Roll back, and keep the connection.
                 with suppress(psycopg.Error):
                     db.rollback()
                 raise
@@ -140,7 +140,7 @@ class PostgresStore(Store):
             raise StoreError(f"{self.name} was upgraded or replaced. Start again.")
 
     def _start(self, harmless: Callable[[Connection], T]) -> tuple[Connection, T]:
-        """Take a connection and do something that may be done again, if it had died while idle."""
+        """Take a connection and run `harmless`. If it had died while idle, try another."""
         tries_left = POOL_SIZE
         try:
             while True:

@@ -66,7 +66,8 @@ class PostgresTransaction(Transaction):
         return RawCursor(self._db).execute(sql, values, binary=True)
 
     def _queue(self, sql: str, values: Sequence[Any], one_row: bool = False) -> None:
-        # The parts of one statement cannot see each other, which only plain inserts never need to.
+        # Queued changes are sent as one statement, whose parts cannot see each other's rows. So
+        # flush before a second change to a table, unless both are plain inserts.
         table, plain = _writes_to(sql)
         for earlier, _ in self._queued:
             other, other_plain = _writes_to(earlier)
@@ -78,9 +79,11 @@ class PostgresTransaction(Transaction):
 
 
 class LockedTransaction(PostgresTransaction):
-    """One that holds the write lock. It asks for the store's facts along with its first look-up.
+    """A transaction that holds the write lock.
 
-    Whatever else comes first asks for them alone. `recognise` raises if it is another store.
+    It needs some facts about the store, such as its time and identity. To save a round trip, they
+    are fetched with the first `find`, or by themselves if anything else comes first. `recognise`
+    raises if the identity is another store's.
     """
 
     writes = True
@@ -134,7 +137,7 @@ def _writes_to(sql: str) -> tuple[str, bool]:
 
 @lru_cache(maxsize=512)
 def _as_one(statements: tuple[tuple[str, bool], ...]) -> str:
-    """A statement that does all of these, and says whether each that must changed one row."""
+    """Join the statements into one, which returns whether each one-row change hit one row."""
     parts = (f"s{n} AS ({sql} RETURNING 1)" for n, (sql, _) in enumerate(statements))
     checks = (f"(SELECT COUNT(*) FROM s{n}) = 1" for n, (_, one) in enumerate(statements) if one)
     return translate(f"WITH {', '.join(parts)} SELECT {' AND '.join(checks) or 'true'}")

@@ -37,7 +37,7 @@ APPLICATION_ID = int.from_bytes(b"actl")
 # Ctrl-C. So it waits only this long, and `_patiently` asks again.
 _BUSY_TIMEOUT_S = 0.03
 _HEADER_BYTES = 100
-# From stored JSON, and from SQLite's own complaint when it quotes a damaged schema.
+# Raised by damaged JSON in a row, and by a SQLite error that quotes a damaged schema.
 _UNREADABLE = (json.JSONDecodeError, UnicodeDecodeError)
 
 
@@ -224,7 +224,8 @@ class SqliteStore(Store):
             if self.path.is_dir():
                 raise StoreError(f"The store {self.name} is a folder. Name a file.")
             if create and not self.path.exists():
-                # For its owner alone, since it holds results and the key to the fingerprints.
+                # Only its owner may read the file, since it holds results and the key to the
+                # fingerprints.
                 os.close(os.open(self.path, os.O_CREAT | os.O_WRONLY, 0o600))
             size = self.path.stat().st_size
         except FileNotFoundError:
@@ -329,7 +330,7 @@ class SqliteStore(Store):
 
 
 def _fence_older_workers(db: sqlite3.Connection) -> None:
-    """They read the store's format only when they open it, so the store itself must stop them.
+    """Stop the workers of an older release, which check the store's format only at opening.
 
     They can begin no run, and lose each claim that is not yet submitted. A call that is under way
     can still store its answer.
