@@ -10,7 +10,7 @@ import pytest
 from actlatch import State
 from actlatch.drivers import threads
 from actlatch.run import views
-from support import raising, request
+from support import eventually, raising, request
 
 
 @pytest.mark.parametrize("idle_s", [0.0005, pytest.param(5.0, marks=pytest.mark.long)])
@@ -29,10 +29,23 @@ def test_jobs_that_wait_for_each_other_all_get_a_thread(monkeypatch, idle_s):
             pool.start(lambda barrier=barrier: meet(barrier))
         barrier.wait()
         time.sleep(chance.random() * 0.001)
-    pool.close()
-    for thread in used:
-        thread.join(20)
-    assert not any(thread.is_alive() for thread in used)
+    # Closed again and again, since a thread that was still busy goes idle only afterwards.
+    eventually(lambda: pool.close() or not any(thread.is_alive() for thread in used))
+
+
+def test_a_wait_that_runs_out_at_once_ends():
+    items, ended = threads.Threads.new_queue(), threading.Event()
+
+    def wait_again_and_again():
+        for n in range(1000):
+            items.put(n)
+            assert threads.next_within(items, 1e-7) == n
+            with pytest.raises(queue.Empty):
+                threads.next_within(items, 1e-7)
+        ended.set()
+
+    threading.Thread(target=wait_again_and_again, daemon=True).start()
+    assert ended.wait(60)
 
 
 def no_new_threads(patch):

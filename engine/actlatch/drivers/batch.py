@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from actlatch.drivers.sync import Driver, runs_inline
+from actlatch.drivers.threads import next_within
 from actlatch.model.errors import StoreError
 from actlatch.model.outcome import Outcome
 from actlatch.model.request import Request
@@ -200,7 +201,7 @@ class Batch:
         wait_s = max(0.0, min(wake_at - time.monotonic(), 60.0)) if block else 0.0
         with suppress(Empty):
             while wait_s or not self._ended_calls.empty():
-                ended = self._ended_calls.get(timeout=wait_s)
+                ended = next_within(self._ended_calls, wait_s)
                 if ended is None:
                     raise KeyboardInterrupt
                 slot, call = ended

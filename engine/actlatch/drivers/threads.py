@@ -26,6 +26,17 @@ def run_logged(job: Job) -> None:
         LOG.error("Background work raised %s.", describe_error(error))
 
 
+def next_within(items: "queue.SimpleQueue[T]", seconds: float) -> T:
+    """`items.get(timeout=seconds)`, for a queue that one thread reads. Raises `queue.Empty`.
+
+    In Python 3.11, a `get` that follows a successful one waits for ever if its time runs out at
+    once. A `get` that finds nothing ends that state.
+    """
+    with suppress(queue.Empty):
+        return items.get_nowait()
+    return items.get(timeout=seconds)
+
+
 class Threads:
     """Runs each job at once, on an idle thread or a new one, so no job waits behind a hung one."""
 
