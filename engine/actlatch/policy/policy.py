@@ -20,6 +20,7 @@ from actlatch.policy.hook_rules import HookRules
 from actlatch.policy.keys import key
 from actlatch.policy.operation import Operation
 from actlatch.policy.options import read_options
+from actlatch.policy.people import Alerts, Operator
 from actlatch.policy.reading import join, read_table
 from actlatch.policy.schema.check import compile_schema
 from actlatch.policy.variables import UnsetVariable, expand
@@ -47,6 +48,13 @@ class PolicyFile:
     hook: HookRules = attrs.field(
         factory=HookRules, metadata=key(about="The tools that `actlatch hook` lets an agent call.")
     )
+    operators: Mapping[str, Any] = attrs.field(
+        default=FrozenDict(),
+        metadata=key(about="One table for each person or program that may use the console."),
+    )
+    alerts: Alerts = attrs.field(
+        factory=Alerts, metadata=key(about="Where to announce what needs a person.")
+    )
 
 
 @attrs.frozen(kw_only=True)
@@ -64,6 +72,8 @@ class Policy:
     _store: str = attrs.field(repr=False)
     _folder: Path = attrs.field(repr=False)
     _hook: HookRules = attrs.field(repr=False)
+    _operators: Mapping[str, Operator] = attrs.field(default=FrozenDict(), repr=False, hash=False)
+    _alerts: Alerts = attrs.field(factory=Alerts, repr=False)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str] = "actlatch.toml") -> "Policy":
@@ -82,10 +92,12 @@ class Internals(NamedTuple):
     store: str
     folder: Path
     hook: HookRules
+    operators: Mapping[str, Operator]
+    alerts: Alerts
 
 
 def internals(policy: Policy) -> Internals:
-    return Internals(policy._store, policy._folder, policy._hook)  # noqa: SLF001
+    return Internals(*(getattr(policy, f"_{name}") for name in Internals._fields))
 
 
 def fill_in_store(text: str) -> str:
@@ -97,7 +109,7 @@ def fill_in_store(text: str) -> str:
 
 def store_path(policy: Policy) -> Path | str:
     """Where the policy keeps its store: a file, or a URL that may hold a password."""
-    store, folder, _ = internals(policy)
+    store, folder, *_ = internals(policy)
     place = fill_in_store(store)
     return place.strip() if is_url(place) else folder / os.path.expanduser(place)  # noqa: PTH111
 
@@ -154,6 +166,10 @@ def _parse(text: str, path: Path | None, folder: Path, schemas: bool = True) -> 
         store=file.store,
         folder=folder,
         hook=file.hook,
+        operators=FrozenDict(
+            {name: _operator(name, each) for name, each in file.operators.items()}
+        ),
+        alerts=file.alerts,
     )
 
 
@@ -188,6 +204,17 @@ def _refuse_what_json_lacks(value: Any, where: str) -> None:
         raise PolicyError(f"{where} is a date or a time, which no key takes. Write text in quotes.")
     elif isinstance(value, float) and not math.isfinite(value):
         raise PolicyError(f"{where} must be a finite number.")
+
+
+def _operator(name: str, table: Any) -> Operator:
+    where = join("operators", name)
+    try:
+        check_name("name", name)
+    except RequestError as error:
+        raise PolicyError(f"{where} needs another name: {error}.") from None
+    if not isinstance(table, dict):
+        raise PolicyError(f"{where} must be a table. Put may under a line [operators.NAME].")
+    return read_table(table, Operator, where)
 
 
 def _operation(name: str, table: Any, folder: Path, schemas: bool) -> Operation:

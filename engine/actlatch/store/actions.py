@@ -234,7 +234,7 @@ def hold_payload(
     tx: Transaction, action: StoredAction, payload: str, revivable: bool, destination: str
 ) -> None:
     """`revivable` says that the payload alone is enough to make the same call again."""
-    sql = "INSERT INTO held_payloads VALUES (?, ?, ?, ?)"
+    sql = "INSERT INTO held_payloads VALUES (?, ?, ?, ?, NULL, NULL)"
     tx.queue(sql, (action.seq, payload, int(revivable), destination))
 
 

@@ -28,3 +28,48 @@ CREATE TABLE kept_payloads (
     revivable INTEGER NOT NULL,
     destination TEXT
 );
+
+-- Who asked for a run.
+ALTER TABLE ledger ADD COLUMN asked_by TEXT;
+
+-- `hold` is the run that made the hold, and `votes` a JSON list of those who have approved it.
+ALTER TABLE held_payloads ADD COLUMN hold TEXT;
+ALTER TABLE held_payloads ADD COLUMN votes TEXT;
+
+-- Those whose request for an action was held. They outlast the hold.
+CREATE TABLE requesters (
+    action INTEGER NOT NULL,
+    name TEXT NOT NULL,
+    PRIMARY KEY (action, name)
+) WITHOUT ROWID;
+
+-- Sign-in links, sign-ins and bearer tokens, each known only by the hash of its secret.
+CREATE TABLE logins (
+    digest TEXT PRIMARY KEY,
+    kind TEXT NOT NULL,
+    name TEXT NOT NULL,
+    created_at REAL NOT NULL,
+    expires_at REAL
+) WITHOUT ROWID;
+
+-- When a channel was last told of an action, and of which hold or submission.
+-- A `channel` is the digest of an alert's URL.
+CREATE TABLE alerts (
+    channel TEXT NOT NULL,
+    action INTEGER NOT NULL,
+    subject TEXT NOT NULL,
+    sent_at REAL NOT NULL,
+    PRIMARY KEY (channel, action)
+) WITHOUT ROWID;
+
+-- Who is sending to a channel, and how the last tries went.
+CREATE TABLE alert_channels (
+    space TEXT NOT NULL,
+    channel TEXT NOT NULL,
+    token TEXT,
+    lease_until REAL,
+    tried_at REAL,
+    failures INTEGER NOT NULL,
+    error TEXT,
+    PRIMARY KEY (space, channel)
+) WITHOUT ROWID;

@@ -1,0 +1,1 @@
+"""The console and its API. It needs the extra `console`."""

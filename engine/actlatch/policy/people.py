@@ -1,0 +1,64 @@
+"""What the policy says about people: who may use the console, and how they are alerted."""
+
+from typing import Literal
+from urllib.parse import urlsplit
+
+import attrs
+
+from actlatch.policy.keys import key
+from actlatch.policy.reading import BadKey, Seconds
+
+Right = Literal["view", "approve", "resolve", "pause", "run"]
+
+_FOUR_HOURS = Seconds(4 * 3600)
+
+
+@attrs.frozen(kw_only=True)
+class Operator:
+    """One `[operators.NAME]` table."""
+
+    may: tuple[Right, ...] = attrs.field(
+        metadata=key(about="What this name may do in the console and the API.")
+    )
+
+    @property
+    def rights(self) -> frozenset[Right]:
+        """Each right includes `view`, but for `run`: a guarded agent may hold that one."""
+        given = frozenset(self.may)
+        return given | {"view"} if given - {"run"} else given
+
+
+@attrs.frozen(kw_only=True)
+class Alerts:
+    """The `[alerts]` table. `urls` are as written, with no variable filled in."""
+
+    urls: tuple[str, ...] = attrs.field(
+        default=(),
+        repr=False,
+        metadata=key(about="Apprise URLs that are told of each hold and each unknown."),
+    )
+    console: str | None = attrs.field(
+        default=None, metadata=key(about="The address at which people reach the console.")
+    )
+    remind: Seconds = attrs.field(
+        default=_FOUR_HOURS,
+        metadata=key(about="How long after an alert it is sent again, if nobody has decided."),
+    )
+
+    def __attrs_post_init__(self) -> None:
+        if self.console is not None and not _is_base_url(self.console):
+            raise BadKey(
+                "console",
+                'must be an address such as "https://actions.example.com", '
+                "with no login, query or fragment",
+            )
+
+
+def _is_base_url(text: str) -> bool:
+    try:
+        url = urlsplit(text)
+        has_host = bool(url.hostname) and url.port != 0
+    except ValueError:
+        return False
+    is_plain = text.isprintable() and not set(text) & set(" ?#") and "@" not in url.netloc
+    return url.scheme in ("http", "https") and has_host and is_plain
