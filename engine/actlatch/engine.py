@@ -4,6 +4,7 @@ import builtins
 import functools
 import os
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, Literal, TypeVar, cast
 
@@ -63,18 +64,30 @@ class Engine(AdminBase):
         validation.check_verifiers(verify or {}, policy)
         self._runner = Runner(opened, self._setting, supplied, listeners, self._register, verify)
 
-    def run(self, request: Request) -> Outcome[Any]:
-        """Take one request through the lifecycle, and say how it ended.
+    def run(self, request: Request, *, by: str | None = None) -> Outcome[Any]:
+        """Take one request through the lifecycle, and say how it ended. `by` is who asks for it.
 
         An exception from the adapter is an outcome, not raised. `KeyboardInterrupt` is raised
         again once it is stored: as `released` before the adapter is entered, as `unknown` after.
         `StoreError` says whether anything may have been sent.
         """
-        return self._runner.drive(self._runner.steps(request))
+        with self._asked_by(by):
+            return self._runner.drive(self._runner.steps(request))
 
-    async def arun(self, request: Request) -> Outcome[Any]:
+    async def arun(self, request: Request, *, by: str | None = None) -> Outcome[Any]:
         """`run` for asyncio. A cancel is stored as `KeyboardInterrupt` is, and raised again."""
-        return await self._runner.adrive(self._runner.steps(request))
+        with self._asked_by(by):
+            return await self._runner.adrive(self._runner.steps(request))
+
+    def acting_for(self, name: str) -> AbstractContextManager[None]:
+        """Record `name` as who asks, for each run that this thread or task starts in the block.
+
+        Otherwise that is the login name. It is no part of a request's identity.
+        """
+        return self._runner.acting_for(name)
+
+    def _asked_by(self, name: str | None) -> AbstractContextManager[None]:
+        return nullcontext() if name is None else self.acting_for(name)
 
     def run_many(
         self, requests: Iterable[Request], concurrency: int = 1, *, wait: bool = False

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from actlatch.admin.base import AdminBase
 from actlatch.admin.commands import Command
+from actlatch.admin.standing import Standing, standing
 from actlatch.model.errors import OperatorError
 from actlatch.model.records import Action, LedgerRow
 from actlatch.model.text import printable, unescaped, utc
@@ -85,6 +86,12 @@ class Admin(AdminBase):
     ) -> Iterator[Action]:
         """`list`, in bounded memory."""
         return self._each_action(state, reason, operation, since, target, prefix, limit)
+
+    def standing(self, id: str) -> Standing:
+        """`show`, with what someone needs who is to decide on the action."""
+        id = self._checked(id)
+        self._settle(id)
+        return self._store.read(lambda tx: standing(self._setting, self._load(id, tx), tx))
 
     def give(self, id: str, command: Command) -> Action:
         """Resolve, reopen, approve or reject. One checked command can serve many actions."""

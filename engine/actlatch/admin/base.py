@@ -14,7 +14,7 @@ from actlatch.model.errors import OperatorError, RequestError
 from actlatch.model.records import Action, Finding, LedgerRow, Pruned, Status
 from actlatch.model.request import check_name
 from actlatch.model.states import Mode, Reason, State
-from actlatch.model.text import printable, suggestion
+from actlatch.model.text import login_name, printable, suggestion
 from actlatch.policy.policy import Policy
 from actlatch.run import views
 from actlatch.run.call import RENEWAL_S
@@ -157,7 +157,10 @@ class AdminBase:
         return self._give(id, reopening(note, by))
 
     def approve(self, id: str, note: str | None = None, *, by: str | None = None) -> Action:
-        """Allow one submission of a held action's payload. This sends nothing."""
+        """Vote for one submission of a held action's payload. This sends nothing.
+
+        The action stays held until it has as many votes as the policy's `count` asks for.
+        """
         return self._give(id, decision("approve", note, by))
 
     def reject(self, id: str, note: str | None = None, *, by: str | None = None) -> Action:
@@ -308,11 +311,4 @@ def _required(note: str) -> str:
 
 
 def _who(by: str | None) -> str:
-    if by:
-        return _text(by)
-    import getpass
-
-    try:
-        return _text(getpass.getuser())
-    except (KeyError, OSError):
-        return "an operator"
+    return _text(by or login_name() or "an operator")

@@ -3,7 +3,11 @@
 from enum import Enum
 from typing import NamedTuple
 
+import attrs
+
+from actlatch.admin.standing import seen_as
 from actlatch.lifecycle import table
+from actlatch.lifecycle.votes import Hold
 from actlatch.model.errors import OperatorError
 from actlatch.model.records import NOTE
 from actlatch.model.results import result_json
@@ -11,9 +15,10 @@ from actlatch.model.states import Reason, State
 from actlatch.model.text import printable
 from actlatch.run import messages
 from actlatch.run.call_results import MAX_RESULT_CHARS
+from actlatch.run.guard_facts import read_hold
 from actlatch.run.moves import drop_claim, expire, is_due, load_settled, remark, try_move
 from actlatch.run.setting import Setting
-from actlatch.store import actions, kept, ledger, pauses
+from actlatch.store import actions, holds, kept, ledger, pauses
 from actlatch.store.base import Transaction
 from actlatch.store.rows import StoredAction
 
@@ -34,22 +39,18 @@ class _NoResult(Enum):
 NO_RESULT = _NoResult.NO_RESULT
 
 
-class Seen(NamedTuple):
-    """How an action stood when an operator decided on it."""
-
-    state: State
-    submissions: int
-
-
 class Command(NamedTuple):
-    """An operator's command. For a resolve, `word` is the verdict and `result` is JSON."""
+    """An operator's command. For a resolve, `word` is the verdict and `result` is JSON.
+
+    `seen` names the hold or submission that the operator was shown.
+    """
 
     trigger: str
     word: str | None
     by: str
     note: str | None
     result: str | None = None
-    seen: Seen | None = None
+    seen: str | None = None
 
 
 class NotQuiet(OperatorError):
@@ -82,9 +83,9 @@ def give(setting: Setting, id: str, command: Command, tx: Transaction) -> Stored
     if action is None:
         raise no_such_action(setting, id)
     trigger, word, by, note, result, seen = command
-    if seen is not None and seen != (action.state, action.submissions):
+    if seen is not None and seen != seen_as(action, tx):
         raise OperatorError(
-            f"Cannot {trigger} {id}, since it changed or was sent again after it was counted. "
+            f"Cannot {trigger} {id}, since it changed or was sent again after it was shown. "
             + messages.stored(setting, action)
         )
     if result is not None:
@@ -99,12 +100,21 @@ def give(setting: Setting, id: str, command: Command, tx: Transaction) -> Stored
     if trigger == "reject" and action.state is State.CLAIMED and has_payload:
         drop_claim(tx, action, Reason.REJECTED, proof=table.OVERRULED)
         ledger.note_silence(tx, action.ledger_seq, State.FAILED, Reason.REJECTED)
+    proof = None
+    if trigger == "approve" and action.state in table.sources(trigger):
+        hold = _vote(setting, action, by, tx)
+        if hold.missing:
+            count = f"approved, {len(hold.votes)} of {hold.needed}"
+            remark(tx, action, NOTE, f"{count}: {note}" if note else count, by=by)
+            actions.save(tx, action)
+            return action
+        proof = table.ENOUGH_VOTES
     hold_s = (action.expires_at or 0) - action.updated_at
     reason = _REASONS[trigger] if word is None else RESOLUTIONS[word]
     if word == "complete" and action.state is State.RELEASED:
         moved = try_move(tx, action, "confirm", reason, proof=table.ARRIVED, by=by, note=note)
     else:
-        moved = try_move(tx, action, trigger, reason, word=word, by=by, note=note)
+        moved = try_move(tx, action, trigger, reason, word=word, proof=proof, by=by, note=note)
     if not moved:
         raise _refusal(setting, action, trigger, tx.now)
     if trigger == "approve":
@@ -112,6 +122,15 @@ def give(setting: Setting, id: str, command: Command, tx: Transaction) -> Stored
         action.expires_at = tx.now + hold_s
     actions.save(tx, action)
     return action
+
+
+def _vote(setting: Setting, action: StoredAction, by: str, tx: Transaction) -> Hold:
+    hold = read_hold(setting, action, tx)
+    if refusal := hold.refusal(by):
+        raise OperatorError(f"Cannot approve {action.id}: {refusal}. {hold.progress()}".strip())
+    hold = attrs.evolve(hold, cast=tuple(dict.fromkeys((*hold.cast, by))))
+    holds.save(tx, action, holds.load(tx, action)._replace(votes=hold.cast))
+    return hold
 
 
 def _keeps_result(setting: Setting, action: StoredAction) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import click
 
 from actlatch.admin.admin import Admin
-from actlatch.admin.commands import Seen
+from actlatch.admin.standing import seen_without_hold
 from actlatch.cli import output
 from actlatch.model.errors import OperatorError
 from actlatch.model.states import State
@@ -28,7 +28,7 @@ class Chosen(NamedTuple):
     """`seen` is how the action stood when it was counted, if it was."""
 
     id: str
-    seen: Seen | None = None
+    seen: str | None = None
 
 
 def require_one_way(ids: tuple[str, ...], filters: Mapping[str, Any], code: str | None) -> None:
@@ -56,7 +56,10 @@ def by_filters(
         raise click.UsageError(f"Only {' or '.join(states)} actions can be {intent}.")
     chosen, kinds = [], Counter[tuple[str, str]]()
     for action in admin.each_action(**{**filters, "state": state}):
-        chosen.append(Chosen(action.id, Seen(action.state, action.submissions)))
+        if action.expires_at is None:
+            chosen.append(Chosen(action.id, seen_without_hold(action.state, action.submissions)))
+        else:
+            chosen.append(Chosen(action.id, admin.standing(action.id).seen))
         kinds[action.operation, action.reason or ""] += 1
     if not chosen:
         output.say(f"No {state} action matches.", err=json)
@@ -71,7 +74,7 @@ def by_filters(
 
 
 def _code(intent: str, chosen: Iterable[Chosen]) -> str:
-    lines = (intent, *(f"{id} {seen and seen.submissions}" for id, seen in chosen))
+    lines = (intent, *(f"{id} {seen}" for id, seen in chosen))
     digest = hashlib.sha256("\n".join(lines).encode()).hexdigest()
     return f"{len(lines) - 1}-{digest[:8]}"
 

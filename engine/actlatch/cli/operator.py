@@ -131,7 +131,10 @@ def reopen_command(
 @_why
 @options.by
 def approve_command(shared: Shared, ids: tuple[str, ...], note: str | None, by: str | None) -> int:
-    """Allow held actions one submission each. This sends nothing."""
+    """Allow held actions one submission each. This sends nothing.
+
+    Where the policy has a count, this is one vote.
+    """
     return _give_to_ids(shared, ids, decision("approve", note, by))
 
 
@@ -209,6 +212,8 @@ def _give_each(
             output.warn(f"The result of {action.id} was not stored, since keep_result is false.")
         if shared.json:
             emit_action(action)
+        elif action.state is State.HELD and (hold := admin.standing(action.id).hold):
+            output.say(f"{action.id} is still held. {hold.progress()}")
         else:
             output.say(action.message)
     return code

@@ -1,7 +1,8 @@
 """The commands that look at a store: status, list, show and ledger."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
+from itertools import starmap
 from operator import attrgetter
 from typing import Any
 
@@ -12,6 +13,7 @@ from actlatch.admin.admin import Admin
 from actlatch.cli import exits, options, output
 from actlatch.cli.options import Shared
 from actlatch.cli.output import Part, Styled, say
+from actlatch.lifecycle.votes import Hold
 from actlatch.model.records import REMARKS, Action, LedgerRow, Pause, Status, Transition
 from actlatch.model.states import IN_FLIGHT, Mode, Reason, State
 from actlatch.model.text import moment
@@ -102,7 +104,13 @@ def list_command(shared: Shared, csv: bool, **filters: Any) -> None:
     state, for_a_program = filters["state"], csv or shared.json
     with shared.admin() as admin:
         actions = admin.each_action(**filters)
-        if not (_print_csv(actions) if csv else print_actions(shared, actions)):
+        if csv:
+            count = _print_csv(actions)
+        elif state == State.HELD:
+            count = _print_held(shared, admin, actions)
+        else:
+            count = print_actions(shared, actions)
+        if not count:
             if not for_a_program:
                 say(f"No {space(admin)} action matches.")
             if state == State.UNKNOWN:
@@ -110,6 +118,33 @@ def list_command(shared: Shared, csv: bool, **filters: Any) -> None:
             if state in (State.DENIED, State.PREVIEWED):
                 ledger = options.offer(admin, "ledger")
                 say(f"A {state} run stores no action. For those, run: {ledger}", err=True)
+
+
+def _print_held(shared: Shared, admin: Admin, actions: Iterable[Action]) -> int:
+    """With what an approver needs: who asked, the votes, and the fields that `show` lists."""
+
+    def each_hold() -> Iterator[tuple[Action, Hold, dict[str, Any]]]:
+        for listed in actions:
+            action, _, hold = admin.standing(listed.id)
+            if hold is not None and action.state is State.HELD:
+                operation = admin.policy.operations.get(action.operation)
+                yield action, hold, operation.shown(action.payload or {}) if operation else {}
+
+    def cells(action: Action, hold: Hold, shown: dict[str, Any]) -> list[Part]:
+        names = [action.id, output.state(action.state), action.operation, action.target]
+        people = [", ".join(hold.requesters), f"{len(hold.votes)} of {hold.needed}"]
+        fields = ", ".join(f"{name}={output.as_json(value)}" for name, value in shown.items())
+        return [*names, moment(action.updated_at), _why(action), *people, fields]
+
+    if not shared.json:
+        header = ("id", "state", "operation", "target", "updated", "reason", "asked by", "votes")
+        return output.table((*header, "shown"), starmap(cells, each_hold()))
+    count = 0
+    for action, hold, shown in each_hold():
+        people = {"requesters": hold.requesters, "votes": hold.votes, "needed": hold.needed}
+        output.emit({**listed_fields(action), **people, "shown": shown})
+        count += 1
+    return count
 
 
 def _print_csv(actions: Iterable[Action]) -> int:
@@ -126,7 +161,7 @@ def _print_csv(actions: Iterable[Action]) -> int:
 def show_command(shared: Shared, id: str) -> None:
     """Show one action with its key, result and history."""
     with shared.admin() as admin:
-        action = admin.show(admin.copied_id(id))
+        action, _, hold = admin.standing(admin.copied_id(id))
     if shared.json:
         output.emit(action)
         return
@@ -141,6 +176,8 @@ def show_command(shared: Shared, id: str) -> None:
         "last mark": action.mark,
         "submissions": str(action.submissions),
         "expires": moment(action.expires_at) if action.expires_at else None,
+        "asked by": hold and ", ".join(hold.requesters),
+        "votes": hold and hold.progress(),
         "result": output.as_json(action.result) if action.result_kept else None,
         "payload": None if action.payload is None else output.as_json(action.payload),
         "kept until": moment(action.kept_until) if action.kept_until else None,
@@ -168,7 +205,7 @@ def ledger_command(shared: Shared, id: str | None, since: datetime | None) -> No
                 output.emit(row)
             return
         header = ("started", "id", "operation", "target", "mode", "state", "effects", "reason")
-        if not output.table(header, map(_ledger_cells, rows)):
+        if not output.table((*header, "by"), map(_ledger_cells, rows)):
             say("No run matches.")
 
 
@@ -235,4 +272,5 @@ def _step(step: Transition) -> list[Part]:
 def _ledger_cells(row: LedgerRow) -> list[Part]:
     remarks = (_why(row), "replayed" * row.replayed, "not ended" * (row.ended_at is None))
     names = [moment(row.started_at), row.id, row.operation, row.target, row.mode]
-    return [*names, output.state(row.state), row.side_effects, ", ".join(filter(None, remarks))]
+    why = ", ".join(filter(None, remarks))
+    return [*names, output.state(row.state), row.side_effects, why, row.by or ""]

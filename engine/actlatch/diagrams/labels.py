@@ -38,7 +38,8 @@ def chosen(operation: str | None, *policies: Policy) -> list[str]:
 
 
 def _keys() -> dict[str, Key]:
-    return {**declared(Operation), "expires": declared(Approval)["expires"]}
+    on_edges = {name: key for name, key in declared(Approval).items() if key.moves}
+    return {**declared(Operation), **on_edges}
 
 
 def keys_on(row: Row, mode: Mode) -> list[str]:
@@ -73,7 +74,7 @@ def values(operation: Operation, name: str) -> list[str]:
     key = _keys().get(name)
     if key is None:
         return registry.find(operation.adapter).labels(operation, name)
-    table = operation.approval if name == "expires" else operation
+    table = operation.approval if name in declared(Approval) else operation
     if table is None or not (key.guard or key.moves):
         return []
     value = getattr(table, name)

@@ -1,6 +1,8 @@
 """Starting runs, and handing them to a driver. `Engine` and the MCP gateway are built on this."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, Protocol
 
@@ -10,10 +12,11 @@ from actlatch.drivers.batch import Batch, Collector, Job
 from actlatch.drivers.listeners import CATCH_UP_S, Listener, Listeners, log_outcome
 from actlatch.drivers.sync import Driver
 from actlatch.lifecycle.guards import Objection, list_recipients
-from actlatch.model.errors import ActlatchError
+from actlatch.model.errors import ActlatchError, RequestError
 from actlatch.model.outcome import Outcome
-from actlatch.model.request import Request
+from actlatch.model.request import Request, check_name
 from actlatch.model.states import Mode, Reason, State
+from actlatch.model.text import login_name
 from actlatch.run import bindings, claims, doubt, reads, steps, tries
 from actlatch.run.bindings import Binding, Method
 from actlatch.run.claims import PreconditionUnmet
@@ -52,6 +55,8 @@ class Runner:
         self.bindings: dict[str, Binding] = {}
         self._own_adapters: list[object] = []
         self._closed = False
+        self._requester: ContextVar[str] = ContextVar("requester")
+        self._login = login_name()
         for name, operation in setting.policy.operations.items():
             adapter, adapter_name = adapters.get(name), None
             if adapter is None and (adapter := bindings.bundled(operation)) is not None:
@@ -70,7 +75,19 @@ class Runner:
         binding = binding or self.binding(request)
         if self._closed:
             raise ActlatchError("This engine is closed.")
-        return Run(self.setting, binding, request, new_run_id())
+        by = None if binding.from_store else self._requester.get(self._login)
+        return Run(self.setting, binding, request, new_run_id(), by)
+
+    @contextmanager
+    def acting_for(self, name: str) -> Iterator[None]:
+        if not isinstance(name, str):
+            raise RequestError(f"The name of who asks must be text, not {type(name).__name__}.")
+        check_name("name of who asks", name)
+        token = self._requester.set(name)
+        try:
+            yield
+        finally:
+            self._requester.reset(token)
 
     def start(
         self, request: Request, binding: Binding | None = None

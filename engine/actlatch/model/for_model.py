@@ -73,6 +73,8 @@ class _Ending(Protocol):
     @property
     def message(self) -> str: ...
     @property
+    def note(self) -> str | None: ...
+    @property
     def replayed(self) -> bool: ...
     @property
     def retry_at(self) -> datetime | None: ...
@@ -150,5 +152,7 @@ def _why_not(outcome: _Ending) -> str:
         when = moment(outcome.retry_at + timedelta(milliseconds=999))
         cause = "A limit is used up." if reason == Reason.LIMIT_REACHED else "Nothing came of it."
         return f"{cause} Do not try again before {when}, or do it another way. Tell the user."
+    if reason == Reason.REJECTED and outcome.note:
+        return f'A person rejected it, and wrote: "{printable(outcome.note, 4000)}" {_STOP}'
     text = _WHY_NOT.get(reason, f"A safety check stopped it. {_STOP}")
     return f"{text} The check said: {outcome.message}" if reason in _DETAILED else text

@@ -40,6 +40,7 @@ class Outcome(_InMemory, Generic[R_co]):
 
     `result_kept` is true if `result` is what the call returned, so a `None` there is a real one.
     `kept_until` is set while `keep_payload` has the payload, and `reconcile` may send it.
+    `note` is what the operator wrote who rejected the action.
     """
 
     id: str
@@ -49,6 +50,7 @@ class Outcome(_InMemory, Generic[R_co]):
     reason: str | None = None
     code: str | None = None
     message: str
+    note: str | None = attrs.field(default=None, repr=False)
     result: R_co | None = attrs.field(default=None, repr=False, hash=False)
     result_kept: bool = False
     kept_until: datetime | None = None

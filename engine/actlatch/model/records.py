@@ -87,6 +87,7 @@ class LedgerRow:
 
     `side_effects` is `none`, `possible` or `confirmed`. `fields` maps the payload's field names to
     their sizes in characters, and `shown` holds the values that the policy's `show` lists.
+    `by` is who asked. It is None for a run from a stored payload, which nobody asked for anew.
     """
 
     run_id: str
@@ -107,6 +108,7 @@ class LedgerRow:
     side_effects: str
     fields: Mapping[str, int] = attrs.field(hash=False)
     shown: Mapping[str, Any] = attrs.field(repr=field_names, hash=False)
+    by: str | None = None
 
 
 @attrs.frozen(kw_only=True)

@@ -76,3 +76,19 @@ def describe_error(error: BaseException) -> str:
         if places[-1] != lead:
             text += f", raised in {places[-1]}"
     return printable(text, 200)
+
+
+def person(name: str) -> str:
+    """The same for two spellings that could be one person's name."""
+    import unicodedata
+
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def login_name() -> str | None:
+    import getpass
+
+    try:
+        return printable(getpass.getuser())
+    except (KeyError, OSError):
+        return None

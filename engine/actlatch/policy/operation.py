@@ -11,9 +11,11 @@ from typing import Any, Literal
 
 import attrs
 
-from actlatch.model.payload import FrozenDict
+from actlatch.model.errors import RequestError
+from actlatch.model.payload import MISSING, FrozenDict, pick
+from actlatch.model.request import check_name
 from actlatch.model.states import State
-from actlatch.model.text import duration
+from actlatch.model.text import duration, person
 from actlatch.policy.adapter_rules import adapter_rules
 from actlatch.policy.keys import declared, glob_list, key
 from actlatch.policy.reading import BadKey, Seconds
@@ -61,7 +63,7 @@ def denial_spellings(glob: str) -> list[str]:
 
 @attrs.frozen(kw_only=True)
 class Approval:
-    """Needed always, or when the payload's `field` is above `over`."""
+    """Needed always, or when the payload's `field` is above `over`. It takes `count` votes."""
 
     field: str | None = None
     over: Decimal | None = None
@@ -75,17 +77,51 @@ class Approval:
             moves=((State.HELD, "expire"),),
         ),
     )
+    approvers: tuple[str, ...] = attrs.field(
+        default=(),
+        metadata=key(
+            about="Only these names may approve, and none of them a request of their own.",
+            label=lambda names: [f"by {glob_list(names)}", "never by who asked"],
+            unset_label="by anyone",
+            moves=((State.HELD, "approve"),),
+        ),
+    )
+    count: int = attrs.field(
+        default=1,
+        metadata=key(
+            about="How many different people must approve.",
+            minimum=1,
+            maximum=100,
+            wider="lower",
+            subject="The number of people who must approve",
+            label="{} must approve",
+            unset_label="one approves",
+            moves=((State.HELD, "approve"),),
+        ),
+    )
 
     def __attrs_post_init__(self) -> None:
         if (self.field is None) != (self.over is None):
             raise ValueError('needs both field and over, as in { field = "amount", over = 200 }')
+        declared(Approval)["count"].check_bounds(self.count)
+        for index, name in enumerate(self.approvers):
+            try:
+                check_name("name", name)
+            except RequestError as error:
+                raise BadKey(f"approvers[{index}]", f"cannot be used: {error}") from None
+            if person(name) in map(person, self.approvers[:index]):
+                raise BadKey(f"approvers[{index}]", "names the same person twice")
+        if 0 < len(self.approvers) < self.count:
+            raise BadKey("count", "is more than the number of approvers, so nothing could pass")
 
     @property
     def when(self) -> str:
         return "always" if self.field is None else f"when {self.field} is over {self.over}"
 
     def __str__(self) -> str:
-        return f"{self.when}, expires after {duration(self.expires)}"
+        who = f", by {self.count} of {glob_list(self.approvers)}" if self.approvers else ""
+        who = who or f", by {self.count} people" * (self.count > 1)
+        return f"{self.when}{who}, expires after {duration(self.expires)}"
 
 
 @attrs.frozen(kw_only=True)
@@ -310,7 +346,10 @@ class Operation:
     )
     show: tuple[str, ...] = attrs.field(
         default=(),
-        metadata=key(about="The payload's fields whose values go in the ledger.", listed="always"),
+        metadata=key(
+            about="The payload's fields whose values go in the ledger and in alerts.",
+            listed="always",
+        ),
     )
     keep_result: bool = attrs.field(
         default=True,
@@ -388,6 +427,11 @@ class Operation:
     def denies(self, target: str) -> bool:
         """Invisible characters, full-width letters and the like do not get past a denial."""
         return any(map(self._denied.match, _target_spellings(target)))
+
+    def shown(self, payload: Mapping[str, Any]) -> dict[str, Any]:
+        """The values of the fields that `show` lists. No other value may leave the payload."""
+        values = {name: pick(payload, name) for name in self.show}
+        return {name: value for name, value in values.items() if value is not MISSING}
 
     @cached_property
     def amount_fields(self) -> tuple[str, ...]:

@@ -234,6 +234,9 @@ def _operation(name: str, table: Any, folder: Path, schemas: bool) -> Operation:
         del table["approval"]
     elif not isinstance(table.get("approval", {}), dict):
         raise PolicyError(f"{where}.approval must be true, false or a table, without quotes.")
+    if table.get("approval", {}).get("approvers") in ([], ()):
+        # It would otherwise read as "anyone", the opposite of what it says.
+        raise PolicyError(f"{where}.approval.approvers is empty. Name someone, or remove it.")
     operation = read_table(table, Operation, where)
     object.__setattr__(operation, "folder", folder)
     read_options(operation, f"{where}.options")

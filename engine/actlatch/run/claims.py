@@ -15,7 +15,7 @@ from actlatch.run.guard_facts import destination_digests, judge_store
 from actlatch.run.moves import drop_claim, is_due, load_settled, move, try_move
 from actlatch.run.run import Run
 from actlatch.run.setting import Setting
-from actlatch.store import actions, kept, usage
+from actlatch.store import actions, holds, kept, usage
 from actlatch.store.base import Transaction
 from actlatch.store.rows import StoredAction
 
@@ -45,13 +45,17 @@ def load(run: Run, tx: Transaction) -> StoredAction | None:
 def replay(run: Run, action: StoredAction, tx: Transaction, replayed: bool = True) -> Outcome[Any]:
     """End the run with what the store says of the action."""
     confirmed = action.state is State.CONFIRMED
+    note = actions.rejection_note(tx, action) if action.reason == Reason.REJECTED else None
+    if action.state is State.HELD and run.by is not None:
+        holds.add_requester(tx, action, run.by)
     return run.end(
         tx,
         action.state,
         action.reason,
-        messages.stored(run.setting, action, _why_not_resent(run)),
+        messages.stored(run.setting, action, _why_not_resent(run), note),
         action=action,
         code=action.code,
+        note=note,
         result=json.loads(action.result) if confirmed and action.result else None,
         result_kept=confirmed and action.result is not None,
         replayed=replayed,
@@ -160,10 +164,14 @@ def _hold(run: Run, action: StoredAction, tx: Transaction) -> Outcome[Any]:
     action.end_lease()
     # It may have an approval for another destination.
     actions.erase_payload(tx, action)
-    action.expires_at = tx.now + operation.approval.expires
+    approval = operation.approval
+    action.expires_at = tx.now + approval.expires
+    run.note_progress(tx, action.state)
+    action.ledger_seq = run.ledger_seq
     actions.save(tx, action)
     payload, destination = json.dumps(run.request.payload), destination_digests(run)[0]
     actions.hold_payload(tx, action, payload, run.binding.revivable, destination)
+    holds.save(tx, action, holds.Ballot(run.id, approval.approvers, approval.count))
     return replay(run, action, tx, replayed=False)
 
 

@@ -7,6 +7,7 @@ from actlatch.adapters import registry
 from actlatch.lifecycle import guards
 from actlatch.lifecycle.guards import Objection
 from actlatch.lifecycle.table import TARGET_GUARDS
+from actlatch.lifecycle.votes import Hold
 from actlatch.model.errors import RequestError
 from actlatch.model.payload import canonical
 from actlatch.model.request import validate
@@ -18,7 +19,8 @@ from actlatch.run.bindings import Method
 from actlatch.run.call import Answer, Call
 from actlatch.run.instructions import Steps
 from actlatch.run.run import Run
-from actlatch.store import actions, pauses, usage
+from actlatch.run.setting import Setting
+from actlatch.store import actions, holds, pauses, usage
 from actlatch.store.base import Transaction
 from actlatch.store.rows import StoredAction
 
@@ -126,8 +128,36 @@ def judge_store(run: Run, action: StoredAction | None, tx: Transaction) -> None:
     needed = guards.needs_approval(operation, run.amounts)
     granted = action is not None and action.approved and tx.now < (action.expires_at or 0)
     if granted and action is not None:
-        granted = not waits_elsewhere(run, action, tx)
+        granted = not waits_elsewhere(run, action, tx) and _has_votes(run, action, tx)
     checks.judge("approved", guards.approved(needed, granted))
+
+
+def _has_votes(run: Run, action: StoredAction, tx: Transaction) -> bool:
+    """The votes are counted again, since they may have been cast under another policy."""
+    approval = run.binding.operation and run.binding.operation.approval
+    if not approval or (not approval.approvers and approval.count == 1):
+        return True
+    return not read_hold(run.setting, action, tx).missing
+
+
+def read_hold(setting: Setting, action: StoredAction, tx: Transaction) -> Hold:
+    """The people of a held or approved action, under the policy as it is now."""
+    ballot, operation = holds.load(tx, action), setting.policy.operations.get(action.operation)
+    if operation is None:
+        approvers, needed, why = ballot.approvers, ballot.needed, "This policy does not list it."
+    elif (approval := operation.approval) is None:
+        approvers, needed, why = (), 1, "An earlier policy asked for an approval."
+    else:
+        approvers, needed = approval.approvers, approval.count
+        when = f" {approval.when}" if approval.field else ""
+        why = f"The policy asks for an approval of each {action.operation}{when}."
+    return Hold(
+        requesters=holds.requesters(tx, action),
+        cast=ballot.votes,
+        needed=needed,
+        approvers=approvers,
+        why=why,
+    )
 
 
 def destination_digests(run: Run) -> list[str]:

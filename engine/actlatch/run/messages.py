@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterable, Mapping
 
 from actlatch.lifecycle.guards import Objection
+from actlatch.lifecycle.votes import listing
 from actlatch.model.request import Request
 from actlatch.model.states import Reason, State
 from actlatch.model.text import moment, printable, utc
@@ -65,8 +66,13 @@ def _shell_word(text: str) -> str:
     return f"$'{''.join(spelt)}'"
 
 
-def stored(setting: Setting, action: StoredAction, not_resent: str | None = None) -> str:
-    """What an action's state means, and what to do. `not_resent` says why it did not go again."""
+def stored(
+    setting: Setting, action: StoredAction, not_resent: str | None = None, note: str | None = None
+) -> str:
+    """What an action's state means, and what to do.
+
+    `not_resent` says why it did not go again, and `note` why it was rejected.
+    """
     id, state = action.id, action.state
     if state is State.CONFIRMED and action.reason is None:
         text = (
@@ -76,7 +82,7 @@ def stored(setting: Setting, action: StoredAction, not_resent: str | None = None
     if state is State.HELD:
         return (
             f"{id} is held for an approval until {moment(utc(action.expires_at or 0))}, and was "
-            f"not sent. To allow it, run: {command(setting, 'approve', id)}"
+            f"not sent. {_how_to_approve(setting, action)}"
         )
     if action.reason is None:
         until = moment(utc((action.lease_until or 0) + 0.999))
@@ -96,6 +102,7 @@ def stored(setting: Setting, action: StoredAction, not_resent: str | None = None
             f"destination, then run: {command(setting, 'resolve', id, RESOLVE_OPTIONS)}"
         )
     if state is State.FAILED:
+        text += f', and wrote "{printable(note, 300)}"' if note else ""
         return f"{text}. To allow another try, run: {command(setting, 'reopen', id, '--note ...')}"
     if state is State.RELEASED and action.reason == Reason.NOT_SENT and action.retry_at:
         text += f". The destination asks for a wait until {moment(utc(action.retry_at))}"
@@ -115,6 +122,18 @@ def stored(setting: Setting, action: StoredAction, not_resent: str | None = None
     return (
         f"{text}. It is safe to run again. {_kept(setting, action)}To prevent that, run: {dropping}"
     )
+
+
+def _how_to_approve(setting: Setting, action: StoredAction) -> str:
+    operation = setting.policy.operations.get(action.operation)
+    approval = operation and operation.approval
+    if not approval or (not approval.approvers and approval.count == 1):
+        return f"To allow it, run: {command(setting, 'approve', action.id)}"
+    who = (
+        f"of {listing(approval.approvers)}, but not who asked," if approval.approvers else "people"
+    )
+    approving = command(setting, "approve", action.id, "--by NAME")
+    return f"{approval.count} {who} must approve. To do so, run: {approving}"
 
 
 def _kept(setting: Setting, action: StoredAction) -> str:

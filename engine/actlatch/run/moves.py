@@ -96,10 +96,15 @@ def move(
 
 
 def remark(
-    tx: Transaction, action: StoredAction, kind: str, text: str, run_id: str | None = None
+    tx: Transaction,
+    action: StoredAction,
+    kind: str,
+    text: str,
+    run_id: str | None = None,
+    by: str | None = None,
 ) -> None:
     """Add to the history without a move."""
-    action.unsaved.append(Entry(tx.now, kind, action.state, action.state, None, run_id, None, text))
+    action.unsaved.append(Entry(tx.now, kind, action.state, action.state, None, run_id, by, text))
 
 
 def contradict(tx: Transaction, action: StoredAction, text: str, run_id: str | None) -> None:

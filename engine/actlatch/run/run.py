@@ -9,7 +9,7 @@ from typing import Any
 from actlatch.lifecycle.guards import Checks, Objection
 from actlatch.lifecycle.table import GUARDS
 from actlatch.model.outcome import Outcome
-from actlatch.model.payload import MISSING, FrozenDict, canonical, pick, size
+from actlatch.model.payload import FrozenDict, canonical, size
 from actlatch.model.request import MAX_NAME_CHARS, Request
 from actlatch.model.states import State, Verdict
 from actlatch.model.text import printable, utc
@@ -31,11 +31,15 @@ def new_run_id() -> str:
 
 
 class Run:
-    """`id` is random. It names the run in the ledger, and is the token of its claim."""
+    """`id` is random. It names the run in the ledger, and is the token of its claim.
+
+    `by` is who asked for it.
+    """
 
     __slots__ = (
         "amounts",
         "binding",
+        "by",
         "call",
         "cancelled_as",
         "checks",
@@ -54,7 +58,10 @@ class Run:
         "submission",
     )
 
-    def __init__(self, setting: Setting, binding: Binding, request: Request, id: str) -> None:
+    def __init__(
+        self, setting: Setting, binding: Binding, request: Request, id: str, by: str | None = None
+    ) -> None:
+        self.by = by
         self.setting = setting
         self.binding = binding
         self.request = request
@@ -83,7 +90,7 @@ class Run:
         self.ledger_seq: int | None = None
 
     def next_try(self, follows_doubt: bool) -> "Run":
-        following = Run(self.setting, self.binding, self.request, new_run_id())
+        following = Run(self.setting, self.binding, self.request, new_run_id(), self.by)
         following.follows_doubt = follows_doubt
         return following
 
@@ -128,6 +135,7 @@ class Run:
         *,
         action: StoredAction | None = None,
         code: str | None = None,
+        note: str | None = None,
         result: Any = None,
         result_kept: bool = False,
         replayed: bool = False,
@@ -159,6 +167,7 @@ class Run:
             reason=reason and str(reason),
             code=code,
             message=message,
+            note=note,
             result=result,
             result_kept=result_kept,
             kept_until=utc(action.kept_until) if action and action.kept_until else None,
@@ -218,6 +227,7 @@ class Run:
             self.setting.policy.digest,
             _compact_json(self.sizes()),
             self._shown(),
+            self.by,
         )
         self.ledger_seq = ledger.add(tx, opening, progress)
 
@@ -225,8 +235,7 @@ class Run:
         operation = self.binding.operation
         if not (operation and operation.show and self.fingerprint):
             return None
-        values = {name: pick(self.request.payload, name) for name in operation.show}
-        return _compact_json({name: v for name, v in values.items() if v is not MISSING})
+        return _compact_json(operation.shown(self.request.payload))
 
 
 _SIDE_EFFECTS = {State.CONFIRMED: "confirmed", State.UNKNOWN: "possible"}

@@ -111,6 +111,14 @@ def history(tx: Transaction, action: StoredAction) -> list[Entry]:
     return [Entry(at, move, _state(old), _state(new), *rest) for at, move, old, new, *rest in rows]
 
 
+def rejection_note(tx: Transaction, action: StoredAction) -> str | None:
+    """What the operator wrote who last rejected it, unless that history is pruned."""
+    sql = "SELECT note FROM history WHERE action = ? AND move = 'reject' ORDER BY n DESC LIMIT 1"
+    row = tx.execute(sql, (action.seq,)).fetchone() or (None,)
+    note: str | None = checked("a history", row, kinds(str | None))[0]
+    return note or None
+
+
 def unconfirmed(tx: Transaction, space: str, *states: State) -> list[StoredAction]:
     """Every action in one of `states`, oldest first."""
     marks = ", ".join("?" * len(states))
@@ -234,7 +242,7 @@ def hold_payload(
     tx: Transaction, action: StoredAction, payload: str, revivable: bool, destination: str
 ) -> None:
     """`revivable` says that the payload alone is enough to make the same call again."""
-    sql = "INSERT INTO held_payloads VALUES (?, ?, ?, ?, NULL, NULL)"
+    sql = "INSERT INTO held_payloads (action, payload, revivable, destination) VALUES (?, ?, ?, ?)"
     tx.queue(sql, (action.seq, payload, int(revivable), destination))
 
 

@@ -48,6 +48,7 @@ class Opening(NamedTuple):
     policy_digest: str
     fields: str
     shown: str | None
+    asked_by: str | None = None
 
 
 class Progress(NamedTuple):
@@ -140,6 +141,7 @@ def page(
 def _row(row: list[Any]) -> LedgerRow:
     values = dict(zip(_COLUMNS, checked(_WHAT, row, _ROW), strict=True))
     ended_at = values["ended_at"]
+    values["by"] = values.pop("asked_by")
     values.update(
         started_at=utc(values["started_at"]),
         ended_at=None if ended_at is None else utc(ended_at),

@@ -74,6 +74,8 @@ def prune_actions(space: str, before: float, first: int, tx: Transaction) -> int
     chosen = f"SELECT seq {old}"
     for table in ("history", "evidence"):
         tx.execute(f"DELETE FROM {table} WHERE action IN ({chosen})", values)
+    # A failed action can be reopened and held again, so who asked for it still counts.
+    tx.execute(f"DELETE FROM requesters WHERE action IN ({chosen} AND state = 'confirmed')", values)
     changes = "entries = 0, pruned_in = state, result = NULL, mark = NULL"
     count = tx.execute(f"UPDATE actions SET {changes} WHERE seq IN ({chosen})", values).rowcount
     tx.erased = count > 0

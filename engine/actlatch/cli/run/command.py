@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import click
@@ -67,6 +67,7 @@ def _refuse_dry_run(context: click.Context, _option: object, given: bool) -> Non
 )
 @click.option("--wait", is_flag=True, help="Sleep until a limit has room, and go on.")
 @click.option("--approved", is_flag=True, help="Run the approved actions, in place of a FILE.")
+@click.option("--by", metavar="NAME", help="Who asks for these requests. Default: your login name.")
 @click.option("--dry-run", is_flag=True, hidden=True, expose_value=False, callback=_refuse_dry_run)
 def run_command(
     shared: Shared,
@@ -77,6 +78,7 @@ def run_command(
     approved: bool,
     encoding: str | None,
     allow_similar_ids: bool,
+    by: str | None,
     **layout: Any,
 ) -> int:
     """Run a file of requests, each at most once.
@@ -85,7 +87,7 @@ def run_command(
     the first send. Exits 0 when every row is confirmed or previewed, 3 when any is unknown, and 1
     otherwise. 2 is a bad call, file, policy or store.
     """
-    has_file_options = encoding or allow_similar_ids or any(layout.values())
+    has_file_options = encoding or allow_similar_ids or by or any(layout.values())
     if approved == (file is not None) or (approved and has_file_options):
         raise click.UsageError("Give either a FILE with its options, or --approved.")
     with Interrupts() as interrupts:
@@ -99,7 +101,10 @@ def run_command(
             else:
                 spool = read_spool(file, Layout(**layout), encoding)
                 _warn(check_amounts(spool, policy))
-            with Engine(policy, store=shared.store, mode=shared.mode) as engine:
+            with (
+                Engine(policy, store=shared.store, mode=shared.mode) as engine,
+                nullcontext() if by is None else engine.acting_for(by),
+            ):
                 if spool is not None and not allow_similar_ids:
                     runner = runner_of(engine)
                     _warn(check_look_alikes(spool, runner.store, runner.setting))

@@ -10,6 +10,7 @@ import attrs
 from actlatch.cli import output
 from actlatch.cli.run.summary import Tally, remedy
 from actlatch.drivers.batch import Consumer, seconds_until_retry
+from actlatch.model.json_forms import outcome_fields
 from actlatch.model.outcome import Outcome
 from actlatch.model.request import Request
 from actlatch.model.states import Reason, State
@@ -37,7 +38,7 @@ class Rows(Consumer):
         self._tell_at.pop(request.id, None)
         self.tally.add(request.operation, outcome)
         if self.json:
-            output.emit(output.outcome_fields(outcome))
+            output.emit(outcome_fields(outcome))
         self.advance()
 
     def waiting(self, request: Request, lease_until: float) -> None:
