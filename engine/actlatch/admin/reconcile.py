@@ -1,6 +1,7 @@
-"""One pass over what is unsettled: recover, ask the destinations, and perhaps send what waits.
+"""One pass over what is unsettled: recover, ask the destinations, perhaps send, and alert.
 
-Several may run at once, since each step is one that racing runs may take anyway.
+Several may run at once, since each step is one that racing runs may take anyway, and alerts go
+under a lease.
 """
 
 import time
@@ -10,6 +11,7 @@ from functools import partial
 from typing import Any
 
 from actlatch.admin.admin import Admin
+from actlatch.admin.alerts.announcer import Announcer
 from actlatch.admin.unsettled import each_unknown
 from actlatch.drivers.batch import Batch, Collector, Job
 from actlatch.drivers.runner import Runner
@@ -60,6 +62,7 @@ class Reconciler:
     ) -> None:
         self._admin, self._runner, self._tell = admin, runner, tell
         self._concurrency, self._interruptible = concurrency, interruptible
+        self._announcer = Announcer(runner.store, runner.setting)
         # By kind of work and id: how often it was tried, and when it is due by the monotonic clock.
         self._tried: dict[tuple[str, str], tuple[int, float]] = {}
         self._seen: set[tuple[str, str]] = set()
@@ -76,9 +79,11 @@ class Reconciler:
             verified.append(action)
             self._tell("verified", action)
 
+        asked_at = self._announcer.now()
         self._drive("ask", self._questions(note_verified), Collector())
         sent = self._drive("send", self._sendings(), _Sent(self._tell)) if send else []
         self._tried = {key: value for key, value in self._tried.items() if key in self._seen}
+        self._announcer.announce(asked_at, {outcome.id for outcome in sent})
         self._runner.listeners.catch_up()
         return Reconciled(recovered=(*recovered,), verified=(*verified,), sent=(*sent,))
 

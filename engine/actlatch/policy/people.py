@@ -1,5 +1,6 @@
 """What the policy says about people: who may use the console, and how they are alerted."""
 
+import re
 from typing import Literal
 from urllib.parse import urlsplit
 
@@ -7,10 +8,12 @@ import attrs
 
 from actlatch.policy.keys import key
 from actlatch.policy.reading import BadKey, Seconds
+from actlatch.policy.variables import VARIABLE, check_variables
 
 Right = Literal["view", "approve", "resolve", "pause", "run"]
 
 _FOUR_HOURS = Seconds(4 * 3600)
+_SCHEME = re.compile(r"[a-z][a-z0-9]{1,15}://")
 
 
 @attrs.frozen(kw_only=True)
@@ -45,7 +48,20 @@ class Alerts:
         metadata=key(about="How long after an alert it is sent again, if nobody has decided."),
     )
 
+    @property
+    def names(self) -> dict[str, str]:
+        """What to call each URL, which is a secret. One that is listed twice counts once."""
+        names: dict[str, str] = {}
+        for index, url in enumerate(self.urls):
+            start = VARIABLE.fullmatch(url.strip()) or _SCHEME.match(url.strip())
+            names.setdefault(url, f"alerts.urls[{index}]" + (f" ({start[0]})" if start else ""))
+        return names
+
     def __attrs_post_init__(self) -> None:
+        for index, url in enumerate(self.urls):
+            check_variables(f"urls[{index}]", url)
+            if not url.strip():
+                raise BadKey(f"urls[{index}]", "is empty")
         if self.console is not None and not _is_base_url(self.console):
             raise BadKey(
                 "console",

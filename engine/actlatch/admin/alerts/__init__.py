@@ -1,0 +1,1 @@
+"""Telling people of each hold and unknown. Start with `announcer.py`."""
