@@ -7,7 +7,7 @@ import pytest
 from actlatch import NotSent, OperatorError, State
 from actlatch.admin.admin import Admin
 from actlatch.admin.base import resolution
-from actlatch.admin.commands import NO_RESULT, Seen
+from actlatch.admin.commands import NO_RESULT
 from support import ANY_TARGET, raising, request, scripted
 
 LOST = ConnectionResetError()
@@ -78,8 +78,8 @@ def test_a_command_is_void_after_a_submission_that_the_operator_did_not_see(worl
     engine.run_many([request(), request()])
     safe, admin = resolution("safe", "not there", None, NO_RESULT), Admin.of(engine)
     with pytest.raises(OperatorError, match="sent again"):
-        admin.give("a-1", safe._replace(seen=Seen(State.UNKNOWN, 1)))
-    assert admin.give("a-1", safe._replace(seen=Seen(State.UNKNOWN, 2))).state is State.RELEASED
+        admin.give("a-1", safe._replace(seen="unknown.1"))
+    assert admin.give("a-1", safe._replace(seen="unknown.2")).state is State.RELEASED
 
 
 def test_a_dry_prune_counts_what_a_prune_then_removes(world):

@@ -41,7 +41,6 @@ WORDS = ["complete", "failed", "safe", "Safe", "", None]
 
 UNCONDITIONAL = {
     ("requested", "deny"): "denied",
-    ("held", "approve"): "released",
     ("held", "reject"): "failed",
     ("released", "rerun"): "requested",
 }
@@ -72,6 +71,8 @@ def expected_state(state, trigger, verdicts, mode, word):
             verdicts, "has_token", "not_paused", "target_settled", "within_limits", "approved"
         ):
             return "submitted"
+        case "held", "approve" if clear(verdicts, "quorum"):
+            return "released"
         case "held", "expire" if clear(verdicts, "hold_over"):
             return "released"
         case "claimed" | "rechecked", "release" if one_passes(

@@ -92,14 +92,14 @@ def test_a_policy_with_every_key_loads_while_its_credentials_are_unset(monkeypat
     op = policy.operations["notify"]
     assert (policy.mode, policy.owner, op.adapter) == ("live", "Zoë", "http")
     assert (op.max_text, op.timeout, op.stop_on_unknown, op.keep_result) == (2000, 10, True, False)
-    assert attrs.astuple(op.approval) == ("amount", Decimal("0.1"), 86400)
+    assert attrs.astuple(op.approval) == ("amount", Decimal("0.1"), 86400, (), 1)
     assert list(map(str, op.limits)) == ["3 per 1d for each target", "9.50 of cost per 1h"]
     assert (op.show, op.amount_fields) == (("channel",), ("cost", "amount"))
     assert op.options["headers"] == {"Authorization": "Bearer ${CHAT_TOKEN}"}
 
 
 def test_approval_may_be_true_or_false():
-    assert attrs.astuple(operation("approval = true").approval) == (None, None, 3 * 86400)
+    assert attrs.astuple(operation("approval = true").approval) == (None, None, 3 * 86400, (), 1)
     assert operation("approval = false").approval is None
 
 

@@ -1,9 +1,11 @@
 """The SQLite file: what it refuses, what it syncs, and what it never holds."""
 
 import os
+import re
 import sqlite3
 from contextlib import closing
 
+import attrs
 import pytest
 
 from actlatch import Engine, Observation, Policy, Request, State, StoreError
@@ -12,6 +14,7 @@ from actlatch.model.payload import canonical, freeze
 from actlatch.run.call import Call
 from actlatch.run.instructions import Write
 from actlatch.run.setting import Setting
+from actlatch.store.migrations import migrations
 from support import crash_at, policy_text, raising, request
 
 POLICY = Policy.parse(policy_text())
@@ -166,6 +169,14 @@ def test_the_canonical_form_and_the_digests_are_pinned_as_the_store_format():
     assert setting.recipient_digest("team-room") == "6d5a5eab29c3d9fa5af0"
 
 
+def undoing(later_migrations):
+    script = " ".join(statement for statements in later_migrations for statement in statements)
+    for kind in ("INDEX", "TABLE"):
+        yield from (f"DROP {kind} {name}" for name in re.findall(rf"CREATE {kind} (\w+)", script))
+    for table, column in re.findall(r"ALTER TABLE (\w+) ADD COLUMN (\w+)", script):
+        yield f"ALTER TABLE {table} DROP {column}"
+
+
 def test_a_store_of_the_first_format_is_migrated_whole(world):
     first = world.engine()
     first.run(request())
@@ -173,27 +184,14 @@ def test_a_store_of_the_first_format_is_migrated_whole(world):
     first.close()
     sql(
         world.path,
-        "DROP TABLE windows",
-        "DROP INDEX actions_unknown",
-        "DROP TABLE kept_payloads",
-        *(
-            f"ALTER TABLE actions DROP {column}"
-            for column in (
-                "pruned_in",
-                "route",
-                "resends",
-                "first_sent_at",
-                "call_ended_at",
-                "kept_until",
-                "retry_at",
-            )
-        ),
-        "ALTER TABLE held_payloads DROP destination",
-        "ALTER TABLE ledger DROP format",
+        *undoing(migrations()[1:]),
         "PRAGMA user_version = 1",
     )
     engine = world.engine()
-    assert (engine.show("a-1"), engine.ledger()) == before
+    assert (engine.show("a-1"), engine.ledger()) == (
+        before[0],
+        [attrs.evolve(row, by=None) for row in before[1]],
+    )
     assert (engine.run(request()).replayed, sql(world.path, "PRAGMA user_version")) == (
         True,
         [(3,)],

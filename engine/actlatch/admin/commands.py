@@ -108,7 +108,7 @@ def give(setting: Setting, id: str, command: Command, tx: Transaction) -> Stored
             remark(tx, action, NOTE, f"{count}: {note}" if note else count, by=by)
             actions.save(tx, action)
             return action
-        proof = table.ENOUGH_VOTES
+        proof = table.QUORUM
     hold_s = (action.expires_at or 0) - action.updated_at
     reason = _REASONS[trigger] if word is None else RESOLUTIONS[word]
     if word == "complete" and action.state is State.RELEASED:

@@ -47,7 +47,7 @@ HAS_TOKEN, LEASE_OVER, OVERRULED = "has_token", "lease_over", "overruled"
 ARRIVED, REFUSED, NOT_SENT = "arrived", "refused", "not_sent"
 HOLD_OVER, HAS_PAYLOAD, QUIET = "hold_over", "has_payload", "quiet"
 ONLY_CALL, SAME_ROUTE, IN_WINDOW, ABSENT = "only_call", "same_route", "in_window", "not_there"
-ENOUGH_VOTES = "enough_votes"
+QUORUM = "quorum"
 ACTION_GUARDS = {
     HAS_TOKEN: "the run that asks for the move made the action's latest claim",
     LEASE_OVER: "the lease has run out, so its worker is taken for dead",
@@ -56,7 +56,7 @@ ACTION_GUARDS = {
     REFUSED: "the adapter raised Refused",
     NOT_SENT: "the adapter raised NotSent, or was never entered",
     HOLD_OVER: "the time for an approval has run out",
-    ENOUGH_VOTES: "count people have approved; with approvers, each is one and did not ask",
+    QUORUM: "count people have approved; with approvers, each is one and did not ask",
     HAS_PAYLOAD: "the action has an unused approval, or a kept payload",
     QUIET: "no call for the action can still be running",
     ONLY_CALL: "no earlier submission is in doubt",
@@ -106,7 +106,7 @@ TABLE = (
         guards=tuple(GUARDS), modes=SENDING),
     Row("approve", (S.HELD,), S.RELEASED,
         "an operator approves one submission of this payload",
-        guards=(ENOUGH_VOTES,), by="operator"),
+        guards=(QUORUM,), by="operator"),
     Row("reject", (S.HELD,), S.FAILED,
         "an operator rejects",
         by="operator"),
