@@ -8,6 +8,7 @@ import importlib as _importlib
 import typing as _typing
 
 if _typing.TYPE_CHECKING:
+    from actlatch import console as console
     from actlatch.adapters.mock import MockAdapter
     from actlatch.diagrams.diagram import diagram
     from actlatch.engine import Engine
@@ -85,6 +86,9 @@ _HOMES = {
 if not _typing.TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name == "console":
+            # Left out of `__all__`, since it needs an extra.
+            return _importlib.import_module(f"{__name__}.console")
         for home, names in _HOMES.items():
             if name in names:
                 value = getattr(_importlib.import_module(f"{__name__}.{home}"), name)
