@@ -45,11 +45,19 @@ class Logins:
     def __init__(self, admin: AdminBase) -> None:
         self._store = admin._store  # noqa: SLF001
         self._operators = internals(admin.policy).operators
+        self._public_address = internals(admin.policy).alerts.console
 
     @property
     def store_tag(self) -> str:
         """A few characters that tell this store from others, and give nothing away."""
         return hashlib.sha256(b"console" + self._store.key).hexdigest()[:8]
+
+    def address(self) -> str | None:
+        """Where people reach the console: as the policy says, or else where it was last served."""
+        return self._public_address or self._store.read(logins.last_address)
+
+    def note_address(self, address: str) -> None:
+        self._store.write(partial(logins.set_last_address, address=address), False)
 
     def person(self, name: str) -> Person:
         """A name that the policy does not list has no rights."""
@@ -116,6 +124,10 @@ class Logins:
             )
             raise OperatorError(f"The policy has no operator {printable(name, 80)}. {advice}")
         return self.person(name)
+
+
+def link_to(address: str, secret: str) -> str:
+    return f"{address.rstrip('/')}/sign-in#{secret}"
 
 
 def _add(kind: Kind, name: str, tx: Transaction) -> str:

@@ -5,9 +5,25 @@ import sys
 from operator import attrgetter
 from pathlib import Path
 
+import click
+
+from actlatch.cli.options import Shared
 from actlatch.engine import Engine
 from actlatch.model.errors import ActlatchError
 from actlatch.model.text import describe_error, printable
+
+option = click.option(
+    "--engine",
+    "spec",
+    metavar="MODULE:NAME",
+    help="Use your program's engine, with its policy, store and decorated functions.",
+)
+
+
+def open_engine(shared: Shared, spec: str) -> Engine:
+    if (shared.policy, shared.store, shared.mode) != (None, None, None):
+        raise click.UsageError("--engine brings its own --policy, --store and --mode.")
+    return load_engine(spec)
 
 
 def load_engine(spec: str) -> Engine:

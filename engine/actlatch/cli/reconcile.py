@@ -10,15 +10,15 @@ import click
 from actlatch.admin.admin import Admin
 from actlatch.admin.reconcile import Reconciler
 from actlatch.admin.unsettled import Unsettled, Why, find_unsettled
-from actlatch.cli import exits, options, output
-from actlatch.cli.host_engine import load_engine
+from actlatch.cli import exits, host_engine, options, output
 from actlatch.cli.interrupts import Interrupts
 from actlatch.cli.options import Shared
 from actlatch.cli.queries import listed_fields
 from actlatch.engine import Engine, runner_of
-from actlatch.model.errors import StoreError
+from actlatch.model.errors import PolicyError, StoreError
 from actlatch.model.outcome import Outcome
 from actlatch.model.records import Action
+from actlatch.policy.policy import Policy, load_policy
 
 _BETWEEN_PASSES_S = 1.0
 
@@ -42,12 +42,7 @@ _CAUSES = {
 @options.command("reconcile", mode="Default: the policy's. live comes from the policy alone.")
 @click.option("--send", is_flag=True, help="Also run what is approved, and what keep_payload kept.")
 @click.option("--watch", is_flag=True, help="Go on making passes, until stopped.")
-@click.option(
-    "--engine",
-    "spec",
-    metavar="MODULE:NAME",
-    help="Use your program's engine, with its policy, store and decorated functions.",
-)
+@host_engine.option
 def reconcile_command(shared: Shared, send: bool, watch: bool, spec: str | None) -> int:
     """Settle what a machine can: recover, ask, and perhaps send.
 
@@ -56,7 +51,7 @@ def reconcile_command(shared: Shared, send: bool, watch: bool, spec: str | None)
     with Interrupts() as interrupts:
         try:
             with _open_engine(shared, spec) as engine:
-                passes = _Passes(engine, interrupts, send, shared.json)
+                passes = Passes(engine, interrupts, send, shared.json)
                 if watch:
                     passes.watch()
                 else:
@@ -69,16 +64,16 @@ def reconcile_command(shared: Shared, send: bool, watch: bool, spec: str | None)
 
 def _open_engine(shared: Shared, spec: str | None) -> Engine:
     if spec is not None:
-        if (shared.policy, shared.store, shared.mode) != (None, None, None):
-            raise click.UsageError("--engine brings its own --policy, --store and --mode.")
-        return load_engine(spec)
+        return host_engine.open_engine(shared, spec)
     policy = shared.load_policy()
     # An engine would create the store, and finding nothing in it would pass for success.
     shared.admin().close()
     return Engine(policy, store=shared.store, mode=shared.mode)
 
 
-class _Passes:
+class Passes:
+    """Makes passes, and prints what they do. `serve` has one too."""
+
     def __init__(self, engine: Engine, interrupts: Interrupts, send: bool, json: bool) -> None:
         self._admin, self._runner = Admin.of(engine), runner_of(engine)
         self._interrupts, self._send, self._json = interrupts, send, json
@@ -100,8 +95,9 @@ class _Passes:
     def watch(self) -> None:
         """Say each thing once: what is unsettled when that changes, and a store's trouble."""
         said: list[Unsettled] = []
-        trouble = None
+        trouble, policy_file = None, _PolicyFile(self._admin.policy)
         while True:
+            policy_file.warn_if_changed()
             try:
                 # Live workers always have something in flight, which is no news.
                 left = [each for each in self.make_one() if each.why is not Why.IN_FLIGHT]
@@ -128,6 +124,30 @@ class _Passes:
                 output.emit({"event": "unsettled", **attrs.asdict(group), "message": message})
             else:
                 output.say(message)
+
+
+class _PolicyFile:
+    """A process keeps the policy that it started with. Whoever edits the file should hear that."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._path, self._digest = policy.path, policy.digest
+        self._modified_ns: int | None = None
+
+    def warn_if_changed(self) -> None:
+        if self._path is None:
+            return
+        try:
+            before, self._modified_ns = self._modified_ns, self._path.stat().st_mtime_ns
+            if before in (None, self._modified_ns):
+                return
+            if load_policy(self._path, schemas=False).digest == self._digest:
+                return
+        except OSError:
+            # An editor may remove the file for a moment as it saves.
+            return
+        except PolicyError:
+            pass
+        output.warn(f"{self._path} has changed. The old policy holds until you restart this.")
 
 
 def _say_event(json: bool, event: str, record: Action | Outcome[Any]) -> None:

@@ -33,11 +33,14 @@ class Visit:
 
 @attrs.frozen
 class Endpoint:
-    """`handler` runs on a worker thread, and only for a visitor who has `right`."""
+    """`handler` runs on a worker thread, and only for a visitor who has `right`.
+
+    None stands for any right at all.
+    """
 
     method: Literal["GET", "POST"]
     path: str
-    right: Right
+    right: Right | None
     handler: Callable[[Visit], Response]
 
 

@@ -105,7 +105,7 @@ class Sites:
 
 
 def _origin(scheme: str, host_and_port: str) -> str:
-    return f"{scheme}://{host_and_port.lower().removesuffix(_DEFAULT_PORTS[scheme])}"
+    return f"{scheme}://{host_and_port.lower().removesuffix(_DEFAULT_PORTS.get(scheme, ''))}"
 
 
 def _without_port(host: str) -> str | None:

@@ -33,3 +33,13 @@ def remove(tx: Transaction, digest: str, kind: str) -> bool:
 def remove_all_of(tx: Transaction, name: str) -> int:
     sql = "DELETE FROM logins WHERE name = ? AND (expires_at IS NULL OR expires_at > ?)"
     return tx.execute(sql, (name, tx.now)).rowcount
+
+
+def last_address(tx: Transaction) -> str | None:
+    row = tx.execute("SELECT value FROM meta WHERE name = 'console_address'", ()).fetchone()
+    return None if row is None else str(row[0])
+
+
+def set_last_address(tx: Transaction, address: str) -> None:
+    tx.execute("DELETE FROM meta WHERE name = 'console_address'", ())
+    tx.execute("INSERT INTO meta VALUES ('console_address', ?)", (address,))
