@@ -103,16 +103,16 @@ def gather(setting: Setting, tx: Transaction) -> Overview:
         pruned=pruned_actions(tx, space),
         runs=runs,
         timeline=timeline(tx, space, first, last) if runs else None,
-        denials=_denials(tx, space),
+        denials=denials(tx, space),
         # `shown` holds values from the payload, which no template may reach.
         recent=[attrs.evolve(row, shown={}) for _, row in reversed(rows)],
     )
 
 
-def _denials(tx: Transaction, space: str) -> list[Denial]:
+def denials(tx: Transaction, space: str, after: int = 0) -> list[Denial]:
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     latest: dict[str, float] = {}
-    for reason, operation, count, at in sorted(summaries.denials(tx, space, _LATE_DENIALS)):
+    for reason, operation, count, at in sorted(summaries.denials(tx, space, _LATE_DENIALS, after)):
         counts[reason][operation] = count
         latest[reason] = max(at, latest.get(reason, at))
     found = (

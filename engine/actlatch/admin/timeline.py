@@ -41,7 +41,7 @@ class Timeline(NamedTuple):
     scale: int
 
 
-def timeline(tx: Transaction, space: str, first: float, last: float) -> Timeline:
+def timeline(tx: Transaction, space: str, first: float, last: float, after: int = 0) -> Timeline:
     fitting = (s for s in _LENGTHS_S if last // s - first // s < _MOST_PERIODS)
     length = next(fitting, 7 * _DAY * int((last - first) / (7 * _DAY * (_MOST_PERIODS - 2)) + 1))
     newest = int(last // length)
@@ -52,7 +52,7 @@ def timeline(tx: Transaction, space: str, first: float, last: float) -> Timeline
     form = "%Y-%m-%d" if length >= _DAY else "%Y-%m-%d %H:%M"
     periods = [Period(utc(start).strftime(form), Counter()) for start in starts]
     ends = [start + length for start in starts]
-    for n, state, replayed, count in summaries.runs_by_period(tx, space, ends):
+    for n, state, replayed, count in summaries.runs_by_period(tx, space, ends, after):
         periods[n].counts["replayed" if replayed else _outcome(state)] += count
     totals = sum((period.counts for period in periods), Counter())
     tallest = max(period.counts.total() for period in periods)

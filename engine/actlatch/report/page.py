@@ -3,16 +3,15 @@
 import hashlib
 from base64 import b64encode
 from collections.abc import Iterable
-from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 import jinja2
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from actlatch.admin.admin import Admin
 from actlatch.model.states import State
-from actlatch.model.text import printable
 from actlatch.report import figures
+from actlatch.report.rendering import environment
 
 # For each of the three lists. Rows are counted as well, but one id may swell to many kilobytes.
 _LIST_BYTES = 900_000
@@ -31,7 +30,7 @@ def report(admin: Admin) -> Report:
     """Like every look at a store, this first settles the leases and holds that have run out."""
     found = admin.overview()
     drawings = figures.draw(admin)
-    templates = _templates()
+    templates = environment()
     templates.globals |= {"command": admin.command_line, "now": found.now}
     parts: Any = templates.get_template("parts.html").module
     style, script = (_asset(templates, name) for name in ("page.css", "page.js"))
@@ -53,20 +52,6 @@ def report(admin: Admin) -> Report:
     return Report(html.encode(), unknown, held, drawings.trouble)
 
 
-def _templates() -> jinja2.Environment:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "templates"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=_spelt_out,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters |= {"n": "{:,}".format, "time": _time, "span": _span, "exact": _exact}
-    templates.filters["short"] = printable
-    return templates
-
-
 def _asset(templates: jinja2.Environment, name: str) -> Markup:
     return Markup(templates.get_template(name).render())
 
@@ -79,30 +64,3 @@ def _fitting(pieces: Iterable[Markup]) -> list[Markup]:
             break
         kept.append(piece)
     return kept
-
-
-def _spelt_out(value: object) -> object:
-    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
-
-
-def _exact(command: str) -> Markup:
-    """A command must be copied as it is, so an invisible character stays, boxed in and named."""
-    if command.isprintable():
-        return escape(command)
-    boxed = Markup('<bdi title="{}">{}</bdi>')
-    # A path may hold a byte that is no character, which a page cannot carry.
-    text = command.encode(errors="backslashreplace").decode()
-    return Markup().join(c if c.isprintable() else boxed.format(printable(c), c) for c in text)
-
-
-def _time(when: datetime) -> str:
-    return when.strftime("%Y-%m-%d %H:%M:%S")
-
-
-def _span(span: timedelta) -> str:
-    hours, minutes = divmod(max(int(span.total_seconds()), 0) // 60, 60)
-    if hours >= 24:
-        return f"{hours // 24}d {hours % 24}h"
-    if hours:
-        return f"{hours}h {minutes}m"
-    return f"{minutes}m" if minutes else "under a minute"

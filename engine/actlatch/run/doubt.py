@@ -6,6 +6,7 @@ that long.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ from actlatch.run.instructions import Read, Steps, Write
 from actlatch.run.moves import contradict, load_settled, move, try_move
 from actlatch.run.run import Run
 from actlatch.run.setting import Setting
-from actlatch.store import actions
+from actlatch.store import actions, verify_answers
 from actlatch.store.base import Transaction
 from actlatch.store.rows import StoredAction
 
@@ -74,6 +75,12 @@ def verify(
             settled = yield Write(record, True)
         else:
             no_proof(_NO_CONTROL)
+    if settled is None:
+        is_absent = isinstance(answer.error, NotSent)
+        error = None if is_absent else call_results.code_of(answer.error) or ""
+        # The answer only informs an operator, so failing to store it must not fail a run.
+        with suppress(StoreError):
+            yield Write(partial(verify_answers.record, action, error), False)
     return settled
 
 

@@ -1,5 +1,8 @@
 """SQL for pauses. A lifted pause stays as a record of who stopped what."""
 
+from datetime import datetime
+from typing import NamedTuple
+
 from actlatch.model.records import Pause
 from actlatch.model.text import utc
 from actlatch.store.base import Transaction
@@ -7,6 +10,15 @@ from actlatch.store.row_checks import checked, kinds
 
 _IN_FORCE = "SELECT operation, reason, actor, at FROM pauses WHERE lifted_at IS NULL"
 _PAUSE = kinds(str, str | None, str, float)
+_LIFT = kinds(str | None, float | None)
+
+
+class PastPause(NamedTuple):
+    """`lifted_by` and `lifted_at` are None while the pause is in force."""
+
+    pause: Pause
+    lifted_by: str | None
+    lifted_at: datetime | None
 
 
 def _pause(*row: object) -> Pause:
@@ -25,6 +37,18 @@ def stopping(tx: Transaction, operation: str) -> Pause | None:
 
 def in_force(tx: Transaction) -> tuple[Pause, ...]:
     return tuple(_pause(*row) for row in tx.execute(f"{_IN_FORCE} ORDER BY seq", ()).fetchall())
+
+
+def newest(tx: Transaction, count: int) -> list[PastPause]:
+    sql = (
+        "SELECT operation, reason, actor, at, lifted_by, lifted_at FROM pauses "
+        "ORDER BY seq DESC LIMIT ?"
+    )
+    found = []
+    for row in tx.execute(sql, (count,)).fetchall():
+        by, at = checked("a pause", row[4:], _LIFT)
+        found.append(PastPause(_pause(*row[:4]), by, None if at is None else utc(at)))
+    return found
 
 
 def add(tx: Transaction, operation: str | None, reason: str | None, by: str) -> None:

@@ -72,7 +72,7 @@ def prune_actions(space: str, before: float, first: int, tx: Transaction) -> int
     """Drop the history, result and evidence of old actions."""
     old, values = _old_actions(space, before, first, tx)
     chosen = f"SELECT seq {old}"
-    for table in ("history", "evidence"):
+    for table in ("history", "evidence", "verify_answers"):
         tx.execute(f"DELETE FROM {table} WHERE action IN ({chosen})", values)
     # A failed action can be reopened and held again, so who asked for it still counts.
     tx.execute(f"DELETE FROM requesters WHERE action IN ({chosen} AND state = 'confirmed')", values)

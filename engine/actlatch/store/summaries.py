@@ -1,4 +1,7 @@
-"""SQL that sums a store up. It selects no payload and no result, and is the same in any dialect."""
+"""SQL that sums a store up. It selects no payload and no result, and is the same in any dialect.
+
+A function that takes `after` reads only the rows behind that `seq`.
+"""
 
 from collections.abc import Sequence
 
@@ -7,30 +10,31 @@ from actlatch.model.states import State
 from actlatch.store.base import Transaction
 
 
-def _runs(space: str) -> str:
-    return f"FROM ledger WHERE mode {'=' if space == 'mock' else '<>'} 'mock'"
+def _runs(space: str, after: int = 0) -> str:
+    return f"FROM ledger WHERE seq > {after:d} AND mode {'=' if space == 'mock' else '<>'} 'mock'"
 
 
-def run_span(tx: Transaction, space: str) -> tuple[int, float, float]:
+def run_span(tx: Transaction, space: str, after: int = 0) -> tuple[int, float, float]:
     """How many runs there are, and when the first and the last began."""
-    sql = f"SELECT COUNT(*), MIN(started_at), MAX(started_at) {_runs(space)}"
+    sql = f"SELECT COUNT(*), MIN(started_at), MAX(started_at) {_runs(space, after)}"
     count, first, last = tx.execute(sql, ()).fetchone()
     return count, first or 0.0, last or 0.0
 
 
 def runs_by_period(
-    tx: Transaction, space: str, ends: Sequence[float]
+    tx: Transaction, space: str, ends: Sequence[float], after: int = 0
 ) -> list[tuple[int, str, int, int]]:
     """Rows of period, state, replayed and count. Period n ends just before `ends[n]`."""
     # Not by division: a cast truncates in SQLite and rounds in PostgreSQL, and FLOOR is optional.
     cases = " ".join(f"WHEN started_at < ? THEN {n}" for n in range(len(ends)))
-    periods = f"SELECT CASE {cases} ELSE {len(ends) - 1} END AS n, state, replayed {_runs(space)}"
+    runs = _runs(space, after)
+    periods = f"SELECT CASE {cases} ELSE {len(ends) - 1} END AS n, state, replayed {runs}"
     sql = f"SELECT n, state, replayed, COUNT(*) FROM ({periods}) AS r GROUP BY n, state, replayed"
     return tx.execute(sql, tuple(ends)).fetchall()
 
 
 def denials(
-    tx: Transaction, space: str, guard_reasons: Sequence[str]
+    tx: Transaction, space: str, guard_reasons: Sequence[str], after: int = 0
 ) -> list[tuple[str, str, int, float]]:
     """Rows of reason, operation, count and latest start.
 
@@ -38,7 +42,7 @@ def denials(
     """
     marks = ", ".join("?" * len(guard_reasons))
     sql = (
-        f"SELECT reason, operation, COUNT(*), MAX(started_at) {_runs(space)} "
+        f"SELECT reason, operation, COUNT(*), MAX(started_at) {_runs(space, after)} "
         f"AND (state = ? OR (state = ? AND reason IN ({marks}))) GROUP BY reason, operation"
     )
     return tx.execute(sql, (State.DENIED, State.RELEASED, *guard_reasons)).fetchall()
@@ -64,19 +68,19 @@ def other_policies(
     return count, latest
 
 
-def conflicts(tx: Transaction, space: str) -> int:
+def conflicts(tx: Transaction, space: str, after: int = 0) -> int:
     """How many actions had a late answer that disagreed with the store."""
     sql = (
-        "SELECT COUNT(*) FROM actions WHERE space = ? "
-        "AND seq IN (SELECT action FROM history WHERE move = ?)"
+        "SELECT COUNT(*) FROM actions WHERE '' || space = ? "
+        "AND seq IN (SELECT action FROM history WHERE action > ? AND move = ?)"
     )
-    return int(tx.execute(sql, (space, CONFLICT)).fetchone()[0])
+    return int(tx.execute(sql, (space, after, CONFLICT)).fetchone()[0])
 
 
 def approved(tx: Transaction, space: str) -> int:
     """How many actions have an approval that is not used yet."""
     sql = (
-        "SELECT COUNT(*) FROM actions WHERE space = ? AND state IN (?, ?) "
+        "SELECT COUNT(*) FROM actions WHERE '' || space = ? AND state IN (?, ?) "
         "AND seq IN (SELECT action FROM held_payloads)"
     )
     return int(tx.execute(sql, (space, State.RELEASED, State.CLAIMED)).fetchone()[0])

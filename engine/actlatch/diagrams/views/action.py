@@ -55,8 +55,10 @@ class _Step(NamedTuple):
     faults: str = ""
 
 
-def action_graph(admin: Admin, id: str) -> Graph:
-    runs = admin.ledger(id=id) if id else []
+def action_graph(admin: Admin, id: str, runs: list[LedgerRow] | None = None) -> Graph:
+    """Without `runs`, this searches the whole ledger for those of the id."""
+    if runs is None:
+        runs = admin.ledger(id=id) if id else []
     try:
         action = admin.show(id)
     except OperatorError:

@@ -73,3 +73,11 @@ CREATE TABLE alert_channels (
     error TEXT,
     PRIMARY KEY (space, channel)
 ) WITHOUT ROWID;
+
+-- The last answer of `verify` that settled nothing. Without an `error`, it was "not there".
+CREATE TABLE verify_answers (
+    action INTEGER PRIMARY KEY,
+    submission INTEGER NOT NULL,
+    at REAL NOT NULL,
+    error TEXT
+);

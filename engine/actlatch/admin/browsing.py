@@ -1,0 +1,273 @@
+"""The queries behind the console's pages. Their cost does not grow with the store."""
+
+from datetime import datetime
+from decimal import Decimal
+from functools import partial
+from typing import NamedTuple, Self
+
+from actlatch.admin import commands
+from actlatch.admin.alerts.channels import failures
+from actlatch.admin.base import AdminBase
+from actlatch.admin.overview import Denial, denials
+from actlatch.admin.timeline import Timeline, timeline
+from actlatch.admin.waiting import count_kept
+from actlatch.model.records import Action, LedgerRow, Pause
+from actlatch.model.states import IN_FLIGHT, State
+from actlatch.model.text import utc
+from actlatch.policy.amounts import EXACT
+from actlatch.policy.operation import Limit
+from actlatch.run import views
+from actlatch.run.moves import is_due
+from actlatch.store import actions, browsing, ledger, pauses, summaries, usage, verify_answers
+from actlatch.store.base import Transaction
+from actlatch.store.rows import StoredAction
+
+MOST_COUNTED = 10_000
+MOST_SEARCHED = 50_000
+MOST_RUNS = 20_000
+MOST_PAUSES = 50
+_MOST_KEPT = 1000
+_MOST_RECIPIENTS = 20
+_WAITING = (State.UNKNOWN, State.HELD)
+_STORED = (*_WAITING, State.FAILED, State.RELEASED, *sorted(IN_FLIGHT))
+
+
+class Count(NamedTuple):
+    """If `is_capped`, there may be more than `n`."""
+
+    n: int
+    is_capped: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.n:,}{'+' * self.is_capped}"
+
+
+class LimitUse(NamedTuple):
+    """`used` is None if it depends on the target, or would take too long to add up."""
+
+    operation: str
+    limit: Limit
+    used: Decimal | None
+
+    @property
+    def left(self) -> Decimal:
+        return max(EXACT.subtract(self.limit.ceiling, self.used or 0), Decimal(0))
+
+
+class Summary(NamedTuple):
+    """What every page shows."""
+
+    now: datetime
+    unknown: Count
+    held: Count
+    pauses: tuple[Pause, ...]
+
+
+class Loose(NamedTuple):
+    """What waits for something other than a decision."""
+
+    approved: int
+    kept: Count
+    conflicts: int
+
+
+class Context(NamedTuple):
+    """What helps to judge an action. `run` is the last one that held or claimed it."""
+
+    action: Action
+    payload_chars: int
+    run: LedgerRow | None
+    limits: list[LimitUse]
+    verified: verify_answers.Answer | None
+
+
+class Found(NamedTuple):
+    """`older` is the `before` of the next page. `is_cut_short` says that the search gave up."""
+
+    actions: list[Action]
+    exact: Action | None
+    older: int | None
+    is_cut_short: bool
+
+
+class Activity(NamedTuple):
+    """If `is_capped`, the timeline and the denials cover only the newest `runs`."""
+
+    counts: dict[State, Count]
+    runs: int
+    is_capped: bool
+    timeline: Timeline | None
+    denials: list[Denial]
+    limits: list[LimitUse]
+    pauses: list[pauses.PastPause]
+
+
+class Browser(AdminBase):
+    """Each read is short, since runs in this process may be waiting for the same connection."""
+
+    @classmethod
+    def of(cls, engine: AdminBase) -> Self:
+        """It shares the engine's store. Do not close it."""
+        return cls(engine._store, engine._setting)  # noqa: SLF001
+
+    def summary(self) -> Summary:
+        def read(tx: Transaction) -> Summary:
+            unknown, held = (self._count(state, tx) for state in _WAITING)
+            return Summary(utc(tx.now), unknown, held, pauses.in_force(tx))
+
+        return self._store.read(read)
+
+    def recover_leases(self) -> None:
+        """The part of `recover` without which a dead worker's action would not show as unknown."""
+        space = self._setting.space
+
+        def find(tx: Transaction) -> list[str]:
+            working = actions.unconfirmed(tx, space, *IN_FLIGHT)
+            return [action.id for action in working if is_due(action, tx.now)]
+
+        if due := self._store.read(find):
+            self._write(partial(commands.recover, space, due))
+
+    def waiting(self, after: int, size: int) -> tuple[list[str], int | None]:
+        """The ids of the oldest unknown and held actions, and the `after` of the next page."""
+
+        def read(tx: Transaction) -> list[tuple[int, str]]:
+            oldest = partial(browsing.oldest_in, tx, self._setting.space)
+            return sorted(row for state in _WAITING for row in oldest(state, after, size + 1))
+
+        rows = self._store.read(read)
+        return [id for _, id in rows[:size]], rows[size - 1][0] if rows[size:] else None
+
+    def loose_ends(self) -> Loose:
+        """Conflicts are looked for among the newest actions only."""
+        space = self._setting.space
+
+        def read(tx: Transaction) -> Loose:
+            kept = Count(_MOST_KEPT, True)
+            if browsing.count_kept_payloads(tx, _MOST_KEPT + 1) <= _MOST_KEPT:
+                kept = Count(count_kept(self._setting, tx))
+            after = browsing.last_seq(tx, "actions") - MOST_COUNTED
+            return Loose(summaries.approved(tx, space), kept, summaries.conflicts(tx, space, after))
+
+        return self._store.read(read)
+
+    def alert_failures(self) -> tuple[str, ...]:
+        return self._store.read(partial(failures, self._setting))
+
+    def contexts(self, ids: list[str]) -> dict[str, Context]:
+        """The context of each id that has an action."""
+        totals: dict[usage.Window, Decimal | None] = {}
+
+        def read(id: str, tx: Transaction) -> Context | None:
+            action = actions.load(tx, self._setting.space, id)
+            if action is None:
+                return None
+            return Context(
+                views.summary(self._setting, action),
+                browsing.payload_chars(tx, action.seq),
+                _last_run(action, tx),
+                self._limits(action.operation, action, totals, tx) if action.is_waiting else [],
+                verify_answers.last(tx, action) if action.state is State.UNKNOWN else None,
+            )
+
+        return {id: found for id in ids if (found := self._store.read(partial(read, id)))}
+
+    def search(
+        self,
+        *,
+        text: str | None,
+        state: str | None,
+        operation: str | None,
+        reason: str | None,
+        within_s: float | None,
+        before: int | None,
+        size: int,
+    ) -> Found:
+        """The newest matching actions. An id that is given whole is found at any age."""
+        space = self._setting.space
+
+        def load(id: str, tx: Transaction) -> Action | None:
+            action = actions.load(tx, space, id)
+            return action and views.summary(self._setting, action)
+
+        def read(tx: Transaction) -> Found:
+            since = None if within_s is None else tx.now - within_s
+            wanted = browsing.Search(text, state, operation, reason, since)
+            top = browsing.last_seq(tx, "actions") + 1
+            rows, floor = browsing.search(
+                tx, space, wanted, min(before or top, top), size + 1, MOST_SEARCHED
+            )
+            found = [action for _, id in rows[:size] if (action := load(id, tx))]
+            exact = load(text, tx) if text else None
+            if rows[size:]:
+                return Found(found, exact, rows[size - 1][0], False)
+            return Found(found, exact, floor or None, floor > 0)
+
+        return self._store.read(read)
+
+    def activity(self) -> Activity:
+        space, read = self._setting.space, self._store.read
+        after = max(read(lambda tx: browsing.last_seq(tx, "ledger")) - MOST_RUNS, 0)
+
+        def outcomes(tx: Transaction) -> tuple[int, Timeline | None]:
+            runs, first, last = summaries.run_span(tx, space, after)
+            return runs, timeline(tx, space, first, last, after) if runs else None
+
+        runs, line = read(outcomes)
+        return Activity(
+            counts=read(self._counts),
+            runs=runs,
+            is_capped=after > 0,
+            timeline=line,
+            denials=read(lambda tx: denials(tx, space, after)),
+            limits=[
+                use
+                for name, operation in self.policy.operations.items()
+                if operation.limits
+                for use in read(partial(self._limits, name, None, {}))
+            ],
+            pauses=read(lambda tx: pauses.newest(tx, MOST_PAUSES)),
+        )
+
+    def _count(self, state: State, tx: Transaction) -> Count:
+        n = browsing.count_in(tx, self._setting.space, state, MOST_COUNTED + 1)
+        return Count(min(n, MOST_COUNTED), n > MOST_COUNTED)
+
+    def _counts(self, tx: Transaction) -> dict[State, Count]:
+        after = browsing.last_seq(tx, "actions") - MOST_SEARCHED
+        confirmed = Count(browsing.count_confirmed(tx, self._setting.space, after), after > 0)
+        return {State.CONFIRMED: confirmed} | {state: self._count(state, tx) for state in _STORED}
+
+    def _limits(
+        self,
+        name: str,
+        action: StoredAction | None,
+        totals: dict[usage.Window, Decimal | None],
+        tx: Transaction,
+    ) -> list[LimitUse]:
+        """A limit for each target shows the fullest of the action's recipients."""
+
+        def total(limit: Limit, scope: str) -> Decimal | None:
+            window = usage.Window(self._setting.space, name, scope, limit.per, limit.sum or "")
+            if window not in totals:
+                is_quick = browsing.rows_to_total(tx, window, MOST_RUNS + 1) <= MOST_RUNS
+                totals[window] = usage.used(tx, window) if is_quick else None
+            return totals[window]
+
+        def fullest(limit: Limit) -> Decimal | None:
+            recipients = action.recipients.split() if action else []
+            scopes = recipients if limit.each else [usage.WHOLE_OPERATION]
+            known = [n for s in scopes[:_MOST_RECIPIENTS] if (n := total(limit, s)) is not None]
+            return max(known, default=None) if len(known) == len(scopes) else None
+
+        operation = self.policy.operations.get(name)
+        limits = operation.limits if operation else ()
+        return [LimitUse(name, limit, fullest(limit)) for limit in limits]
+
+
+def _last_run(action: StoredAction, tx: Transaction) -> LedgerRow | None:
+    if action.ledger_seq is None:
+        return None
+    rows = ledger.page(tx, action.space == "mock", action.ledger_seq - 1, 1)
+    # Pruning frees a row's number for another run.
+    return next((run for seq, run in rows if (seq, run.id) == (action.ledger_seq, action.id)), None)

@@ -1,0 +1,86 @@
+"""One action as a person sees it, with the commands that this person can give."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from actlatch.admin.browsing import Browser, Context
+from actlatch.admin.standing import Standing
+from actlatch.console.endpoints import Visit
+from actlatch.model.records import Action
+from actlatch.model.states import State
+from actlatch.model.text import person
+from actlatch.policy.people import Right
+
+# In a list, an action with a longer payload only links to its own page, which shows all of it.
+MOST_LISTED_CHARS = 5000
+
+_RIGHTS: Mapping[str, Right] = {
+    "approve": "approve",
+    "reject": "approve",
+    "complete": "resolve",
+    "safe": "resolve",
+    "failed": "resolve",
+    "reopen": "resolve",
+}
+
+
+class Card(NamedTuple):
+    """`standing` is None if the payload is too long for a list. Then nothing can be decided."""
+
+    context: Context
+    standing: Standing | None
+    visit: Visit
+
+    @property
+    def action(self) -> Action:
+        return self.standing.action if self.standing else self.context.action
+
+    @property
+    def commands(self) -> tuple[str, ...]:
+        """Those that the action's state allows."""
+        action = self.action
+        if action.state is State.HELD:
+            return ("approve", "reject")
+        if action.state is State.UNKNOWN:
+            return ("complete", "safe", "failed")
+        if action.state is State.FAILED:
+            return ("reopen",)
+        stoppable = ("reject",) if action.expires_at or action.kept_until else ()
+        if action.state is State.RELEASED:
+            return (*stoppable, "complete")
+        return stoppable if action.state is State.CLAIMED else ()
+
+    def refusal(self, command: str) -> str | None:
+        """Why the visitor is not offered a command. The engine judges it again when it is given."""
+        if command not in self.commands:
+            return "This does not apply to it."
+        if _RIGHTS[command] not in self.visit.rights:
+            return f"You cannot decide this: you do not have the right to {_RIGHTS[command]}."
+        if self.standing is None:
+            return "It is too long to show here. Open it to read all of it and decide."
+        hold, name = self.standing.hold, self.visit.name
+        if command != "approve" or hold is None or hold.refusal(name) is None:
+            return None
+        if person(name) in map(person, hold.requesters):
+            return "You asked for this, so someone else has to approve it."
+        if person(name) in map(person, hold.votes):
+            return "You have already approved this."
+        return f"You cannot approve this: {hold.refusal(name)}."
+
+    @property
+    def offered(self) -> list[str]:
+        return [command for command in self.commands if self.refusal(command) is None]
+
+    @property
+    def refusals(self) -> list[str]:
+        return [*dict.fromkeys(filter(None, map(self.refusal, self.commands)))]
+
+
+def cards(visit: Visit, ids: list[str], *, whole: bool = False) -> dict[str, Card]:
+    """A card for each id that has an action. With `whole`, no payload is too long."""
+
+    def card(id: str, context: Context) -> Card:
+        fits = whole or context.payload_chars <= MOST_LISTED_CHARS
+        return Card(context, visit.admin.standing(id) if fits else None, visit)
+
+    return {id: card(id, each) for id, each in Browser.of(visit.admin).contexts(ids).items()}

@@ -1,0 +1,111 @@
+"""SQL for the console's pages. Each query reads a bounded number of rows, however large the store.
+
+None needs an index of its own, since every run would pay for that.
+"""
+
+from typing import Any, Literal, NamedTuple
+
+from actlatch.model.states import State
+from actlatch.store.base import Transaction
+from actlatch.store.usage import Window
+
+# The condition of the partial index, which a query must spell out in order to use it.
+_IN_STATE = "space = ? AND state <> 'confirmed' AND state = ?"
+# An expression has no index, so this goes by `seq`.
+_IN_ORDER = "'' || space = ?"
+
+
+class Search(NamedTuple):
+    """`text` is part of an id or a target. The others must match exactly."""
+
+    text: str | None = None
+    state: str | None = None
+    operation: str | None = None
+    reason: str | None = None
+    since: float | None = None
+
+
+def last_seq(tx: Transaction, table: Literal["actions", "ledger"]) -> int:
+    return int(tx.execute(f"SELECT MAX(seq) FROM {table}", ()).fetchone()[0] or 0)
+
+
+def _count(tx: Transaction, rows: str, values: tuple[Any, ...], most: int) -> int:
+    sql = f"SELECT COUNT(*) FROM (SELECT 1 {rows} LIMIT ?) AS capped"
+    return int(tx.execute(sql, (*values, most)).fetchone()[0])
+
+
+def count_in(tx: Transaction, space: str, state: State, most: int) -> int:
+    """How many actions are in a state other than confirmed, up to `most`."""
+    return _count(tx, f"FROM actions WHERE {_IN_STATE}", (space, state), most)
+
+
+def count_confirmed(tx: Transaction, space: str, after: int) -> int:
+    sql = f"SELECT COUNT(*) FROM actions WHERE seq > ? AND {_IN_ORDER} AND state = 'confirmed'"
+    return int(tx.execute(sql, (after, space)).fetchone()[0])
+
+
+def count_kept_payloads(tx: Transaction, most: int) -> int:
+    return _count(tx, "FROM kept_payloads", (), most)
+
+
+def oldest_in(
+    tx: Transaction, space: str, state: State, after: int, size: int
+) -> list[tuple[int, str]]:
+    """The `seq` and id of the first actions behind `after`, in a state other than confirmed."""
+    sql = f"SELECT seq, id FROM actions WHERE {_IN_STATE} AND seq > ? ORDER BY seq LIMIT ?"
+    return tx.execute(sql, (space, state, after, size)).fetchall()
+
+
+def payload_chars(tx: Transaction, seq: int | None) -> int:
+    """The size of an action's held or kept payload, as JSON."""
+    sql = (
+        "SELECT length(payload) FROM held_payloads WHERE action = ? "
+        "UNION ALL SELECT length(payload) FROM kept_payloads WHERE action = ?"
+    )
+    return max((chars for (chars,) in tx.execute(sql, (seq, seq)).fetchall()), default=0)
+
+
+def search(
+    tx: Transaction, space: str, wanted: Search, before: int, size: int, most_read: int
+) -> tuple[list[tuple[int, str]], int]:
+    """The `seq` and id of the newest matches before `before`, and the lowest `seq` in reach.
+
+    That is 0 if the oldest action was in reach.
+    """
+    values: list[Any]
+    if wanted.state in (None, State.CONFIRMED):
+        where, values = _IN_ORDER, [space]
+        floor = before - most_read if before - most_read > 1 else 0
+    else:
+        where, values = _IN_STATE, [space, wanted.state]
+        sql = (
+            f"SELECT seq FROM actions WHERE {where} AND seq < ? ORDER BY seq DESC LIMIT 1 OFFSET ?"
+        )
+        floor = (tx.execute(sql, (*values, before, most_read)).fetchone() or (-1,))[0] + 1
+    for test, value in (
+        ("seq < ?", before),
+        ("seq >= ?", floor),
+        ("state = ?", wanted.state if wanted.state == State.CONFIRMED else None),
+        ("operation = ?", wanted.operation),
+        ("reason = ?", wanted.reason),
+        ("updated_at >= ?", wanted.since),
+    ):
+        if value is not None:
+            where += f" AND {test}"
+            values.append(value)
+    if wanted.text is not None:
+        literal = wanted.text.replace("!", "!!").replace("%", "!%").replace("_", "!_")
+        has = "LIKE lower(?) ESCAPE '!'"
+        where += f" AND (lower(id) {has} OR lower(target) {has})"
+        values += [f"%{literal}%"] * 2
+    sql = f"SELECT seq, id FROM actions WHERE {where} ORDER BY seq DESC LIMIT ?"
+    return tx.execute(sql, (*values, size)).fetchall(), floor
+
+
+def rows_to_total(tx: Transaction, window: Window, most: int) -> int:
+    """How many rows `usage.used` would read for this window, up to `most`."""
+    key, start = "space = ? AND operation = ? AND scope = ?", tx.now - window.per
+    sql = f"SELECT since FROM windows WHERE {key} AND per = ? AND field = ?"
+    (other_end,) = tx.execute(sql, window).fetchone() or (1e300,)
+    span = sorted((start, other_end))
+    return _count(tx, f"FROM usage WHERE {key} AND at > ? AND at <= ?", (*window[:3], *span), most)
