@@ -90,6 +90,28 @@ def large(stack, folder):
         report(f"`actlatch {' '.join(command).replace(id, 'ID')}` on that store", f"{ms:.0f} ms")
 
 
+def console(stack, folder):
+    """The console shares the process and the connection of the runs, as when a host mounts it."""
+    import pages
+
+    from actlatch.console import app
+    from support.shop import served
+
+    subjects.fill(folder / "large", MILLION)
+    engine = stack.enter_context(pages.open_engine(folder / "large"))
+    os.sync()
+    base = stack.enter_context(served(app(engine, identify=lambda _request: "ann")))
+    urls = {name: base + path for name, path in pages.addresses(engine, MILLION).items()}
+    for name, url in urls.items():
+        rates = interleave(9, page=(lambda _count, url=url: pages.visit(url), 1))["page"]
+        ms, slowest = 1000 / median(rates), f"the slowest took {1000 / min(rates):.0f} ms"
+        report(f"{name}, with 1,000,000 stored", f"{ms:.0f} ms", "under 300", ms < 300, slowest)
+    five = [*urls.values()][:5]
+    rounds = [[pages.runs_per_second(engine, each) for each in (five, [])] for _ in range(7)]
+    what = f"runs while all five pages reload every {pages.REFRESH_S} s, to runs alone"
+    compare(what, *zip(*rounds, strict=True), 0.9)
+
+
 def memory(_stack, folder):
     (folder / "actlatch.toml").write_text('mode = "mock"\n[operations.notify]\ntargets = ["*"]')
     with (folder / "rows.csv").open("w") as file:
@@ -168,7 +190,7 @@ def postgresql(stack, _folder):
     compare("PostgreSQL, 8 processes, to one caller", rates["together"], rates["one"], 0.7)
 
 
-GROUPS = {group.__name__: group for group in (sqlite, large, start_up, postgresql, memory)}
+GROUPS = {group.__name__: group for group in (sqlite, large, console, start_up, postgresql, memory)}
 
 if __name__ == "__main__":
     names = sys.argv[1:] or GROUPS

@@ -95,16 +95,17 @@ class Shop:
         self.engine.approve("payout:march", "Matches the invoice", by="bo")
         self.world.clock.offset = 0
 
-    @contextmanager
-    def served(self):
-        """The console's URL on loopback, while the block lasts."""
-        server = uvicorn.Server(uvicorn.Config(self.app, log_level="error", lifespan="off"))
-        with socket.create_server(("127.0.0.1", 0)) as listener:
-            thread = threading.Thread(target=server.run, args=([listener],))
-            thread.start()
-            try:
-                eventually(lambda: server.started)
-                yield f"http://127.0.0.1:{listener.getsockname()[1]}{PREFIX}"
-            finally:
-                server.should_exit = True
-                thread.join()
+
+@contextmanager
+def served(app):
+    """An app's URL on loopback, while the block lasts."""
+    server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="off"))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            eventually(lambda: server.started)
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            thread.join()

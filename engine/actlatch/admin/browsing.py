@@ -66,7 +66,7 @@ class Summary(NamedTuple):
 class Loose(NamedTuple):
     """What waits for something other than a decision."""
 
-    approved: int
+    approved: Count
     kept: Count
     conflicts: int
 
@@ -102,7 +102,7 @@ class Activity(NamedTuple):
     pauses: list[pauses.PastPause]
 
 
-class Browser(AdminBase):
+class Browsing(AdminBase):
     """Each read is short, since runs in this process may be waiting for the same connection."""
 
     @classmethod
@@ -139,7 +139,7 @@ class Browser(AdminBase):
         return [id for _, id in rows[:size]], rows[size - 1][0] if rows[size:] else None
 
     def loose_ends(self) -> Loose:
-        """Conflicts are looked for among the newest actions only."""
+        """Approvals and conflicts are looked for among the newest actions only."""
         space = self._setting.space
 
         def read(tx: Transaction) -> Loose:
@@ -147,7 +147,9 @@ class Browser(AdminBase):
             if browsing.count_kept_payloads(tx, _MOST_KEPT + 1) <= _MOST_KEPT:
                 kept = Count(count_kept(self._setting, tx))
             after = browsing.last_seq(tx, "actions") - MOST_COUNTED
-            return Loose(summaries.approved(tx, space), kept, summaries.conflicts(tx, space, after))
+            n, released = browsing.count_approved(tx, space, MOST_COUNTED)
+            approved = Count(n, released == MOST_COUNTED)
+            return Loose(approved, kept, summaries.conflicts(tx, space, after))
 
         return self._store.read(read)
 

@@ -11,19 +11,17 @@ import os
 import re
 import select
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
-
-import attrs
+from typing import NamedTuple, TextIO
 
 from actlatch.model.errors import ActlatchError
-from actlatch.model.outcome import Outcome
-from actlatch.model.results import result_json
+from actlatch.model.json_forms import jsonable, record_json
+from actlatch.model.json_forms import outcome_fields as outcome_fields
 from actlatch.model.states import State
 from actlatch.model.text import printable
 
@@ -82,21 +80,12 @@ def warn(message: str) -> None:
 
 def emit(record: object) -> None:
     """Print an attrs record or a mapping as one line of JSON, in ASCII."""
-    write(f"{json.dumps(_plain(record), default=_jsonable)}\n".encode())
-
-
-def outcome_fields(outcome: Outcome[Any]) -> dict[str, object]:
-    """`Outcome.to_dict`, but its times are printed like all others."""
-    result = result_json(outcome.result)
-    return _plain(outcome) | {
-        "result": result and json.loads(result),
-        "result_kept": outcome.result_kept and result is not None,
-    }
+    write(f"{record_json(record)}\n".encode())
 
 
 def csv_row(cells: Iterable[object]) -> None:
     """Print one row in UTF-8. An apostrophe keeps a cell from being read as a formula."""
-    texts = (_jsonable(cell) if isinstance(cell, datetime) else cell for cell in cells)
+    texts = (jsonable(cell) if isinstance(cell, datetime) else cell for cell in cells)
     csv.writer(line := io.StringIO()).writerow(
         "" if text is None else _FORMULA.sub("'", printable(str(text))) for text in texts
     )
@@ -104,7 +93,7 @@ def csv_row(cells: Iterable[object]) -> None:
 
 
 def as_json(value: object) -> str:
-    return json.dumps(value, default=_jsonable, ensure_ascii=False)
+    return json.dumps(value, default=jsonable, ensure_ascii=False)
 
 
 def table(header: Sequence[str] | None, rows: Iterable[Sequence[Part]], indent: str = "") -> int:
@@ -177,17 +166,3 @@ def _painter(stream: TextIO) -> Callable[[Styled], str]:
     plain = console.no_color or console.color_system is None or console.legacy_windows
     colours = None if plain else ColorSystem.STANDARD
     return lambda part: Style.parse(part.style).render(printable(part.text), color_system=colours)
-
-
-def _plain(record: object) -> dict[str, object]:
-    if isinstance(record, Mapping):
-        return dict(record)
-    if attrs.has(type(record)):
-        return attrs.asdict(record, recurse=False)  # type: ignore[arg-type]
-    raise TypeError(f"{type(record).__name__} has no form in JSON.")
-
-
-def _jsonable(value: object) -> object:
-    if isinstance(value, datetime):
-        return value.isoformat(timespec="microseconds").replace("+00:00", "Z")
-    return _plain(value)

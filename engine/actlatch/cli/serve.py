@@ -19,6 +19,7 @@ from actlatch.cli.options import Shared
 from actlatch.cli.reconcile import Passes
 from actlatch.engine import Engine
 from actlatch.model.errors import ActlatchError
+from actlatch.model.log import LOG
 from actlatch.policy.policy import internals
 
 if TYPE_CHECKING:
@@ -89,7 +90,7 @@ def serve_command(
         suppress(KeyboardInterrupt),
         listen(host, port) as listener,
         _open_engine(shared, spec, demo) as engine,
-        _errors_printed(),
+        _log_printed(),
     ):
         passes = Passes(engine, interrupts, send or demo, shared.json)
         console = app(engine, identify=identify, hosts=[host, *others])
@@ -157,13 +158,14 @@ def _announce(engine: Engine, address: str, send: bool, demo: bool, json: bool) 
 
 class _Printer(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        output.warn(record.getMessage())
+        # `Passes` prints its own warnings.
+        if record.module != "reconcile":
+            output.warn(record.getMessage())
 
 
 @contextmanager
-def _errors_printed() -> Iterator[None]:
-    from actlatch.console.public_pages import LOG
-
+def _log_printed() -> Iterator[None]:
+    """A failed alert or page has no caller to tell."""
     LOG.addHandler(printer := _Printer(logging.WARNING))
     try:
         yield

@@ -6,7 +6,6 @@ the content policy allows those by their hashes.
 
 import base64
 import hashlib
-import logging
 from collections.abc import Mapping
 from http.client import responses
 from importlib.resources import files
@@ -20,9 +19,8 @@ from starlette.types import Scope
 from actlatch.console.endpoints import HttpError
 from actlatch.console.safety import content_policy, prefix_of
 from actlatch.model.errors import ActlatchError, OperatorError, RequestError, StoreError
+from actlatch.model.log import LOG
 from actlatch.model.text import describe_error, printable
-
-LOG = logging.getLogger("actlatch.console")
 
 _STYLE, _SCRIPT = (
     (files("actlatch.console") / "templates" / name).read_text("utf-8")

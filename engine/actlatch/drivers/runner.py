@@ -11,6 +11,7 @@ import attrs
 from actlatch.drivers.batch import Batch, Collector, Job
 from actlatch.drivers.listeners import CATCH_UP_S, Listener, Listeners, log_outcome
 from actlatch.drivers.sync import Driver
+from actlatch.drivers.tracing import traced
 from actlatch.lifecycle.guards import Objection, list_recipients
 from actlatch.model.errors import ActlatchError, RequestError
 from actlatch.model.outcome import Outcome
@@ -95,13 +96,18 @@ class Runner:
         run = self.new_run(request, binding)
         operation = run.binding.operation
         if operation is not None and operation.kind == "read":
-            return run, reads.read_steps(run)
+            return run, traced(run, reads.read_steps(run))
         if operation is not None and operation.tries > 1:
-            return run, tries.tried_steps(run, operation)
-        return run, steps.action_steps(run)
+            return run, traced(run, tries.tried_steps(run, operation))
+        return run, traced(run, steps.action_steps(run))
 
     def steps(self, request: Request, binding: Binding | None = None) -> Steps[Outcome[Any]]:
         return self.start(request, binding)[1]
+
+    def read_steps(self, request: Request) -> Steps[Outcome[Any]]:
+        """`steps`, but they deny an operation that is not a read."""
+        run = self.new_run(request)
+        return traced(run, reads.read_steps(run))
 
     def drive(self, run_steps: Steps[Outcome[Any]]) -> Outcome[Any]:
         outcome = self.driver.drive(run_steps)

@@ -153,7 +153,9 @@ class Driver:
             raise
 
     def arguments(self, call: Call, write: Callable[[Body], object]) -> tuple[Any, ...]:
-        """What the user's code is given. For `submit`, this also sets the current attempt."""
+        """What the user's code is given. This also sets its context, such as the attempt."""
+        if call.set_context is not None:
+            call.set_context()
         submission = call.submission
         if submission is None:
             return (call.argument,)

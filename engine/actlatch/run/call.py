@@ -54,6 +54,7 @@ class Call:
         "function",
         "inline",
         "on_end",
+        "set_context",
         "submission",
         "timeout_s",
     )
@@ -76,6 +77,8 @@ class Call:
         # For the driver: when the wait ends, by the monotonic clock, and whom to wake.
         self.deadline = math.inf
         self.on_end: Callable[[], object] | None = None
+        # Called in the context of the user's code, just before it is entered.
+        self.set_context: Callable[[], object] | None = None
         self._lock = threading.Lock()
         self._running = threading.Lock()
         self._running.acquire()

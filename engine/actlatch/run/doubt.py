@@ -76,8 +76,9 @@ def verify(
         else:
             no_proof(_NO_CONTROL)
     if settled is None:
-        is_absent = isinstance(answer.error, NotSent)
-        error = None if is_absent else call_results.code_of(answer.error) or ""
+        error: str | None = None
+        if not isinstance(answer.error, NotSent):
+            error = "" if answer.error is None else call_results.code_of(answer.error) or ""
         # The answer only informs an operator, so failing to store it must not fail a run.
         with suppress(StoreError):
             yield Write(partial(verify_answers.record, action, error), False)

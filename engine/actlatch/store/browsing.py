@@ -44,6 +44,14 @@ def count_confirmed(tx: Transaction, space: str, after: int) -> int:
     return int(tx.execute(sql, (after, space)).fetchone()[0])
 
 
+def count_approved(tx: Transaction, space: str, newest: int) -> tuple[int, int]:
+    """How many of the `newest` released actions are approved, and how many were read."""
+    released = f"SELECT expires_at FROM actions WHERE {_IN_STATE} ORDER BY seq DESC LIMIT ?"
+    sql = f"SELECT COUNT(expires_at), COUNT(*) FROM ({released}) AS capped"
+    approved, read = tx.execute(sql, (space, State.RELEASED, newest)).fetchone()
+    return approved, read
+
+
 def count_kept_payloads(tx: Transaction, most: int) -> int:
     return _count(tx, "FROM kept_payloads", (), most)
 

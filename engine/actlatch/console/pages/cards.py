@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from actlatch.admin.browsing import Browser, Context
+from actlatch.admin.browsing import Browsing, Context
 from actlatch.admin.standing import Standing
 from actlatch.console.endpoints import Visit
 from actlatch.model.records import Action
@@ -24,6 +24,26 @@ _RIGHTS: Mapping[str, Right] = {
 }
 
 
+def _commands(action: Action) -> tuple[str, ...]:
+    """Those that the action's state allows."""
+    if action.state is State.HELD:
+        return ("approve", "reject")
+    if action.state is State.UNKNOWN:
+        return ("complete", "safe", "failed")
+    if action.state is State.FAILED:
+        return ("reopen",)
+    stoppable = ("reject",) if action.expires_at or action.kept_until else ()
+    if action.state is State.RELEASED:
+        return (*stoppable, "complete")
+    return stoppable if action.state is State.CLAIMED else ()
+
+
+def commands_for(visit: Visit, actions: list[Action]) -> list[str]:
+    """Those that the visitor has a right to, and that at least one of the actions allows."""
+    allowed = {command for action in actions for command in _commands(action)}
+    return [name for name, right in _RIGHTS.items() if name in allowed and right in visit.rights]
+
+
 class Card(NamedTuple):
     """`standing` is None if the payload is too long for a list. Then nothing can be decided."""
 
@@ -35,24 +55,9 @@ class Card(NamedTuple):
     def action(self) -> Action:
         return self.standing.action if self.standing else self.context.action
 
-    @property
-    def commands(self) -> tuple[str, ...]:
-        """Those that the action's state allows."""
-        action = self.action
-        if action.state is State.HELD:
-            return ("approve", "reject")
-        if action.state is State.UNKNOWN:
-            return ("complete", "safe", "failed")
-        if action.state is State.FAILED:
-            return ("reopen",)
-        stoppable = ("reject",) if action.expires_at or action.kept_until else ()
-        if action.state is State.RELEASED:
-            return (*stoppable, "complete")
-        return stoppable if action.state is State.CLAIMED else ()
-
     def refusal(self, command: str) -> str | None:
         """Why the visitor is not offered a command. The engine judges it again when it is given."""
-        if command not in self.commands:
+        if command not in _commands(self.action):
             return "This does not apply to it."
         if _RIGHTS[command] not in self.visit.rights:
             return f"You cannot decide this: you do not have the right to {_RIGHTS[command]}."
@@ -69,11 +74,11 @@ class Card(NamedTuple):
 
     @property
     def offered(self) -> list[str]:
-        return [command for command in self.commands if self.refusal(command) is None]
+        return [command for command in _commands(self.action) if self.refusal(command) is None]
 
     @property
     def refusals(self) -> list[str]:
-        return [*dict.fromkeys(filter(None, map(self.refusal, self.commands)))]
+        return [*dict.fromkeys(filter(None, map(self.refusal, _commands(self.action))))]
 
 
 def cards(visit: Visit, ids: list[str], *, whole: bool = False) -> dict[str, Card]:
@@ -83,4 +88,4 @@ def cards(visit: Visit, ids: list[str], *, whole: bool = False) -> dict[str, Car
         fits = whole or context.payload_chars <= MOST_LISTED_CHARS
         return Card(context, visit.admin.standing(id) if fits else None, visit)
 
-    return {id: card(id, each) for id, each in Browser.of(visit.admin).contexts(ids).items()}
+    return {id: card(id, each) for id, each in Browsing.of(visit.admin).contexts(ids).items()}

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from starlette.responses import RedirectResponse, Response
 
 from actlatch.admin.base import decision, reopening, resolution
-from actlatch.admin.browsing import Browser
+from actlatch.admin.browsing import Browsing
 from actlatch.admin.commands import NO_RESULT, RESOLUTIONS, Command
 from actlatch.console.endpoints import HttpError, Visit
 from actlatch.console.pages import words
@@ -93,7 +93,7 @@ def _give(visit: Visit, id: str, command: Command) -> Result:
     except StoreError as error:
         return Result(id, False, str(error))
     except OperatorError as error:
-        if Browser.of(visit.admin).contexts([id]):
+        if Browsing.of(visit.admin).contexts([id]):
             action, seen, _ = visit.admin.standing(id)
             if seen != command.seen:
                 changed = "It changed after it was shown to you."

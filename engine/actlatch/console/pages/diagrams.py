@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from starlette.responses import Response
 
-from actlatch.admin.browsing import Browser
+from actlatch.admin.browsing import Browsing
 from actlatch.console.endpoints import HttpError, Visit
 from actlatch.console.pages import inputs
 from actlatch.diagrams.diagram import Diagram, diagram
@@ -19,7 +19,7 @@ def can_draw() -> bool:
 
 def of_action(visit: Visit) -> Response:
     id = inputs.parameter(visit, "id") or ""
-    context = Browser.of(visit.admin).contexts([id]).get(id)
+    context = Browsing.of(visit.admin).contexts([id]).get(id)
     if context is None:
         raise HttpError(404, "There is no action with that id.")
     return _image(Diagram(action_graph(visit.admin, id, [context.run] if context.run else [])))

@@ -8,7 +8,7 @@ from markupsafe import escape
 from starlette.responses import HTMLResponse, Response
 
 from actlatch.admin.base import MAX_NOTE_CHARS
-from actlatch.admin.browsing import Browser
+from actlatch.admin.browsing import Browsing
 from actlatch.console.endpoints import Visit
 from actlatch.console.pages import values, words
 from actlatch.report.rendering import environment
@@ -40,7 +40,7 @@ def _asset(name: str) -> str:
 
 
 def page(visit: Visit, template: str, status: int = 200, **facts: object) -> Response:
-    summary = Browser.of(visit.admin).summary()
+    summary = Browsing.of(visit.admin).summary()
     html = _templates().get_template(template)
     return HTMLResponse(
         html.render(

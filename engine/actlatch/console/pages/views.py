@@ -5,10 +5,10 @@ import heapq
 from starlette.responses import Response
 
 from actlatch.admin import browsing
-from actlatch.admin.browsing import Browser
+from actlatch.admin.browsing import Browsing
 from actlatch.console.endpoints import HttpError, Visit
 from actlatch.console.pages import inputs, words
-from actlatch.console.pages.cards import cards
+from actlatch.console.pages.cards import cards, commands_for
 from actlatch.console.pages.diagrams import can_draw
 from actlatch.console.pages.rendering import page
 from actlatch.diagrams.labels import MODE_MEANS
@@ -26,22 +26,22 @@ _MOST_EVENTS = 500
 _SPANS_S = {"1h": 3600, "1d": 86400, "7d": 7 * 86400, "30d": 30 * 86400}
 
 
-def _browser(visit: Visit) -> Browser:
-    browser = Browser.of(visit.admin)
-    browser.recover_leases()
-    return browser
+def _queries(visit: Visit) -> Browsing:
+    queries = Browsing.of(visit.admin)
+    queries.recover_leases()
+    return queries
 
 
 def _decided(visit: Visit) -> Action | None:
     """What a decision led back from. Its state is read here, so a link cannot make a page lie."""
     id = inputs.parameter(visit, "decided")
-    found = Browser.of(visit.admin).contexts([id]) if id else {}
+    found = Browsing.of(visit.admin).contexts([id]) if id else {}
     return next((context.action for context in found.values()), None)
 
 
 def needs_you(visit: Visit) -> Response:
-    browser, after = _browser(visit), inputs.position(visit, "after")
-    ids, newer = browser.waiting(after or 0, CARDS_ON_A_PAGE)
+    queries, after = _queries(visit), inputs.position(visit, "after")
+    ids, newer = queries.waiting(after or 0, CARDS_ON_A_PAGE)
     found = cards(visit, ids).values()
     return page(
         visit,
@@ -49,8 +49,8 @@ def needs_you(visit: Visit) -> Response:
         cards=[card for card in found if card.action.state in (State.UNKNOWN, State.HELD)],
         after=after,
         newer=newer,
-        loose=browser.loose_ends(),
-        alert_failures=browser.alert_failures(),
+        loose=queries.loose_ends(),
+        alert_failures=queries.alert_failures(),
         decided=_decided(visit),
     )
 
@@ -64,7 +64,7 @@ def actions(visit: Visit) -> Response:
         "within": inputs.choice(visit, "within", _SPANS_S),
     }
     before = inputs.position(visit, "before")
-    found = _browser(visit).search(
+    found = _queries(visit).search(
         text=filters["q"],
         state=filters["state"],
         operation=filters["operation"],
@@ -80,6 +80,8 @@ def actions(visit: Visit) -> Response:
         filters=filters,
         before=before,
         found=found,
+        commands=commands_for(visit, found.actions),
+        selectable={each.id for each in found.actions if commands_for(visit, [each])},
         operations=[*dict.fromkeys(filter(None, (*names, filters["operation"])))],
         reasons=sorted({*words.REASONS, filters["reason"] or Reason.APPROVED}),
         most_searched=browsing.MOST_SEARCHED,
@@ -115,7 +117,7 @@ def overview(visit: Visit) -> Response:
     return page(
         visit,
         "overview.html",
-        activity=_browser(visit).activity(),
+        activity=_queries(visit).activity(),
         operations=list(visit.admin.policy.operations),
         most_pauses=browsing.MOST_PAUSES,
     )

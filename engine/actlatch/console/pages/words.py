@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from actlatch.admin.overview import DENIALS
 from actlatch.model.records import CONFLICT, MARK, NOTE, Action
 from actlatch.model.states import Reason, State
+from actlatch.model.text import duration
+from actlatch.policy.operation import Limit
 
 STATES: Mapping[str, str] = {
     State.UNKNOWN: "It may or may not have been sent.",
@@ -59,6 +61,14 @@ MOVES: Mapping[str, str] = {
     NOTE: "Note",
     CONFLICT: "A late answer disagreed",
 }
+
+
+def limit(rule: Limit) -> str:
+    span = duration(rule.per)
+    unit = {"d": "day", "h": "hour", "m": "minute", "s": "second"}[span[-1]]
+    per = unit if span[:-1] == "1" else f"{span[:-1]} {unit}s"
+    what = "Limit" if rule.sum is None else f"Budget for {rule.sum}"
+    return f"{what}: {rule.ceiling:,f} per {per}{' for each target' if rule.each else ''}"
 
 
 def status(action: Action) -> str:

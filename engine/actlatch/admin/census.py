@@ -1,0 +1,63 @@
+"""Counting actions by operation and state, again and again, without reading them all each time.
+
+An action's row is never deleted, its operation never changes, and rows are committed in the order
+of their `seq`. So each operation's total is kept here, and only new rows are added to it. The
+unconfirmed actions are counted afresh from their index, and the rest are confirmed.
+"""
+
+import threading
+from collections import Counter
+from typing import NamedTuple
+
+from actlatch.admin.admin import Admin
+from actlatch.model.records import Pause
+from actlatch.model.states import State
+from actlatch.store import pauses, tallies
+from actlatch.store.base import Transaction
+
+
+class Figures(NamedTuple):
+    """The store at one moment. Both mappings are keyed by operation and state."""
+
+    counts: dict[tuple[str, str], int]
+    oldest_s: dict[tuple[str, str], float]
+    pauses: tuple[Pause, ...]
+
+
+class Census:
+    """Threads may share one. Its first count reads every action."""
+
+    def __init__(self, admin: Admin) -> None:
+        self._admin = admin
+        self._lock = threading.Lock()
+        self._totals: Counter[str] = Counter()
+        self._bookmark: tallies.Bookmark | None = None
+
+    def count(self) -> Figures:
+        # Otherwise a dead worker's action would stay `submitted`, and set off no alarm.
+        self._admin.recover()
+        with self._lock:
+            while True:
+                if figures := self._admin._store.read(self._advance):  # noqa: SLF001
+                    return figures
+
+    def _advance(self, tx: Transaction) -> Figures | None:
+        """Add new rows to the totals. None if there are more than one transaction should read."""
+        space = self._admin.setting.space
+        if self._bookmark is not None and not tallies.has_row(tx, self._bookmark):
+            self._totals, self._bookmark = Counter(), None
+        after = self._bookmark.seq if self._bookmark else 0
+        added, last = tallies.added(tx, space, after)
+        if last is not None:
+            self._totals, self._bookmark = self._totals + Counter(added), last
+            if last.seq - after >= tallies.STRIDE:
+                return None
+        counts: dict[tuple[str, str], int] = {
+            (operation, State.CONFIRMED): total for operation, total in self._totals.items()
+        }
+        oldest_s = {}
+        for operation, state, actions, since in tallies.unconfirmed(tx, space):
+            counts[operation, state] = actions
+            counts[operation, State.CONFIRMED] -= actions
+            oldest_s[operation, state] = max(tx.now - since, 0.0)
+        return Figures(counts, oldest_s, pauses.in_force(tx))
