@@ -3,12 +3,14 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from jsonschema import Draft202012Validator
 
 from actlatch import Refused, Request
 from actlatch.console.api import ENDPOINTS
+from actlatch.console.api.routes import ROUTES
 from support.api import serve
 from support.sizes import size
 
@@ -40,6 +42,14 @@ def test_the_document_has_each_route_and_leads_to_it_under_a_prefix(world):
         ("GET", "/api/openapi.json"),
         ("GET", "/metrics"),
     }
+
+
+def test_the_reference_page_has_each_route_with_its_right_and_its_fields():
+    page = (Path(__file__).parents[2] / "docs/reference/http-api.md").read_text(encoding="utf-8")
+    for route in ROUTES:
+        fields = (f"**`{f.name}`**" if f.required else f"`{f.name}`" for f in route.fields)
+        row = f"| `{route.method} {route.path}` | `{route.right}` | {', '.join(fields)} |"
+        assert row.replace("  ", " ") in page
 
 
 def test_each_route_succeeds_with_exactly_the_fields_that_the_document_gives(world):
@@ -84,15 +94,8 @@ def test_schemathesis_finds_no_500_and_no_reply_that_breaks_the_document(world, 
                 for name in known.keys() & fields.keys():
                     fields[name]["examples"] = known[name]
         (tmp_path / "openapi.json").write_text(json.dumps(document))
-        command = [
-            sys.executable,
-            "-m",
-            "schemathesis.cli",
-            "run",
-            "openapi.json",
-            "--url",
-            api.url,
-        ]
+        command = [sys.executable, "-m", "schemathesis.cli", "run", "openapi.json"]
+        command += ["--url", api.url]
         command += ["--header", f"Authorization: Bearer {api.token('ann')}", "--checks", checks]
         command += ["--seed", "1", "--max-examples", str(size(25, 500)), "--no-color"]
         command += ["--phases", "examples,coverage,fuzzing", "--suppress-health-check", "all"]

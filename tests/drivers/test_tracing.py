@@ -1,6 +1,7 @@
 """A span for each run, as the real OpenTelemetry SDK records it."""
 
 import asyncio
+import json
 import subprocess
 import sys
 
@@ -13,7 +14,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from actlatch import NotSent, Request
 from actlatch.drivers.tracing import traced
 from conftest import DRIVERS
-from support import ANY_TARGET, policy_text, post, request, scripted
+from support import ANY_TARGET, policy_text, post, recipes, request, scripted
 
 each_driver = pytest.mark.parametrize("drive", DRIVERS.values(), ids=DRIVERS)
 
@@ -175,3 +176,12 @@ engine.run(Request("b", "notify", "room"))
 """
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     assert printed.count('"name": "actlatch notify"') == 1
+
+
+@pytest.mark.long
+def test_the_how_to_prints_a_span_without_the_payload(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "traced.py").write_text(recipes.block("monitor.md", "python"))
+    span = json.loads(recipes.run("traced.py"))
+    assert (span["name"], span["attributes"]["actlatch.state"]) == ("actlatch refund", "confirmed")
+    assert not {480, "480", "cus_1"} & set(span["attributes"].values())

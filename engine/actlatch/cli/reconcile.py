@@ -13,9 +13,9 @@ from actlatch.admin.unsettled import Unsettled, Why, find_unsettled
 from actlatch.cli import exits, host_engine, options, output
 from actlatch.cli.interrupts import Interrupts
 from actlatch.cli.options import Shared
-from actlatch.cli.queries import listed_fields
 from actlatch.engine import Engine, runner_of
 from actlatch.model.errors import PolicyError, StoreError
+from actlatch.model.json_forms import listed_fields, outcome_fields
 from actlatch.model.outcome import Outcome
 from actlatch.model.records import Action
 from actlatch.policy.policy import Policy, load_policy
@@ -152,9 +152,7 @@ class _PolicyFile:
 
 def _say_event(json: bool, event: str, record: Action | Outcome[Any]) -> None:
     if json:
-        fields = (
-            listed_fields(record) if isinstance(record, Action) else output.outcome_fields(record)
-        )
+        fields = listed_fields(record) if isinstance(record, Action) else outcome_fields(record)
         output.emit({"event": event, **fields})
     else:
         output.say(record.message)

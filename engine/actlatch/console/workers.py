@@ -19,4 +19,5 @@ class Workers:
     async def call(self, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
         """A call that has begun goes on to its end, even if its request is cancelled."""
         context = contextvars.copy_context()
-        return await asyncio.wrap_future(self._pool.submit(context.run, function, *arguments))
+        future = self._pool.submit(lambda: context.run(function, *arguments))
+        return await asyncio.wrap_future(future)

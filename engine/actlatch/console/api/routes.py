@@ -8,8 +8,9 @@ import attrs
 from starlette.responses import Response
 
 from actlatch.admin.base import MAX_NOTE_CHARS, decision, reopening, resolution
+from actlatch.admin.browsing import Browsing
 from actlatch.admin.commands import NO_RESULT, RESOLUTIONS, Command
-from actlatch.admin.paging import Pager
+from actlatch.admin.paging import action_page, ledger_page
 from actlatch.console.api.fields import Field, checked, from_query
 from actlatch.console.endpoints import HttpError, Visit
 from actlatch.model.errors import OperatorError, RequestError
@@ -87,12 +88,12 @@ def _run(visit: Visit, request: Request) -> object:
 
 
 def _actions(visit: Visit, limit: int, after: int = 0, **filters: Any) -> object:
-    found, following = Pager.of(visit.admin).action_page(after, limit, **filters)
+    found, following = action_page(visit.admin, after, limit, **filters)
     return {"actions": [listed_fields(each) for each in found], "next": _cursor(following)}
 
 
 def _ledger(visit: Visit, limit: int, after: int = 0, **filters: Any) -> object:
-    found, following = Pager.of(visit.admin).ledger_page(after, limit, **filters)
+    found, following = ledger_page(visit.admin, after, limit, **filters)
     return {"runs": found, "next": _cursor(following)}
 
 
@@ -144,12 +145,16 @@ def _evidence(visit: Visit, id: str, kind: str, note: str | None = None) -> obje
 
 def _pause(visit: Visit, operation: str | None = None, reason: str | None = None) -> object:
     visit.admin.pause(operation, reason=reason, by=visit.name)
-    return {"pauses": Pager.of(visit.admin).pauses()}
+    return _pauses(visit)
 
 
 def _resume(visit: Visit, operation: str | None = None) -> object:
     visit.admin.resume(operation, by=visit.name)
-    return {"pauses": Pager.of(visit.admin).pauses()}
+    return _pauses(visit)
+
+
+def _pauses(visit: Visit) -> object:
+    return {"pauses": Browsing.of(visit.admin).summary().pauses}
 
 
 def _read_since(text: str) -> datetime:
