@@ -91,21 +91,25 @@ def large(stack, folder):
 
 
 def console(stack, folder):
-    """The console shares the process and the connection of the runs, as when a host mounts it."""
+    """The console shares the process and the connection of the runs, as when a host mounts it.
+
+    Set STORED to try it with fewer than a million actions.
+    """
     import pages
 
     from actlatch.console import app
     from support.shop import served
 
-    subjects.fill(folder / "large", MILLION)
+    stored = int(os.environ.get("STORED", MILLION))
+    subjects.fill(folder / "large", stored)
     engine = stack.enter_context(pages.open_engine(folder / "large"))
     os.sync()
     base = stack.enter_context(served(app(engine, identify=lambda _request: "ann")))
-    urls = {name: base + path for name, path in pages.addresses(engine, MILLION).items()}
+    urls = {name: base + path for name, path in pages.addresses(engine, stored).items()}
     for name, url in urls.items():
         rates = interleave(9, page=(lambda _count, url=url: pages.visit(url), 1))["page"]
         ms, slowest = 1000 / median(rates), f"the slowest took {1000 / min(rates):.0f} ms"
-        report(f"{name}, with 1,000,000 stored", f"{ms:.0f} ms", "under 300", ms < 300, slowest)
+        report(f"{name}, with {stored:,} stored", f"{ms:.0f} ms", "under 300", ms < 300, slowest)
     five = [*urls.values()][:5]
     rounds = [[pages.runs_per_second(engine, each) for each in (five, [])] for _ in range(7)]
     what = f"runs while all five pages reload every {pages.REFRESH_S} s, to runs alone"

@@ -57,6 +57,8 @@ def addresses(engine, count):
         "Actions, a page in the middle": f"/actions?before={count // 2}",
         "Actions, a search that finds nothing": "/actions?q=nowhere",
         "Actions, a search for the oldest id": f"/actions?q={oldest}",
+        "Actions, filters that nothing matches": "/actions?operation=refund&reason=rejected",
+        "Actions, a state that nothing is in": "/actions?state=released",
         "Actions, every filter": (
             "/actions?q=nowhere&state=unknown&operation=notify&reason=unknown_after_timeout&within=1d"
         ),

@@ -190,7 +190,7 @@ class Browsing(AdminBase):
 
         def load(id: str, tx: Transaction) -> Action | None:
             action = actions.load(tx, space, id)
-            return action and views.summary(self._setting, action)
+            return None if action is None else views.summary(self._setting, action)
 
         def read(tx: Transaction) -> Found:
             since = None if within_s is None else tx.now - within_s

@@ -1,6 +1,7 @@
 """The five pages."""
 
 import heapq
+from operator import attrgetter
 
 from starlette.responses import Response
 
@@ -100,7 +101,7 @@ def action(visit: Visit) -> Response:
             "A request that was only denied or previewed leaves no action.",
         )
     history, evidence = card.action.history, card.action.evidence
-    events = [*heapq.merge(history, evidence, key=lambda event: event.at)]
+    events = [*heapq.merge(history, evidence, key=attrgetter("at"))]
     return page(
         visit,
         "action.html",
