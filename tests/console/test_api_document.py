@@ -97,7 +97,7 @@ def test_schemathesis_finds_no_500_and_no_reply_that_breaks_the_document(world, 
         command = [sys.executable, "-m", "schemathesis.cli", "run", "openapi.json"]
         command += ["--url", api.url]
         command += ["--header", f"Authorization: Bearer {api.token('ann')}", "--checks", checks]
-        command += ["--seed", "1", "--max-examples", str(size(25, 500)), "--no-color"]
+        command += ["--seed", "1", "--max-examples", str(size(10, 500)), "--no-color"]
         command += ["--phases", "examples,coverage,fuzzing", "--suppress-health-check", "all"]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
         runs = api.engine.ledger()

@@ -1,5 +1,6 @@
 """The command `serve`."""
 
+import json
 import signal
 import socket
 import subprocess
@@ -127,3 +128,17 @@ def test_behind_a_proxy_it_takes_the_name_the_host_and_the_prefix(tmp_path, actl
         assert actlatch_receiver.requests == []
         assert client.post("/api/requests", json=REQUEST).json()["state"] == "confirmed"
     assert len(actlatch_receiver.requests) == 1
+
+
+@pytest.mark.long
+def test_serve_and_reconcile_both_say_that_an_alert_failed(tmp_path, actlatch_receiver):
+    actlatch_receiver.respond = lambda _request: Reply(500)
+    alerts = f'[alerts]\nurls = ["{actlatch_receiver.url.replace("http", "json")}"]'
+    for name in ("reconcile", "serve"):
+        (folder := tmp_path / name).mkdir()
+        write_policy(folder, actlatch_receiver.url, keys="approval = true", options=alerts)
+        (folder / "one.jsonl").write_text(json.dumps(REQUEST))
+        invoke(folder, "run", "one.jsonl")
+    assert "An alert to" in invoke(tmp_path / "reconcile", "reconcile").err
+    with serve_process(tmp_path / "serve") as server:
+        eventually(lambda: "An alert to" in server.printed(), 120)

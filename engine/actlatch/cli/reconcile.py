@@ -1,6 +1,9 @@
 """The command `reconcile`."""
 
+import logging
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -16,6 +19,7 @@ from actlatch.cli.options import Shared
 from actlatch.engine import Engine, runner_of
 from actlatch.model.errors import PolicyError, StoreError
 from actlatch.model.json_forms import listed_fields, outcome_fields
+from actlatch.model.log import LOG
 from actlatch.model.outcome import Outcome
 from actlatch.model.records import Action
 from actlatch.policy.policy import Policy, load_policy
@@ -50,7 +54,7 @@ def reconcile_command(shared: Shared, send: bool, watch: bool, spec: str | None)
     """
     with Interrupts() as interrupts:
         try:
-            with _open_engine(shared, spec) as engine:
+            with _open_engine(shared, spec) as engine, log_printed():
                 passes = Passes(engine, interrupts, send, shared.json)
                 if watch:
                     passes.watch()
@@ -156,3 +160,20 @@ def _say_event(json: bool, event: str, record: Action | Outcome[Any]) -> None:
         output.emit({"event": event, **fields})
     else:
         output.say(record.message)
+
+
+class _Printer(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # `Passes` prints its own warnings.
+        if record.module != "reconcile":
+            output.warn(record.getMessage())
+
+
+@contextmanager
+def log_printed() -> Iterator[None]:
+    """A failed alert or page has no caller to tell."""
+    LOG.addHandler(printer := _Printer(logging.WARNING))
+    try:
+        yield
+    finally:
+        LOG.removeHandler(printer)

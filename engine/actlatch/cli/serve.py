@@ -1,11 +1,9 @@
 """The command `serve`."""
 
-import logging
 import math
 import os
 import re
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -16,10 +14,9 @@ from actlatch.cli import host_engine, options, output
 from actlatch.cli.interrupts import Interrupts
 from actlatch.cli.logins import DEFAULT_HOST, DEFAULT_PORT, open_or_create
 from actlatch.cli.options import Shared
-from actlatch.cli.reconcile import Passes
+from actlatch.cli.reconcile import Passes, log_printed
 from actlatch.engine import Engine
 from actlatch.model.errors import ActlatchError
-from actlatch.model.log import LOG
 from actlatch.policy.policy import internals
 
 if TYPE_CHECKING:
@@ -90,7 +87,7 @@ def serve_command(
         suppress(KeyboardInterrupt),
         listen(host, port) as listener,
         _open_engine(shared, spec, demo) as engine,
-        _log_printed(),
+        log_printed(),
     ):
         passes = Passes(engine, interrupts, send or demo, shared.json)
         console = app(engine, identify=identify, hosts=[host, *others])
@@ -154,20 +151,3 @@ def _announce(engine: Engine, address: str, send: bool, demo: bool, json: bool) 
         output.say(f"Sign in with this link, which works once: {link}")
     else:
         output.say("For a sign-in link, run: actlatch login NAME")
-
-
-class _Printer(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        # `Passes` prints its own warnings.
-        if record.module != "reconcile":
-            output.warn(record.getMessage())
-
-
-@contextmanager
-def _log_printed() -> Iterator[None]:
-    """A failed alert or page has no caller to tell."""
-    LOG.addHandler(printer := _Printer(logging.WARNING))
-    try:
-        yield
-    finally:
-        LOG.removeHandler(printer)

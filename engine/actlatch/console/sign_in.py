@@ -95,7 +95,11 @@ class SignIn:
 
     async def _end_sign_in(self, request: Request) -> None:
         secret = request.cookies.get(self._visitors.cookie, "")
-        if secret and await self._workers.call(self._logins.find, Kind.SIGN_IN, secret):
+        if not secret:
+            return
+        # Anyone can ask for this, so a wrong cookie must not take the lock that runs need.
+        person = await self._workers.call(self._logins.find, Kind.SIGN_IN, secret)
+        if person is not None:
             await self._workers.call(self._logins.sign_out, secret)
 
     def _form(self, request: Request, status: int, back: str | None, problem: str = "") -> Response:
