@@ -58,6 +58,14 @@ def with_operation(rule):
         (OVER % 200, OVER % 200.01),
         (f"approval = true\n{BUDGET % ('amount', 9)}", f"{OVER % 2}\n{BUDGET % ('amount', 9)}"),
         ("approval = true", 'approval = { expires = "4d" }'),
+        ('approval.approvers = ["ann"]', "approval = true"),
+        ('approval.approvers = ["ann"]', 'approval.approvers = ["ann", "bo"]'),
+        ("approval.count = 2", "approval = true"),
+        ('[operators]\nann.may = ["view"]', '[operators]\nann.may = ["approve"]'),
+        ('[operators]\nbot.may = ["run"]', '[operators]\nbot.may = ["run", "view"]'),
+        ("[operators]\nann.may = []", '[operators]\nann.may = []\nbo.may = ["view"]'),
+        ("[operators]\nann.may = []", ""),
+        ("", '[alerts]\nurls = ["${CHAT}"]'),
         (COUNT % (5, "1h"), ""),
         (COUNT % (5, "1h"), COUNT % (6, "1h")),
         (COUNT % (5, "1d"), COUNT % (5, "1h")),
@@ -122,6 +130,29 @@ def test_a_change_that_cannot_be_shown_narrower_is_wider_both_ways(one, other):
 def test_another_spelling_is_neither_wider_nor_narrower(one, other):
     assert directions(policy(one), policy(other)) <= NEUTRAL
     assert directions(policy(other), policy(one)) <= NEUTRAL
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "found"),
+    [
+        ('approval.approvers = ["ann"]', 'approval.approvers = ["bo"]', BOTH),
+        ('approval.approvers = ["ann", "bo"]', 'approval.approvers = ["bo", "ann"]', set()),
+        (
+            'approval = { approvers = ["a"] }',
+            'approval = { approvers = ["a", "b"], count = 2 }',
+            BOTH,
+        ),
+        ("", '[operators]\nann.may = ["view"]', BOTH),
+        ('[operators]\nann.may = ["pause"]', '[operators]\nann.may = ["view", "pause"]', set()),
+        ('[alerts]\nurls = ["json://a/s3cret"]', '[alerts]\nurls = ["json://b/s3cret"]', BOTH),
+        ('[alerts]\nurls = ["${A}", "${B}"]', '[alerts]\nurls = ["${B}", "${A}"]', set()),
+        ("", '[alerts]\nconsole = "https://example.com"', WIDER),
+        ("", '[alerts]\nremind = "1h"', NEUTRAL),
+    ],
+)
+def test_people_and_alerts_are_judged_by_their_meaning(old, new, found):
+    assert directions(policy(old), policy(new)) == found
+    assert "s3cret" not in repr(compare(policy(old), policy(new)))
 
 
 def test_a_stronger_mode_a_new_operation_and_another_store_are_wider():

@@ -11,6 +11,7 @@ import pytest
 from actlatch.model.errors import NotSent, PolicyError
 from actlatch.policy.amounts import amount
 from actlatch.policy.operation import Approval, Limit, Operation
+from actlatch.policy.people import Alerts, Operator
 from actlatch.policy.policy import Policy, PolicyFile, choose_mode, store_path
 from actlatch.policy.schema.check import compile_schema
 from actlatch.policy.variables import expand
@@ -342,7 +343,7 @@ def test_the_reference_page_has_a_row_for_every_key():
     first_cells = "".join(line.split("|")[1] for line in page.splitlines() if line[:1] == "|")
     keys = [
         field.name
-        for cls in (PolicyFile, Operation, Approval, Limit)
+        for cls in (PolicyFile, Operation, Approval, Limit, Operator, Alerts)
         for field in attrs.fields(cls)
         if field.init
     ]

@@ -15,6 +15,7 @@ from actlatch.adapters import registry
 from actlatch.model.text import duration
 from actlatch.policy.keys import Key, declared
 from actlatch.policy.operation import Approval, Operation
+from actlatch.policy.people import Operator
 from actlatch.policy.policy import PolicyFile
 from actlatch.policy.reading import DURATION_PATTERN, Seconds
 
@@ -33,6 +34,7 @@ _SCALARS: Mapping[object, Schema] = {
 def policy_schema() -> Schema:
     file = _table(PolicyFile)
     file["properties"]["operations"]["additionalProperties"] = _operation()
+    file["properties"]["operators"]["additionalProperties"] = _table(Operator)
     # The draft that TOML editors support best.
     return {"$schema": "http://json-schema.org/draft-07/schema#", "title": "actlatch policy"} | file
 

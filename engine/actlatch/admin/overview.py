@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import attrs
 
+from actlatch.admin.alerts.channels import failures
 from actlatch.admin.timeline import Timeline, timeline
 from actlatch.admin.waiting import count_kept
 from actlatch.model.records import Action, LedgerRow, Pause
@@ -71,6 +72,7 @@ class Overview:
     counts: Mapping[State, int]
     waiting: Mapping[State, list[Action]]
     pauses: tuple[Pause, ...]
+    alert_failures: tuple[str, ...]
     conflicts: int
     approved: int
     kept: int
@@ -97,6 +99,7 @@ def gather(setting: Setting, tx: Transaction) -> Overview:
             for state in (State.UNKNOWN, State.HELD)
         },
         pauses=pauses.in_force(tx),
+        alert_failures=failures(setting, tx),
         conflicts=summaries.conflicts(tx, space),
         approved=summaries.approved(tx, space),
         kept=count_kept(setting, tx),

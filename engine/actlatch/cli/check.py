@@ -1,14 +1,17 @@
-"""The command `check`. Options hold URLs and credentials, so it prints only a browser's rules."""
+"""The command `check`. It prints no alert URL, and of the options only a browser's rules."""
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from importlib.util import find_spec
 
 import attrs
 import click
 
 from actlatch.adapters import registry
 from actlatch.admin.admin import Admin
+from actlatch.admin.alerts.delivery import NEEDS_EXTRA
+from actlatch.admin.alerts.trial import clear_failures, send_trial
 from actlatch.cli import exits, options, output
 from actlatch.cli.options import Shared
 from actlatch.cli.output import Styled, say
@@ -20,6 +23,7 @@ from actlatch.model.text import duration
 from actlatch.policy.keys import summarise
 from actlatch.policy.operation import Operation
 from actlatch.policy.policy import Policy, choose_mode, internals, store_path
+from actlatch.policy.variables import VARIABLE
 
 _MEANINGS = {
     Mode.READ_ONLY: "every action is denied",
@@ -35,8 +39,13 @@ _WAL_RESET_BACKPORTS = ((3, 44, 6), (3, 50, 7))
 
 @options.command("check", mode="Check for this mode. Default: the policy's.")
 @click.option("--against", metavar="OLD", help="Compare with this policy, and exit 1 if wider.")
-def check_command(shared: Shared, against: str | None) -> int | None:
+@click.option("--alerts", is_flag=True, help="Send a trial alert, and exit 1 if it fails.")
+def check_command(shared: Shared, against: str | None, alerts: bool) -> int | None:
     """Summarise the policy and warn of traps in it, or compare it with an older one."""
+    if alerts:
+        if against is not None or shared.mode is not None:
+            raise click.UsageError("--alerts really sends a trial. Drop --against and --mode.")
+        return _try_alerts(shared)
     if against is None:
         _describe(shared)
         return None
@@ -61,6 +70,26 @@ def check_command(shared: Shared, against: str | None) -> int | None:
     return exits.NOT_ALL_WELL if wider else exits.OK
 
 
+def _try_alerts(shared: Shared) -> int:
+    policy = shared.load_policy()
+    if not internals(policy).alerts.urls:
+        raise PolicyError(f"{shared.policy_file} has nobody to alert. Add urls under [alerts].")
+    errors = send_trial(policy)
+    for name, error in errors.items():
+        if shared.json:
+            output.emit({"channel": name, "sent": error is None, "error": error})
+        else:
+            say(f"{name} took the trial." if error is None else f"{name} failed: {error}.")
+    if working := [name for name, error in errors.items() if error is None]:
+        try:
+            clear_failures(policy, shared.store, working)
+        except NoStore:
+            pass
+        except (PolicyError, StoreError) as error:
+            output.warn(f"status may still show an earlier failure. {error}")
+    return exits.OK if len(working) == len(errors) else exits.NOT_ALL_WELL
+
+
 def _place(operation: str | None, key: str) -> str:
     if operation is None:
         return key
@@ -83,6 +112,11 @@ def _describe(shared: Shared) -> None:
         warnings.append(str(error))
     for name, operation in policy.operations.items():
         warnings += (f"{name} {trap}." for trap in _traps(operation, mode))
+    warnings += [*_approver_traps(policy), *_alert_traps(policy)]
+    operators = {name: each.may for name, each in internals(policy).operators.items()}
+    alerts = _alerts_summary(policy)
+    if "urls" in alerts and mode is not Mode.LIVE:
+        notes.append("Alerts are sent only in live mode.")
     if store is not None:
         warnings += _budget_warnings(policy, mode, place)
         notes += [] if is_url(place) else _sqlite_notes()
@@ -90,7 +124,8 @@ def _describe(shared: Shared) -> None:
     if shared.json:
         facts = {"path": str(policy.path), "mode": mode, "owner": policy.owner, "store": store}
         content = {"digest": policy.digest, "operations": operations, "hook": hook}
-        output.emit(facts | content | {"warnings": warnings, "notes": notes})
+        people = {"operators": operators, "alerts": alerts}
+        output.emit(facts | content | people | {"warnings": warnings, "notes": notes})
         return
     say(f"{shared.policy_file} is a valid policy, with the digest {policy.digest}.")
     say("Mode: ", Styled(mode, "bold"), f" ({_MEANINGS[mode]})")
@@ -102,7 +137,13 @@ def _describe(shared: Shared) -> None:
         )
     if policy.owner:
         say("Owner: ", policy.owner)
-    for name, summary in [*operations.items(), *([("[hook]", hook)] if hook else [])]:
+    rights = {name: may or "nothing" for name, may in operators.items()}
+    tables: dict[str, Mapping[str, object]] = {
+        "[hook]": hook,
+        "[operators]": rights,
+        "[alerts]": alerts,
+    }
+    for name, summary in [*operations.items(), *(each for each in tables.items() if each[1])]:
         say()
         say(Styled(name, "bold"))
         shown = {k: v for k, v in summary.items() if v is not None and v is not False and v != ()}
@@ -148,12 +189,49 @@ def _sqlite_notes() -> list[str]:
     ]
 
 
+def _alerts_summary(policy: Policy) -> dict[str, object]:
+    alerts = internals(policy).alerts
+    summary: dict[str, object] = {"console": alerts.console} if alerts.console else {}
+    if alerts.urls:
+        summary |= {"urls": (*alerts.names.values(),), "remind": duration(alerts.remind)}
+    return summary
+
+
+def _alert_traps(policy: Policy) -> Iterator[str]:
+    alerts = internals(policy).alerts
+    for url, name in alerts.names.items():
+        for variable in dict.fromkeys(VARIABLE.findall(url)):
+            if not os.environ.get(variable):
+                yield f"{name} needs the environment variable {variable}, and it is not set."
+        if "://" not in url and not VARIABLE.search(url):
+            yield f"{name} is no URL. To read it from the environment, write ${{NAME}}."
+    if alerts.urls and alerts.console is None:
+        yield "alerts.console is not set, so an alert has a command in place of a link."
+    if alerts.urls and find_spec("apprise") is None:
+        yield f"No alert can be sent: {NEEDS_EXTRA}"
+
+
+def _approver_traps(policy: Policy) -> Iterator[str]:
+    operators = internals(policy).operators
+    able = {name for name, operator in operators.items() if "approve" in operator.rights}
+    for name, operation in policy.operations.items():
+        approvers = operation.approval.approvers if operation.approval and operators else ()
+        if unable := [each for each in approvers if each not in able]:
+            yield (
+                f"{name} has approvers who cannot approve in the console: {', '.join(unable)}. "
+                'Give them may = ["approve"] under [operators].'
+            )
+
+
 def _summary(operation: Operation) -> dict[str, object]:
+    spec = registry.find(operation.adapter)
+    can_verify = "verify" in operation.options and not spec.is_mock
     return {
         # The kind is listed first.
         "kind": operation.kind,
         **summarise(operation),
-        **registry.find(operation.adapter).summary(operation),
+        **({"verify": True} if can_verify else {}),
+        **spec.summary(operation),
     }
 
 

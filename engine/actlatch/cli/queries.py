@@ -61,6 +61,7 @@ def status_command(shared: Shared, check: bool) -> int:
     needs = [f"{status.counts[s]:,} {s}" for s in (State.UNKNOWN, State.HELD) if s in status.counts]
     needs += [f"{unsent:,} found not sent"] * bool(unsent)
     needs += ["a pause"] * bool(status.pauses)
+    needs += ["failing alerts"] * bool(status.alert_failures)
     if check and needs:
         say(f"Needs a person: {', '.join(needs)}.", err=True)
         return exits.NOT_ALL_WELL
@@ -80,6 +81,10 @@ def _say_status(admin: Admin, status: Status, mode: str | None) -> None:
         say_pause(pause)
     if status.pauses:
         say("To go on, run: ", options.offer(admin, "resume"))
+    for failure in status.alert_failures:
+        say(Styled("Alerts: ", "bold yellow"), failure)
+    if status.alert_failures:
+        say("To send a trial, run: ", options.offer(admin, "check", "--alerts"))
     say(f"{output.counted(sum(status.counts.values()), f'{space(admin)} action')}.")
     counts = ((s, status.counts[s]) for s in State if s in status.counts)
     output.table(None, ([output.state(s), f"{n:,}"] for s, n in counts), "  ")
@@ -131,7 +136,7 @@ def _print_held(shared: Shared, admin: Admin, actions: Iterable[Action]) -> int:
                 yield action, hold, operation.shown(action.payload or {}) if operation else {}
 
     def cells(action: Action, hold: Hold, shown: dict[str, Any]) -> list[Part]:
-        names = [action.id, output.state(action.state), action.operation, action.target]
+        names: list[Part] = [action.id, output.state(action.state), action.operation, action.target]
         people = [", ".join(hold.requesters), f"{len(hold.votes)} of {hold.needed}"]
         fields = ", ".join(f"{name}={output.as_json(value)}" for name, value in shown.items())
         return [*names, moment(action.updated_at), _why(action), *people, fields]
@@ -176,8 +181,8 @@ def show_command(shared: Shared, id: str) -> None:
         "last mark": action.mark,
         "submissions": str(action.submissions),
         "expires": moment(action.expires_at) if action.expires_at else None,
-        "asked by": hold and ", ".join(hold.requesters),
-        "votes": hold and hold.progress(),
+        "asked by": ", ".join(hold.requesters) if hold else None,
+        "votes": hold.progress() if hold else None,
         "result": output.as_json(action.result) if action.result_kept else None,
         "payload": None if action.payload is None else output.as_json(action.payload),
         "kept until": moment(action.kept_until) if action.kept_until else None,

@@ -126,7 +126,8 @@ class Status:
     """A summary of the store. `counts` has the number of actions in each state that has any.
 
     `approved` counts the actions that are approved and not sent. `kept` counts the others that
-    `reconcile` could send, from a payload that `keep_payload` kept.
+    `reconcile` could send, from a payload that `keep_payload` kept. `alert_failures` has a
+    sentence for each of the policy's alert URLs whose last try failed.
     """
 
     mode: str
@@ -135,6 +136,7 @@ class Status:
     counts: Mapping[State, int] = attrs.field(hash=False)
     approved: int
     kept: int = 0
+    alert_failures: tuple[str, ...] = ()
 
 
 @attrs.frozen(kw_only=True)

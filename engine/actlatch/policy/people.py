@@ -62,6 +62,8 @@ class Alerts:
             check_variables(f"urls[{index}]", url)
             if not url.strip():
                 raise BadKey(f"urls[{index}]", "is empty")
+        if self.console is not None and "${" in self.console:
+            raise BadKey("console", "takes no variable. Write the address out")
         if self.console is not None and not _is_base_url(self.console):
             raise BadKey(
                 "console",

@@ -150,6 +150,9 @@ class Announcer:
             error = message and Delivery(channel.url, message).error(_RENEWAL_S, renew)
         except StoreError:
             error = "the store could not be read, which actlatch audit may explain"
+        except Exception as fault:
+            # Only the log would hear of it otherwise, while no alert went.
+            error = f"writing the message raised {type(fault).__name__}"
         if error is not None:
             LOG.warning("An alert to %s failed: %s.", channel.name, error)
         self._store.write(partial(self._finish, channel, token, told, error), True)

@@ -1,7 +1,5 @@
 """The policy's alert URLs as the store knows them, and which of them are failing."""
 
-from collections.abc import Collection
-
 import attrs
 
 from actlatch.model.text import moment, printable, utc
@@ -39,12 +37,3 @@ def failures(setting: Setting, tx: Transaction) -> tuple[str, ...]:
                 f"({tries}, the last at {moment(utc(state.tried_at))})."
             )
     return tuple(found)
-
-
-def clear_failures(setting: Setting, urls: Collection[str], tx: Transaction) -> None:
-    """Note that `urls` work, so that whatever they have missed goes with the next pass."""
-    for channel in channels(setting):
-        state = alerts.channel_state(tx, setting.space, channel.digest)
-        if channel.url in urls and state.failures:
-            cleared = state._replace(failures=0, error=None)
-            alerts.save_channel(tx, setting.space, channel.digest, cleared)

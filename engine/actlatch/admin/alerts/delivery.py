@@ -4,7 +4,7 @@ import logging
 import re
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextvars import ContextVar
 from typing import NamedTuple
@@ -53,12 +53,6 @@ class Delivery:
             self._error.set_result(_notify(url, message))
         except BaseException as error:
             self._error.set_result(f"Apprise raised {type(error).__name__}")
-
-
-def send_trial(urls: Iterable[str], message: Message) -> dict[str, str | None]:
-    """Send to all at once, and give each URL's error."""
-    deliveries = {url: Delivery(url, message) for url in urls}
-    return {url: delivery.error() for url, delivery in deliveries.items()}
 
 
 def _notify(template: str, message: Message) -> str | None:

@@ -17,7 +17,7 @@ from actlatch.model.payload import canonical
 from actlatch.model.states import Mode
 from actlatch.model.text import duration, printable
 from actlatch.policy.keys import Key, declared
-from actlatch.policy.operation import Limit, Operation
+from actlatch.policy.operation import Approval, Limit, Operation
 from actlatch.policy.policy import Policy, internals
 
 Direction = Literal["wider", "narrower", "neutral"]
@@ -26,7 +26,7 @@ _Found = Iterator[tuple[Direction, str]]
 
 @attrs.frozen(kw_only=True)
 class Change:
-    """One difference. `text` is a sentence, and quotes no text of `options` or `store`."""
+    """One difference. `text` is a sentence, and quotes no option, store or alert URL."""
 
     operation: str | None
     key: str
@@ -212,8 +212,23 @@ def _approval(old: Operation, new: Operation) -> _Found:
     if before.expires != after.expires:
         spans = f"{duration(after.expires)} in place of {duration(before.expires)}"
         yield _wider_if(after.expires > before.expires), f"An approval lasts {spans}."
-    for key in _differing(before, after, {"field", "over", "expires"}):
+    yield from _approvers(before.approvers, after.approvers)
+    if before.count != after.count:
+        yield from _as_declared(declared(Approval)["count"], before.count, after.count)
+    for key in _differing(before, after, {"field", "over", "expires", "approvers", "count"}):
         yield from _unjudged(f"approval.{key}")
+
+
+def _approvers(before: tuple[str, ...], after: tuple[str, ...]) -> _Found:
+    if before and not after:
+        yield "wider", "Anyone may now approve, even a request of their own."
+    elif after and not before:
+        yield "narrower", f"Only {', '.join(after)} may now approve."
+    else:
+        if added := [name for name in after if name not in before]:
+            yield "wider", f"{', '.join(added)} may now approve."
+        if removed := [name for name in before if name not in after]:
+            yield "narrower", f"{', '.join(removed)} may no longer approve."
 
 
 def _implies(strict: Limit, loose: Limit) -> bool:
@@ -261,7 +276,7 @@ def _schema(old: Operation, new: Operation) -> _Found:
 
 def _show(old: Operation, new: Operation) -> _Found:
     if shown := [field for field in new.show if field not in old.show]:
-        yield "wider", f"The ledger now holds the values of {', '.join(shown)}."
+        yield "wider", f"The ledger and any alerts now hold the values of {', '.join(shown)}."
     if hidden := [field for field in old.show if field not in new.show]:
         yield "narrower", f"show no longer lists {', '.join(hidden)}."
 
@@ -292,7 +307,49 @@ def _hook(old: Policy, new: Policy) -> _Found:
         yield from _unjudged(f"hook.{key}")
 
 
-_POLICY_COMPARERS = {"mode": _mode, "store": _store, "owner": _owner, "hook": _hook}
+def _operators(old: Policy, new: Policy) -> _Found:
+    before, after = internals(old).operators, internals(new).operators
+    if before and not after:
+        yield "wider", "With no operators, serve lets a local one approve, resolve and pause."
+    if after and not before:
+        yield "narrower", "serve no longer signs a local operator in."
+    for name in {**after, **before}:
+        was, now = (each[name].rights if name in each else frozenset() for each in (before, after))
+        if now - was:
+            yield "wider", f"{name} may now {', '.join(sorted(now - was))}."
+        if was - now:
+            yield "narrower", f"{name} may no longer {', '.join(sorted(was - now))}."
+        if name in before and name in after:
+            for key in _differing(before[name], after[name], {"may"}):
+                yield from _unjudged(f"operators.{name}.{key}")
+
+
+def _alerts(old: Policy, new: Policy) -> _Found:
+    before, after = internals(old).alerts, internals(new).alerts
+    for url, name in after.names.items():
+        if url not in before.urls:
+            yield "wider", f"{name} is new, and will be told ids, targets and what show lists."
+    for url, name in before.names.items():
+        if url not in after.urls:
+            yield "narrower", f"The former {name} is no longer told anything."
+    if (before.console or "").rstrip("/") != (after.console or "").rstrip("/"):
+        span = f"from {before.console or 'none'} to {after.console or 'none'}"
+        yield "wider", f"The address in alerts and sign-in links goes {span}."
+    if before.remind != after.remind:
+        spans = f"{duration(after.remind)} in place of {duration(before.remind)}"
+        yield "neutral", f"A reminder comes after {spans}."
+    for key in _differing(before, after, {"urls", "console", "remind"}):
+        yield from _unjudged(f"alerts.{key}")
+
+
+_POLICY_COMPARERS = {
+    "mode": _mode,
+    "store": _store,
+    "owner": _owner,
+    "hook": _hook,
+    "operators": _operators,
+    "alerts": _alerts,
+}
 _OPERATION_COMPARERS: Mapping[str, Callable[[Operation, Operation], _Found]] = {
     "adapter": _adapter,
     "kind": _kind,
