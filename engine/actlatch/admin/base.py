@@ -9,6 +9,7 @@ from functools import partial
 from typing import Literal, Self, TypeVar
 
 from actlatch.admin import commands
+from actlatch.admin.alerts.channels import failures
 from actlatch.admin.waiting import count_kept
 from actlatch.model.errors import OperatorError, RequestError
 from actlatch.model.records import Action, Finding, LedgerRow, Pruned, Status
@@ -97,6 +98,7 @@ class AdminBase:
                 counts=actions.counts(tx, space),
                 approved=sum(action.approved for action in actions.with_payload(tx, space)),
                 kept=count_kept(self._setting, tx),
+                alert_failures=failures(self._setting, tx),
             )
         )
 
