@@ -8,7 +8,8 @@ import pytest
 from starlette.testclient import TestClient
 
 from actlatch.admin import browsing
-from actlatch.console.pages import views
+from actlatch.console.pages import views, words
+from actlatch.lifecycle.table import TABLE
 from support.shop import PREFIX, Shop
 
 PAGES = ("/", "/actions", "/action?id=refund:B-17", "/overview", "/policy")
@@ -89,7 +90,7 @@ def test_the_pages_show_what_a_person_needs_in_order_to_decide(shop, user):
     shop.fill()
     home, _, action, overview, policy = map(user.get, PAGES)
     assert home.ids == ["refund:B-17", "invoice:2291", "payout:march"]
-    for words in (
+    for phrase in (
         "amount 480 reason Came damaged",
         "Asked by dee",
         "when amount is over 200",
@@ -97,16 +98,22 @@ def test_the_pages_show_what_a_person_needs_in_order_to_decide(shop, user):
         shop.engine.show("invoice:2291").key,
         "Last step reached sent the request",
         "The destination said “not there”",
+        "Latest evidence bounce from bo",
         "Approved by bo. It needs 1 more approval",
     ):
-        assert words in home.text
+        assert phrase in home.text
     assert "Held for approval" in action.text
+    assert "a check stopped it: not met no approval is needed" in action.text
     assert "passed every limit and budget has room" in action.text
     assert "Evidence: bounce by bo" in user.get("/action?id=invoice:2291").text
-    for words in ("45 confirmed", "How 65 runs ended", "2,787 of 5,000", "mail server is moving"):
-        assert words in overview.text
+    for phrase in ("45 confirmed", "How 65 runs ended", "2,787 of 5,000", "mail server is moving"):
+        assert phrase in overview.text
     assert "targets cus_*" in policy.text
     assert "viv view" in policy.text
+
+
+def test_every_move_that_a_history_can_hold_has_plain_words():
+    assert {row.trigger for row in TABLE} - set(words.MOVES) == {"deny", "preview"}
 
 
 def test_every_address_is_under_the_prefix_and_nothing_is_inline(shop, user):
@@ -329,8 +336,8 @@ def test_the_overview_says_where_it_stopped_counting(shop, user, monkeypatch):
     for name in ("MOST_COUNTED", "MOST_SEARCHED", "MOST_RUNS"):
         monkeypatch.setattr(browsing, name, 2)
     text = user.get("/overview").text
-    for words in ("2+ held", "1+ confirmed", "the newest 2 runs", "Too much has changed"):
-        assert words in text
+    for phrase in ("2+ held", "1+ confirmed", "the newest 2 runs", "Too much has changed"):
+        assert phrase in text
 
 
 def test_an_expired_hold_is_not_offered(shop, user):

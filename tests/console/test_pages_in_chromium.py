@@ -64,6 +64,8 @@ def test_axe_finds_nothing_serious_and_nothing_overflows_a_phone(page, shop, url
     shop.engine.pause("email", by="ann")
     for path in ("/", "/action?id=invoice:2291", "/overview", "/actions?q=:2"):
         page.goto(url + path)
+        for summary in page.locator("summary").all():
+            summary.click()
         check()
     page.goto(f"{url}/actions?state=held")
     page.get_by_label("Select all").check()

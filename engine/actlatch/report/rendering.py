@@ -45,7 +45,7 @@ def _time(when: datetime) -> str:
 def _span(span: timedelta) -> str:
     hours, minutes = divmod(max(int(span.total_seconds()), 0) // 60, 60)
     if hours >= 24:
-        return f"{hours // 24}d {hours % 24}h"
+        return f"{hours // 24}d {hours % 24}h".removesuffix(" 0h")
     if hours:
-        return f"{hours}h {minutes}m"
+        return f"{hours}h {minutes}m".removesuffix(" 0m")
     return f"{minutes}m" if minutes else "under a minute"

@@ -84,7 +84,7 @@ def actions(visit: Visit) -> Response:
         commands=commands_for(visit, found.actions),
         selectable={each.id for each in found.actions if commands_for(visit, [each])},
         operations=[*dict.fromkeys(filter(None, (*names, filters["operation"])))],
-        reasons=sorted({*words.REASONS, filters["reason"] or Reason.APPROVED}),
+        reasons=[*dict.fromkeys(filter(None, (*words.REASONS, filters["reason"])))],
         most_searched=browsing.MOST_SEARCHED,
     )
 

@@ -20,12 +20,10 @@ STATES: Mapping[str, str] = {
 }
 
 REASONS: Mapping[str, str] = {
-    **DENIALS,
     Reason.APPROVAL_REQUIRED: "It needs an approval.",
     Reason.APPROVED: "It was approved.",
     Reason.REJECTED: "It was rejected.",
     Reason.APPROVAL_EXPIRED: "The time for an approval ran out.",
-    Reason.CANCELLED: "It was cancelled before anything was sent.",
     Reason.LEASE_EXPIRED: "The program stopped before it sent anything.",
     Reason.NOT_SENT: "The attempt failed before anything was sent.",
     Reason.REFUSED: "The destination refused it.",
@@ -40,6 +38,8 @@ REASONS: Mapping[str, str] = {
     Reason.RESOLVED_COMPLETE: "A person found that it arrived.",
     Reason.RESOLVED_FAILED: "A person gave it up.",
     Reason.REOPENED: "It was reopened.",
+    **DENIALS,
+    Reason.CANCELLED: "It was cancelled before anything was sent.",
 }
 
 MOVES: Mapping[str, str] = {
@@ -52,7 +52,9 @@ MOVES: Mapping[str, str] = {
     "resend": "Sent again under the same key",
     "confirm": "Confirmed",
     "doubt": "Outcome unknown",
-    "release": "Released",
+    "fail": "Refused by the destination",
+    "absent": "Found not to have arrived",
+    "release": "Released, so it may run again",
     "rerun": "Asked for again",
     "resolve": "Resolved",
     "reopen": "Reopened",
@@ -63,10 +65,14 @@ MOVES: Mapping[str, str] = {
 }
 
 
-def limit(rule: Limit) -> str:
-    span = duration(rule.per)
+def period(span: str) -> str:
+    """A duration such as `1d` or `12h`, to follow "per"."""
     unit = {"d": "day", "h": "hour", "m": "minute", "s": "second"}[span[-1]]
-    per = unit if span[:-1] == "1" else f"{span[:-1]} {unit}s"
+    return unit if span[:-1] == "1" else f"{span[:-1]} {unit}s"
+
+
+def limit(rule: Limit) -> str:
+    per = period(duration(rule.per))
     what = "Limit" if rule.sum is None else f"Budget for {rule.sum}"
     return f"{what}: {rule.ceiling:,f} per {per}{' for each target' if rule.each else ''}"
 

@@ -162,7 +162,7 @@ function countSelection() {
   if (!all) return;
   const boxes = [...main.querySelectorAll("td [type=checkbox]")];
   const count = boxes.filter((box) => box.checked).length;
-  all.hidden = !boxes.length;
+  all.parentElement.hidden = !boxes.length;
   all.checked = count > 0 && count === boxes.length;
   all.indeterminate = count > 0 && !all.checked;
   main.querySelector(".selected output").value = count
