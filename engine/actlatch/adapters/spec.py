@@ -7,9 +7,10 @@ the adapter itself, and any library that it needs, only inside `make`.
 import os
 import re
 from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from actlatch.model.payload import strings
+from actlatch.model.request import Request
 from actlatch.model.states import Mode
 from actlatch.model.text import duration
 from actlatch.policy.adapter_rules import AdapterRules
@@ -22,6 +23,13 @@ Fill = Callable[[str], str]
 
 # In lower case only as a whole word, and not as a query's key such as ?$filter=.
 _BARE_VARIABLE = re.compile(r"\$[A-Z_][A-Z0-9_]+\b|(?<![\w$?&])\$[A-Za-z_]")
+
+
+class Preview(NamedTuple):
+    """What a request would send, as the suffix and the content of a file."""
+
+    suffix: str
+    content: bytes
 
 
 class AdapterSpec(AdapterRules):
@@ -40,6 +48,13 @@ class AdapterSpec(AdapterRules):
 
     def destination(self, operation: Operation, fill: Fill) -> object:
         """Where requests go, as JSON data without credentials. An approval is tied to it."""
+        return None
+
+    def check_row(self, operation: Operation, request: Request) -> None:
+        """Raise `RequestError` for a fault that should stop a whole file before its first send."""
+
+    def preview(self, operation: Operation, request: Request, key: str) -> Preview | None:
+        """For `run --preview`. It holds no credential, and needs no variable to be set."""
         return None
 
     def changes(self, old: Operation, new: Operation, names: list[str]) -> Changes:
