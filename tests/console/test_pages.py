@@ -1,6 +1,7 @@
 """What the console's pages say and what their forms do, for a browser without JavaScript."""
 
 import re
+from contextlib import closing
 from html.parser import HTMLParser
 from urllib.parse import quote
 
@@ -10,6 +11,7 @@ from starlette.testclient import TestClient
 from actlatch.admin import browsing
 from actlatch.console.pages import views, words
 from actlatch.lifecycle.table import TABLE
+from actlatch.store import browsing as queries
 from support.shop import PREFIX, Shop
 
 PAGES = ("/", "/actions", "/action?id=refund:B-17", "/overview", "/policy")
@@ -338,6 +340,30 @@ def test_the_overview_says_where_it_stopped_counting(shop, user, monkeypatch):
     text = user.get("/overview").text
     for phrase in ("2+ held", "1+ confirmed", "the newest 2 runs", "Too much has changed"):
         assert phrase in text
+
+
+def test_postgresql_lists_a_state_without_reading_the_confirmed_actions(postgres_world):
+    Shop(postgres_world).run("e1", "email")
+    postgres_world.sql(
+        "INSERT INTO actlatch.actions (seq, space, id, operation, target, fingerprint, "
+        "created_at, state, updated_at, recipients, submissions, contradicted, entries) "
+        "SELECT n + 1, 'live', n, 'email', 'kim', '', 0, CASE WHEN n <= 2000 THEN 'failed' "
+        "WHEN n > 18000 THEN 'unknown' ELSE 'confirmed' END, 0, '', 1, 0, 0 "
+        "FROM generate_series(1, 20000) AS n"
+    )
+    postgres_world.sql("ANALYZE actlatch.actions")
+    fetched = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = ?"
+
+    def rows_read(tx):
+        (before,) = tx.execute(fetched, ("actions",)).fetchone()
+        assert len(queries.oldest_in(tx, "live", "unknown", 0, 5)) == 5
+        failed, _ = queries.search(tx, "live", queries.Search(state="failed"), 10**6, 5, 100)
+        assert len(failed) == 5
+        assert queries.count_in(tx, "live", "unknown", 5) == 5
+        return tx.execute(fetched, ("actions",)).fetchone()[0] - before
+
+    with closing(postgres_world.store()) as store:
+        assert 0 < store.read(rows_read) < 10_000
 
 
 def test_an_expired_hold_is_not_offered(shop, user):

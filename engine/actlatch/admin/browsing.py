@@ -1,4 +1,4 @@
-"""The queries behind the console's pages. Their cost does not grow with the store."""
+"""The queries behind the console's pages. None reads the whole store."""
 
 from datetime import datetime
 from decimal import Decimal

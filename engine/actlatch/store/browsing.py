@@ -1,6 +1,7 @@
-"""SQL for the console's pages. Each query reads a bounded number of rows, however large the store.
+"""SQL for the console's pages. No query reads the whole store.
 
-None needs an index of its own, since every run would pay for that.
+None needs an index of its own, since every run would pay for that. So a list of one state may
+pass over that state's part of the index, which PostgreSQL also sorts.
 """
 
 from typing import Any, Literal, NamedTuple
@@ -10,7 +11,10 @@ from actlatch.store.base import Transaction
 from actlatch.store.usage import Window
 
 # The condition of the partial index, which a query must spell out in order to use it.
-_IN_STATE = "space = ? AND state <> 'confirmed' AND state = ?"
+# With `state = ?`, PostgreSQL would drop `state` from an ORDER BY and walk the primary key, past
+# every confirmed action. With a range it has to keep `state`, and so takes the index.
+_IN_STATE = "space = ? AND state <> 'confirmed' AND state BETWEEN ? AND ?"
+_NEWEST_IN_STATE = "state DESC, seq DESC"
 # An expression has no index, so this goes by `seq`.
 _IN_ORDER = "'' || space = ?"
 
@@ -36,7 +40,7 @@ def _count(tx: Transaction, rows: str, values: tuple[Any, ...], most: int) -> in
 
 def count_in(tx: Transaction, space: str, state: State, most: int) -> int:
     """How many actions are in a state other than confirmed, up to `most`."""
-    return _count(tx, f"FROM actions WHERE {_IN_STATE}", (space, state), most)
+    return _count(tx, f"FROM actions WHERE {_IN_STATE} ORDER BY state", (space, state, state), most)
 
 
 def count_confirmed(tx: Transaction, space: str, after: int) -> int:
@@ -46,9 +50,11 @@ def count_confirmed(tx: Transaction, space: str, after: int) -> int:
 
 def count_approved(tx: Transaction, space: str, newest: int) -> tuple[int, int]:
     """How many of the `newest` released actions are approved, and how many were read."""
-    released = f"SELECT expires_at FROM actions WHERE {_IN_STATE} ORDER BY seq DESC LIMIT ?"
+    released = (
+        f"SELECT expires_at FROM actions WHERE {_IN_STATE} ORDER BY {_NEWEST_IN_STATE} LIMIT ?"
+    )
     sql = f"SELECT COUNT(expires_at), COUNT(*) FROM ({released}) AS capped"
-    approved, read = tx.execute(sql, (space, State.RELEASED, newest)).fetchone()
+    approved, read = tx.execute(sql, (space, State.RELEASED, State.RELEASED, newest)).fetchone()
     return approved, read
 
 
@@ -60,8 +66,8 @@ def oldest_in(
     tx: Transaction, space: str, state: State, after: int, size: int
 ) -> list[tuple[int, str]]:
     """The `seq` and id of the first actions behind `after`, in a state other than confirmed."""
-    sql = f"SELECT seq, id FROM actions WHERE {_IN_STATE} AND seq > ? ORDER BY seq LIMIT ?"
-    return tx.execute(sql, (space, state, after, size)).fetchall()
+    sql = f"SELECT seq, id FROM actions WHERE {_IN_STATE} AND seq > ? ORDER BY state, seq LIMIT ?"
+    return tx.execute(sql, (space, state, state, after, size)).fetchall()
 
 
 def payload_chars(tx: Transaction, seq: int | None) -> int:
@@ -82,13 +88,11 @@ def search(
     """
     values: list[Any]
     if wanted.state in (None, State.CONFIRMED):
-        where, values = _IN_ORDER, [space]
+        where, order, values = _IN_ORDER, "seq DESC", [space]
         floor = before - most_read if before - most_read > 1 else 0
     else:
-        where, values = _IN_STATE, [space, wanted.state]
-        sql = (
-            f"SELECT seq FROM actions WHERE {where} AND seq < ? ORDER BY seq DESC LIMIT 1 OFFSET ?"
-        )
+        where, order, values = _IN_STATE, _NEWEST_IN_STATE, [space, wanted.state, wanted.state]
+        sql = f"SELECT seq FROM actions WHERE {where} AND seq < ? ORDER BY {order} LIMIT 1 OFFSET ?"
         floor = (tx.execute(sql, (*values, before, most_read)).fetchone() or (-1,))[0] + 1
     for test, value in (
         ("seq < ?", before),
@@ -106,7 +110,7 @@ def search(
         has = "LIKE lower(?) ESCAPE '!'"
         where += f" AND (lower(id) {has} OR lower(target) {has})"
         values += [f"%{literal}%"] * 2
-    sql = f"SELECT seq, id FROM actions WHERE {where} ORDER BY seq DESC LIMIT ?"
+    sql = f"SELECT seq, id FROM actions WHERE {where} ORDER BY {order} LIMIT ?"
     return tx.execute(sql, (*values, size)).fetchall(), floor
 
 
