@@ -97,6 +97,7 @@ def test_the_pages_show_what_a_person_needs_in_order_to_decide(shop, user):
         "Asked by dee",
         "when amount is over 200",
         "Budget for amount: 5,000 per day 2,213 left",
+        "50 per hour for each target 50 left",
         shop.engine.show("invoice:2291").key,
         "Last step reached sent the request",
         "The destination said “not there”",

@@ -168,6 +168,9 @@ def _hold(run: Run, action: StoredAction, tx: Transaction) -> Outcome[Any]:
     action.expires_at = tx.now + approval.expires
     run.note_progress(tx, action.state)
     action.ledger_seq = run.ledger_seq
+    # For showing what is left of each target's limit. After a submission, they say whom it charged.
+    if not action.submissions:
+        action.recipients = " ".join(run.recipients)
     actions.save(tx, action)
     payload, destination = json.dumps(run.request.payload), destination_digests(run)[0]
     actions.hold_payload(tx, action, payload, run.binding.revivable, destination)
