@@ -114,7 +114,8 @@ class Engine(AdminBase):
     def poll(self, operation: str) -> builtins.list[Event]:
         """The adapter's events that are allowed, not its own, and not yet acknowledged.
 
-        A pause gives an empty list. An outage raises `OutcomeError`.
+        A pause gives an empty list. An outage raises `OutcomeError`. For an adapter that takes a
+        cursor, this stores the furthest one that leaves no such event behind.
         """
         request = Request("poll", operation, "*")
         return self._runner.driver.drive(reads.poll_steps(self._runner.new_run(request)))

@@ -114,6 +114,7 @@ def test_a_policy_of_bundled_adapters_loads_no_engine_no_client_and_no_plugin():
         "http": 'url = "https://example.com"',
         "smtp": 'host = "example.com", sender = "a@example.com"',
         "command": 'argv = ["true"]',
+        "matrix": 'homeserver = "https://example.com", user = "@a:example.com", token = "${T}"',
     }
     text = "".join(
         f'[operations.{name}]\nadapter = "{name}"\noptions = {{ {options.get(name, "")} }}\n'

@@ -15,6 +15,7 @@ BUNDLED = (
     "browser",
     "command",
     "http",
+    "matrix",
     "mcp",
     "mock",
     "smtp",

@@ -50,6 +50,10 @@ class AdapterSpec(AdapterRules):
         """Where requests go, as JSON data without credentials. An approval is tied to it."""
         return None
 
+    def source(self, operation: Operation, fill: Fill) -> object:
+        """Whose events `poll` lists, in the form of `destination`. A cursor is tied to it."""
+        return self.destination(operation, fill)
+
     def check_row(self, operation: Operation, request: Request) -> None:
         """Raise `RequestError` for a fault that should stop a whole file before its first send."""
 

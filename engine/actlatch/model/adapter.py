@@ -94,6 +94,10 @@ class _Polls(Protocol):
     def poll(self) -> Any: ...
 
 
+class _PollsFromCursor(Protocol):
+    def poll(self, cursor: Any) -> Any: ...
+
+
 # Any of these may also have `observe(request)`, `verify(action)`, `targets(request)`, and the
 # flags `inline` and `offline`.
-Adapter = _Submits | _Reads | _Polls
+Adapter = _Submits | _Reads | _Polls | _PollsFromCursor

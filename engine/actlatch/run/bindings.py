@@ -1,6 +1,7 @@
 """Which code serves an operation, in the engine's mode."""
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import attrs
@@ -8,9 +9,11 @@ import attrs
 from actlatch.adapters import registry
 from actlatch.adapters.mock import ForgetfulMock, MockAdapter
 from actlatch.model.errors import PolicyError
+from actlatch.model.payload import canonical
 from actlatch.model.states import Mode
 from actlatch.policy.operation import Operation
 from actlatch.policy.schema.check import SchemaCheck, compile_schema
+from actlatch.policy.variables import UnsetVariable, expand
 from actlatch.run.route import Route
 from actlatch.run.validation import check_adapter
 from actlatch.store.base import Transaction
@@ -64,6 +67,8 @@ class Binding:
     verify: Method | None = None
     read: Method | None = None
     poll: Method | None = None
+    # The server and account that `poll` reads, where the policy says so.
+    source: Callable[[], bytes] = bytes
 
     @property
     def timeout_s(self) -> float:
@@ -119,4 +124,14 @@ def bind(
         verify=getattr(adapter, "verify", None) if sends else None,
         read=getattr(adapter, "read", None),
         poll=getattr(adapter, "poll", None),
+        source=bytes if sends_by is None else partial(_source, sends_by),
     )
+
+
+def _source(operation: Operation) -> bytes:
+    spec = registry.find(operation.adapter)
+    try:
+        return canonical([operation.adapter, spec.source(operation, expand)])
+    except UnsetVariable:
+        # The adapter meets the same variable, and names it.
+        return b""

@@ -1,9 +1,12 @@
 """The steps of a read and of a poll. Neither has an effect, so neither stores an action."""
 
-from collections.abc import Iterable
+import hashlib
+import inspect
+import json
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -22,6 +25,17 @@ from actlatch.run.instructions import Read, Steps, Write
 from actlatch.run.run import Run
 from actlatch.store import inbox
 from actlatch.store.base import Transaction
+
+# A poll that has this many reads no further page. The rest come once these are acknowledged.
+_ENOUGH_EVENTS = 1000
+_PAUSED = "paused"
+
+
+class _Page(NamedTuple):
+    """`position` is the cursor after `events`, as it is stored. A plain `poll` gives none."""
+
+    events: Sequence[Event]
+    position: str | None
 
 
 def read_steps(run: Run) -> Steps[Outcome[Any]]:
@@ -55,43 +69,115 @@ def _read(run: Run) -> Steps[Outcome[Any]]:
 
 
 def poll_steps(run: Run) -> Steps[list[Event]]:
-    """The events that are still to be handled. A poll that finds none has no ledger row."""
-    operation, poll = run.request.operation, run.binding.poll
-    objection = guards.operation_listed(operation, run.setting.policy.operations)
-    if objection is None and poll is None:
+    """The events that are still to be handled.
+
+    A program may poll every second. So only an outage, or a result that is not empty and differs
+    from the one before, has a ledger row.
+    """
+    setting, operation = run.setting, run.request.operation
+    objection = guards.operation_listed(operation, setting.policy.operations)
+    if objection is None and run.binding.poll is None:
         objection = Objection(Reason.ADAPTER_MISSING, f"{operation} has no adapter that can poll")
     run.checks.judge("operation_allowed", objection)
-    if objection is None:
-        yield Read(partial(guard_facts.judge_pause, run))
-    fetched = yield from _fetch(run, poll and (lambda _request: poll()), operation)
-    if not isinstance(fetched, Objection) and not _are_events(fetched.value):
-        fetched = _outage(run, operation, "poll did not return a list of Event")
-    if isinstance(fetched, Objection):
-        outcome = yield from _stop(run, fetched)
-        if fetched.reason is Reason.CAPABILITY_DISABLED:
-            return []
-        raise OutcomeError(outcome)
-    events: list[Event] = yield Read(partial(_unhandled, run, fetched.value))
-    if events:
+    if objection is not None:
+        raise OutcomeError((yield from _stop(run, objection)))
+    box = inbox.Inbox(setting.mode, operation, setting.destination_digest(run.binding.source()))
+    last: inbox.LastPoll = yield Read(partial(inbox.last_poll, box))
+    events = yield from _read_pages(run, box, last)
+    if isinstance(events, Objection):
+        if events.reason is not Reason.CAPABILITY_DISABLED:
+            outcome = yield from _stop(run, events)
+            yield from _note_found(box, last, None)
+            raise OutcomeError(outcome)
+        if last.found != _PAUSED:
+            yield from _stop(run, events)
+        yield from _note_found(box, last, _PAUSED)
+        return []
+    digests = sorted(setting.event_digest(event.target, event.id) for event in events)
+    found = hashlib.sha256(b"".join(digests)).hexdigest() if events else None
+    if found not in (None, last.found):
         yield from _confirm(run, f"{operation} has {len(events)} events.", None)
+    yield from _note_found(box, last, found)
     return events
+
+
+def _note_found(box: inbox.Inbox, last: inbox.LastPoll, found: str | None) -> Steps[None]:
+    if found != last.found:
+        yield Write(partial(inbox.note_found, box, found), False)
+
+
+def _read_pages(run: Run, box: inbox.Inbox, last: inbox.LastPoll) -> Steps[list[Event] | Objection]:
+    """Read from the stored cursor until a page brings nothing new. A plain `poll` has one page.
+
+    The stored cursor stops before the first page with an event to handle. Reading goes on from
+    there, so that an event which is never acknowledged does not hide the later ones.
+    """
+    events: list[Event] = []
+    seen: set[tuple[str, str]] = set()
+    may_move = True
+    while True:
+        yield Read(partial(guard_facts.judge_pause, run))
+        page = yield from _read_page(run, last.cursor)
+        if isinstance(page, Objection):
+            return page
+        known = len(seen)
+        events += yield Read(partial(_unhandled, run, page.events, seen))
+        seen.update((event.target, event.id) for event in page.events)
+        if page.position in (None, last.position):
+            return events
+        if may_move and not events:
+            # If the first cursor were lost, the next poll would start later and miss events.
+            move = partial(inbox.move_cursor, box, last.position, page.position)
+            may_move = yield Write(move, last.position is None)
+        if len(seen) == known or len(events) >= _ENOUGH_EVENTS:
+            return events
+        last = inbox.LastPoll(page.position)
+
+
+def _read_page(run: Run, cursor: Any) -> Steps[_Page | Objection]:
+    operation, poll = run.request.operation, run.binding.poll
+    takes_cursor = poll is not None and _needs_cursor(poll)
+    arguments = {"cursor": cursor} if takes_cursor else {}
+    fetched = yield from _fetch(run, poll and (lambda _request: poll(**arguments)), operation)
+    if isinstance(fetched, Objection):
+        return fetched
+    if not takes_cursor:
+        if _are_events(fetched.value):
+            return _Page(fetched.value, None)
+        return _outage(run, operation, "poll did not return a list of Event")
+    with suppress(TypeError, ValueError):
+        events, after = fetched.value
+        if _are_events(events) and after is not None:
+            return _Page(events, json.dumps({"cursor": after}, allow_nan=False))
+    return _outage(run, operation, "poll did not return a list of Event and a cursor of JSON data")
+
+
+def _needs_cursor(poll: Method) -> bool:
+    """One with a default does not count: such a `poll` is called without it, and returns a list."""
+    try:
+        parameter = inspect.signature(poll).parameters["cursor"]
+    except (KeyError, ValueError):
+        return False
+    return parameter.default is parameter.empty
 
 
 def _are_events(value: object) -> bool:
     return isinstance(value, list | tuple) and all(isinstance(event, Event) for event in value)
 
 
-def _unhandled(run: Run, events: Iterable[Event], tx: Transaction) -> list[Event]:
+def _unhandled(
+    run: Run, events: Sequence[Event], earlier: set[tuple[str, str]], tx: Transaction
+) -> list[Event]:
     setting, operation = run.setting, run.request.operation
-    events = list(events)
     # Skip an event if any copy of it is marked as our own. Answering it could start an endless
     # exchange.
     seen = {(event.target, event.id) for event in events if event.own}
     found = []
     for event in events:
-        if (event.target, event.id) in seen or not _is_allowed(run, event.target):
+        name = (event.target, event.id)
+        if name in seen or name in earlier or not _is_allowed(run, event.target):
             continue
-        seen.add((event.target, event.id))
+        seen.add(name)
         digest = setting.event_digest(event.target, event.id)
         if not inbox.is_acknowledged(tx, setting.mode, operation, digest):
             found.append(attrs.evolve(event, operation=operation))

@@ -1,6 +1,32 @@
-"""SQL for acknowledged events. Only a digest of each is kept: the source keeps the events."""
+"""SQL for acknowledged events and for cursors. The source keeps the events themselves."""
+
+from typing import Any, NamedTuple
 
 from actlatch.store.base import Transaction
+from actlatch.store.row_checks import checked, json_object, kinds
+
+_POSITION = kinds(str | None, str | None)
+
+
+class Inbox(NamedTuple):
+    """What a cursor belongs to. `source` is a digest of the server and the account."""
+
+    mode: str
+    operation: str
+    source: str
+
+
+class LastPoll(NamedTuple):
+    """`position` is JSON, with the adapter's cursor under "cursor". `found` is a digest."""
+
+    position: str | None = None
+    found: str | None = None
+
+    @property
+    def cursor(self) -> Any:
+        if self.position is None:
+            return None
+        return json_object("the cursor of a poll", self.position).get("cursor")
 
 
 def is_acknowledged(tx: Transaction, mode: str, operation: str, digest: bytes) -> bool:
@@ -11,3 +37,29 @@ def is_acknowledged(tx: Transaction, mode: str, operation: str, digest: bytes) -
 def acknowledge(tx: Transaction, mode: str, operation: str, digest: bytes) -> None:
     sql = "INSERT INTO acknowledgements VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
     tx.execute(sql, (mode, operation, digest, tx.now))
+
+
+def last_poll(inbox: Inbox, tx: Transaction) -> LastPoll:
+    sql = "SELECT position, found FROM polls WHERE mode = ? AND operation = ? AND source = ?"
+    row = tx.execute(sql, tuple(inbox)).fetchone()
+    return LastPoll() if row is None else LastPoll(*checked("the cursor of a poll", row, _POSITION))
+
+
+def move_cursor(inbox: Inbox, old: str | None, new: str, tx: Transaction) -> bool:
+    """False if another poller has moved it from `old`. Its position then stands."""
+    if last_poll(inbox, tx).position != old:
+        return False
+    tx.execute(
+        "INSERT INTO polls VALUES (?, ?, ?, ?, NULL) "
+        "ON CONFLICT (mode, operation, source) DO UPDATE SET position = excluded.position",
+        (*inbox, new),
+    )
+    return True
+
+
+def note_found(inbox: Inbox, found: str | None, tx: Transaction) -> None:
+    tx.execute(
+        "INSERT INTO polls VALUES (?, ?, ?, NULL, ?) "
+        "ON CONFLICT (mode, operation, source) DO UPDATE SET found = excluded.found",
+        (*inbox, found),
+    )

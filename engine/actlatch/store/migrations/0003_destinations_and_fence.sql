@@ -32,11 +32,11 @@ CREATE TABLE kept_payloads (
 -- Who asked for a run.
 ALTER TABLE ledger ADD COLUMN asked_by TEXT;
 
--- `hold` is the run that made the hold, and `votes` a JSON list of those who have approved it.
+-- `hold` is the run that made the hold, and `votes` has its approvers, count and votes, as JSON.
 ALTER TABLE held_payloads ADD COLUMN hold TEXT;
 ALTER TABLE held_payloads ADD COLUMN votes TEXT;
 
--- Those whose request for an action was held. They outlast the hold.
+-- Who asked for an action that was held or run again. They outlast any hold.
 CREATE TABLE requesters (
     action INTEGER NOT NULL,
     name TEXT NOT NULL,
@@ -81,3 +81,14 @@ CREATE TABLE verify_answers (
     at REAL NOT NULL,
     error TEXT
 );
+
+-- Where polling has got to. `source` is a digest of the server and account, `position` the
+-- adapter's cursor as JSON, and `found` a digest of what the last poll came to.
+CREATE TABLE polls (
+    mode TEXT NOT NULL,
+    operation TEXT NOT NULL,
+    source TEXT NOT NULL,
+    position TEXT,
+    found TEXT,
+    PRIMARY KEY (mode, operation, source)
+) WITHOUT ROWID;
