@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from actlatch import Engine, Policy, PolicyError
+from actlatch import Engine, Policy, PolicyError, StoreError
 from actlatch.admin import overview
 from actlatch.admin.admin import Admin
 from actlatch.admin.alerts import announcer, delivery
@@ -161,6 +161,28 @@ def test_news_that_never_stops_is_announced_all_the_same(make, chat, world):
         world.clock.advance(61 * (n == 2))
         watch.run_pass(False)
     assert chat.wait_for(1)[0].json["title"] == "actlatch: 3 held actions"
+
+
+def test_a_destination_that_hangs_does_not_hold_alerts_up(make, chat, world, monkeypatch):
+    monkeypatch.setattr(announcer, "_SLOW_PASS_S", 0.01)
+    monkeypatch.setattr(announcer, "_QUIET_S", (0,))
+    hold(engine := make())
+    doubt(engine)
+    heard_meanwhile = []
+    hanging = world.poster(verify=lambda _action: heard_meanwhile.extend(chat.wait_for(1, 60)))
+    make(f'{HOLD}\ntimeout = "90s"', adapter=hanging).reconcile()
+    assert len(heard_meanwhile) == 1
+    assert titles(chat) == ["actlatch: 1 held action and 1 unknown action"]
+
+
+def test_a_damaged_approval_does_not_silence_alerts(make, chat):
+    hold(engine := make(), "damaged")
+    engine.approve("damaged")
+    engine._store.write(lambda tx: tx.execute("UPDATE held_payloads SET payload = '{'", ()), False)
+    hold(engine)
+    with pytest.raises(StoreError, match="damaged"):
+        engine.reconcile(send=True)
+    assert titles(chat) == ["actlatch: 1 held action"]
 
 
 def test_reconcilers_that_race_send_one_message(make, chat, monkeypatch):

@@ -80,8 +80,9 @@ class Reconciler:
             self._tell("verified", action)
 
         asked_at = self._announcer.now()
-        self._drive("ask", self._questions(note_verified), Collector())
-        sent = self._drive("send", self._sendings(), _Sent(self._tell)) if send else []
+        with self._announcer.even_if_stuck():
+            self._drive("ask", self._questions(note_verified), Collector())
+            sent = self._drive("send", self._sendings(), _Sent(self._tell)) if send else []
         self._tried = {key: value for key, value in self._tried.items() if key in self._seen}
         self._announcer.announce(asked_at, {outcome.id for outcome in sent})
         self._runner.listeners.catch_up()

@@ -5,11 +5,12 @@ unknown and has no such record is news, whoever made it so. The record is writte
 has gone, so a crash can repeat an alert and cannot lose one.
 """
 
+import math
 import secrets
 import threading
 import time
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -36,6 +37,8 @@ _LONGEST_WAIT_S = (60, 120, 240, 300)
 _RECENT_S = 900
 # How long a later pass waits for its messages. They go on without it.
 _PATIENCE_S = 0.5
+# How long a pass may last before alerts stop waiting for its end.
+_SLOW_PASS_S = 15.0
 _CLEAN_EVERY_S = 60
 # Another policy may share the store, so a channel that this one lacks is not removed at once.
 _ABANDONED_AFTER_S = 7 * 86400
@@ -82,22 +85,55 @@ class Announcer:
 
     def announce(self, asked_at: float, sent: Collection[str]) -> None:
         """An unknown that came after `asked_at` waits for the next pass, which may settle it."""
-        threads = []
-        for channel in self._channels:
-            state = self._store.read(partial(self._state_if_due, channel))
-            token = secrets.token_hex(8)
-            if state and self._store.write(partial(self._take, channel, state, token), False):
-                job = partial(self._tell, channel, token, _Chance(asked_at, sent))
-                threads.append(threading.Thread(target=run_logged, args=(job,), daemon=True))
-                threads[-1].start()
-        is_first, self._is_first_pass = self._is_first_pass, False
+        is_first = self._is_first_pass
+        threads = self._start_telling(_Chance(asked_at, sent), at_once=is_first)
+        self._is_first_pass = False
         leave_at = time.monotonic() + _PATIENCE_S
         for thread in threads:
             thread.join(None if is_first else max(0.0, leave_at - time.monotonic()))
         if self._is_on and time.monotonic() >= self._clean_at:
             self._clean_up()
 
-    def _state_if_due(self, channel: Channel, tx: Transaction) -> ChannelState | None:
+    @contextmanager
+    def even_if_stuck(self) -> Iterator[None]:
+        """Announce even if the block drags on, as while a destination hangs, or meets a bad row."""
+        if not self._channels:
+            yield
+            return
+        is_over = threading.Event()
+
+        def keep_telling() -> None:
+            wait_s = _SLOW_PASS_S
+            while not is_over.wait(wait_s):
+                wait_s = _RENEWAL_S
+                # The pass itself reports a store that fails.
+                with suppress(StoreError):
+                    for thread in self._start_telling(_Chance(math.inf, ()), at_once=False):
+                        thread.join()
+
+        teller = _in_thread(keep_telling)
+        try:
+            yield
+        except StoreError:
+            with suppress(StoreError):
+                self.announce(math.inf, ())
+            raise
+        finally:
+            is_over.set()
+        teller.join()
+
+    def _start_telling(self, chance: _Chance, at_once: bool) -> list[threading.Thread]:
+        threads = []
+        for channel in self._channels:
+            state = self._store.read(partial(self._state_if_due, channel, at_once))
+            token = secrets.token_hex(8)
+            if state and self._store.write(partial(self._take, channel, state, token), False):
+                threads.append(_in_thread(partial(self._tell, channel, token, chance)))
+        return threads
+
+    def _state_if_due(
+        self, channel: Channel, at_once: bool, tx: Transaction
+    ) -> ChannelState | None:
         space, now = self._setting.space, tx.now
         state = alerts.channel_state(tx, space, channel.digest)
         # Here and below, a time that lies ahead means a clock set back, which delays nothing.
@@ -110,7 +146,7 @@ class Announcer:
         backlog = alerts.backlog(tx, space, channel.digest, now - _RECENT_S)
         if not backlog.news:
             self._gathering.pop(channel, None)
-        elif self._is_first_pass or state.failures or self._has_gathered(channel, backlog, now):
+        elif at_once or state.failures or self._has_gathered(channel, backlog, now):
             return state
         told_at = (backlog.first_told_at, backlog.last_told_at)
         return state if any(self._is_reminder_due(at, now) for at in told_at) else None
@@ -194,6 +230,12 @@ class Announcer:
                 lambda tx: alerts.remove_stale(tx, listed, tx.now - _ABANDONED_AFTER_S), False
             )
         self._clean_at = time.monotonic() + _CLEAN_EVERY_S
+
+
+def _in_thread(job: Callable[[], None]) -> threading.Thread:
+    thread = threading.Thread(target=run_logged, args=(job,), daemon=True)
+    thread.start()
+    return thread
 
 
 def _nth(steps: tuple[int, ...], n: int) -> int:
