@@ -115,6 +115,21 @@ def test_the_pages_show_what_a_person_needs_in_order_to_decide(shop, user):
     assert "viv view" in policy.text
 
 
+def test_no_page_calls_a_doubt_that_was_given_up_and_reopened_not_sent(shop, user):
+    warning, payload = "An earlier attempt may have arrived", {"amount": 250, "fate": "unknown"}
+    shop.hold("r1", **payload)
+    assert warning not in user.get("/").text
+    shop.engine.approve("r1", by="bo")
+    shop.engine.run_approved()
+    shop.engine.resolve("r1", "failed", "The bank does not answer")
+    failed = user.get("/action?id=r1")
+    reopened = user.press(failed, "Reopen", note="Try again")
+    assert "was not sent" not in reopened.text
+    shop.hold("r1", **payload)
+    assert [warning in each.text for each in (failed, reopened, user.get("/"))] == [True] * 3
+    assert shop.world.arrived == {"r1": 1}
+
+
 def test_every_move_that_a_history_can_hold_has_plain_words():
     assert {row.trigger for row in TABLE} - set(words.MOVES) == {"deny", "preview"}
 

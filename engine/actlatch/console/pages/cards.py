@@ -7,7 +7,7 @@ from actlatch.admin.browsing import Browsing, Context
 from actlatch.admin.standing import Standing
 from actlatch.console.endpoints import Visit
 from actlatch.model.records import Action
-from actlatch.model.states import State
+from actlatch.model.states import Reason, State
 from actlatch.model.text import person
 from actlatch.policy.people import Right
 
@@ -54,6 +54,12 @@ class Card(NamedTuple):
     @property
     def action(self) -> Action:
         return self.standing.action if self.standing else self.context.action
+
+    @property
+    def may_have_arrived(self) -> bool:
+        """Whether it was given up as an unknown, and nothing has confirmed it since."""
+        was_given_up = any(step.reason == Reason.RESOLVED_FAILED for step in self.action.history)
+        return was_given_up and self.action.state is not State.CONFIRMED
 
     def refusal(self, command: str) -> str | None:
         """Why the visitor is not offered a command. The engine judges it again when it is given."""

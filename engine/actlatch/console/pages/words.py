@@ -80,5 +80,8 @@ def limit(rule: Limit) -> str:
 def status(action: Action) -> str:
     if action.state is State.RELEASED and action.expires_at:
         return "It is approved, and has not been sent yet."
+    if action.reason == Reason.REOPENED:
+        # It may have been given up as an unknown, so nobody knows that it was not sent.
+        return "It was reopened, and may run again."
     cause = "" if action.state is State.HELD else REASONS.get(action.reason or "", "")
     return f"{cause} {STATES.get(action.state, '')}".strip()
