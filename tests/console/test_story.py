@@ -2,12 +2,10 @@
 
 import re
 import socket
-import threading
 from contextlib import ExitStack, contextmanager
 
 import httpx
 import pytest
-import uvicorn
 from fastapi import FastAPI
 
 import actlatch
@@ -16,6 +14,7 @@ from support import eventually
 from support.chromium import TIMEOUT_MS, browser  # noqa: F401
 from support.cli import finish, invoke, start
 from support.serve import serve_process
+from support.shop import served
 
 POLICY = """
 mode = "live"
@@ -48,17 +47,13 @@ def mounted_in_fastapi(folder, port):
     with actlatch.Engine(actlatch.Policy.load(folder / "actlatch.toml")) as engine:
         host = FastAPI()
         host.mount("/staff/ops", actlatch.console.app(engine))
-        server = uvicorn.Server(uvicorn.Config(host, port=port, log_config=None, ws="none"))
         watch = start(folder, "reconcile", "--watch", "--send")
-        (thread := threading.Thread(target=server.run)).start()
         try:
-            eventually(lambda: server.started)
-            yield
+            with served(host, port):
+                yield
         finally:
-            server.should_exit = True
             watch.terminate()
             finish(watch)
-            thread.join()
 
 
 class Story:

@@ -1,17 +1,15 @@
 """The console's API on a real server on loopback, with a token for each role."""
 
-import socket
-import threading
 from contextlib import contextmanager
 
 import httpx
-import uvicorn
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
 from actlatch.admin.logins import Logins
 from actlatch.console import app
-from support import ANY_TARGET, eventually
+from support import ANY_TARGET
+from support.shop import served
 
 OPERATORS = """
 [operators]
@@ -55,20 +53,8 @@ class Api:
 @contextmanager
 def serving(engine, prefix=""):
     made = Starlette(routes=[Mount(prefix, app(engine))]) if prefix else app(engine)
-    server = uvicorn.Server(uvicorn.Config(made, log_config=None, lifespan="off", ws="none"))
-    # With the protocol named, asyncio turns off the delay that would add 40 ms to each reply.
-    with socket.socket(proto=socket.IPPROTO_TCP) as listener:
-        listener.bind(("127.0.0.1", 0))
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}{prefix}"
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        try:
-            eventually(lambda: server.started)
-            with httpx.Client(trust_env=False, timeout=60, verify=False) as client:
-                yield Api(engine, url, client)
-        finally:
-            server.should_exit = True
-            thread.join()
+    with served(made) as url, httpx.Client(trust_env=False, timeout=60, verify=False) as client:
+        yield Api(engine, url + prefix, client)
 
 
 def serve(world, rules="", adapter=None, prefix="", **options):

@@ -1,15 +1,13 @@
 """A small shop's store and console, for the tests of the console's pages."""
 
-import socket
-import threading
 from contextlib import contextmanager
 
-import uvicorn
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
 from actlatch import Engine, NotSent, Policy, Refused, Request, console
-from support import eventually, post
+from actlatch.console.server import Server, listen
+from support import post
 
 PREFIX = "/ops"
 POLICY = """
@@ -97,15 +95,7 @@ class Shop:
 
 
 @contextmanager
-def served(app):
+def served(app, port=0):
     """An app's URL on loopback, while the block lasts."""
-    server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="off"))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        try:
-            eventually(lambda: server.started)
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        finally:
-            server.should_exit = True
-            thread.join()
+    with listen("127.0.0.1", port) as listener, Server(app, listener, "", 60):
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}"

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from actlatch.admin.base import AdminBase
 from actlatch.model.errors import OperatorError
-from actlatch.model.text import printable, suggestion
+from actlatch.model.text import login_name, printable, suggestion
 from actlatch.policy.people import Right
 from actlatch.policy.policy import internals
 from actlatch.store import logins
@@ -142,9 +142,4 @@ def _digest(secret: str) -> str:
 
 
 def _local_name() -> str:
-    import getpass
-
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        return "an operator"
+    return login_name() or "an operator"
