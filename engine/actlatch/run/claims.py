@@ -164,10 +164,9 @@ def _hold(run: Run, action: StoredAction, tx: Transaction) -> Outcome[Any]:
     action.end_lease()
     # It may have an approval for another destination.
     actions.erase_payload(tx, action)
+    _become_last_run(run, action, tx)
     approval = operation.approval
     action.expires_at = tx.now + approval.expires
-    run.note_progress(tx, action.state)
-    action.ledger_seq = run.ledger_seq
     # For showing what is left of each target's limit. After a submission, they say whom it charged.
     if not action.submissions:
         action.recipients = " ".join(run.recipients)
@@ -199,6 +198,14 @@ def _guarded(
 
 def _lease(run: Run, action: StoredAction, tx: Transaction) -> None:
     action.lease(tx.now, run.binding.timeout_s + LEASE_MARGIN_S)
+    _become_last_run(run, action, tx)
+
+
+def _become_last_run(run: Run, action: StoredAction, tx: Transaction) -> None:
+    # A later policy may hold the action, and must know who asked before. Sending what is already
+    # approved is not asking.
+    if action.ledger_seq not in (None, run.ledger_seq) and action.expires_at is None:
+        holds.add_last_requester(tx, action)
     run.note_progress(tx, action.state)
     action.ledger_seq = run.ledger_seq
 

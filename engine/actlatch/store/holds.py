@@ -54,3 +54,10 @@ def requesters(tx: Transaction, action: StoredAction) -> tuple[str, ...]:
 
 def add_requester(tx: Transaction, action: StoredAction, name: str) -> None:
     tx.execute("INSERT INTO requesters VALUES (?, ?) ON CONFLICT DO NOTHING", (action.seq, name))
+
+
+def add_last_requester(tx: Transaction, action: StoredAction) -> None:
+    """Add whoever asked for the action's last run, unless that run is pruned."""
+    sql = "SELECT asked_by FROM ledger WHERE seq = ? AND id = ? AND asked_by IS NOT NULL"
+    if row := tx.execute(sql, (action.ledger_seq, action.id)).fetchone():
+        add_requester(tx, action, checked("a requester", row, _NAME)[0])

@@ -4,11 +4,11 @@ import threading
 
 import pytest
 
-from actlatch import OperatorError, RequestError, State
+from actlatch import NotSent, OperatorError, RequestError, State
 from actlatch.admin.admin import Admin
 from actlatch.admin.base import decision, resolution
 from actlatch.admin.commands import NO_RESULT
-from support import request, triggers
+from support import raising, request, triggers
 
 ANYONE = 'targets = ["*"]\napproval = true'
 TWO_OF_THREE = 'targets = ["*"]\napproval = { approvers = ["ann", "bo", "cy"], count = 2 }'
@@ -126,6 +126,30 @@ def test_votes_are_counted_again_under_the_policy_that_sends(world, voter, polic
     (outcome,) = strict.run_approved()
     assert outcome.state is (State.CONFIRMED if sent else State.HELD)
     assert world.arrived["a-1"] == sent
+
+
+@pytest.mark.parametrize("tried_again", [False, True])
+def test_who_asked_before_the_policy_needed_an_approval_cannot_approve(world, tried_again):
+    keeping = 'keep_payload = "1d"'
+    lax = world.engine(f'targets = ["*"]\n{keeping}', world.poster(raising(NotSent())))
+    strict = world.engine(f"{ONE_OF_TWO}\n{keeping}")
+    assert ask(lax, "ann").state is State.RELEASED
+    if tried_again:
+        assert [each.state for each in lax.reconcile(send=True).sent] == [State.RELEASED]
+    assert [each.state for each in strict.reconcile(send=True).sent] == [State.HELD]
+    with pytest.raises(OperatorError, match="ann asked for it"):
+        strict.approve("a-1", by="ann")
+    strict.approve("a-1", by="bo")
+    strict.run_approved()
+    assert world.arrived == {"a-1": 1}
+
+
+def test_an_approver_who_sends_what_they_approved_keeps_their_vote(world):
+    down = world.engine(ONE_OF_TWO, world.poster(raising(NotSent())))
+    ask(down)
+    down.approve("a-1", by="ann")
+    assert [ask(down, "ann").state for _ in range(3)] == [State.RELEASED] * 3
+    assert ask(world.engine(ONE_OF_TWO), "ann").state is State.CONFIRMED
 
 
 def test_a_vote_ends_the_hold_once_the_count_is_lowered(world):
