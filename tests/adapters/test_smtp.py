@@ -21,6 +21,7 @@ from actlatch.adapters.smtp import message as smtp_message
 from actlatch.adapters.smtp.adapter import SmtpAdapter
 from actlatch.adapters.smtp.addresses import mailbox
 from actlatch.adapters.smtp.connection import Connection
+from actlatch.adapters.smtp.letter import outline
 from actlatch.model.adapter import Attempt
 from actlatch.model.errors import AdapterSignal, InDoubt, NoBytesLeft, Refused
 from support import eventually
@@ -334,10 +335,10 @@ def test_a_bad_payload_is_denied_by_its_field(box, engine):
 def test_no_payload_value_can_add_an_email_header(subject, name, text):
     request = mail(to=f'"{name}" <ana@example.com>', subject=subject, text=f"x{text}")
     try:
-        letter = smtp_message.read(request)
+        letter = outline(request, adapter(1)._options)
     except RequestError:
         return
-    data = smtp_message.write(letter, mailbox("bot@example.org"), "key")
+    data = smtp_message.write(letter, smtp_message.Letterhead(mailbox("bot@example.org")), "key")
     message = parse(data)
     assert {key for key in message if not key.startswith(("Content-", "MIME-"))} - {"Subject"} == {
         "From",
@@ -432,6 +433,8 @@ def test_every_code_at_every_step_settles_only_what_it_proves(
             found[code] = type(smtp.submit(mail(), attempt(30)))
         except AdapterSignal as signal:
             found[code] = type(signal)
+        # So that each code meets a new connection.
+        smtp.close()
     assert found == {
         code: dict if code in goes_on else Refused if code in refused else otherwise
         for code in codes

@@ -32,6 +32,16 @@ class Preview(NamedTuple):
     content: bytes
 
 
+class Composed(NamedTuple):
+    """From a bundled adapter's `_compose(request)`, if what it sends depends on files.
+
+    `contents` identifies what was read, and `submit` sends just that, without reading again.
+    """
+
+    contents: bytes
+    submit: Callable[..., Any]
+
+
 class AdapterSpec(AdapterRules):
     """Options hold URLs and credentials, so no text that a method gives may quote them."""
 

@@ -1,7 +1,7 @@
 """What the command line and the report do with a store. It needs no adapter, and sends nothing."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,7 +17,7 @@ from actlatch.policy.policy import Policy
 from actlatch.run import messages
 from actlatch.run.opening import open_under
 from actlatch.run.setting import Setting
-from actlatch.store import summaries, traffic, usage
+from actlatch.store import actions, summaries, traffic, usage
 from actlatch.store.base import Store
 from actlatch.store.pruning import pruned_actions
 
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _RECENT_RUNS = 100
 _RECENT_S = 86400
+_IDS_AT_ONCE = 5000
 
 
 class UnknownSpending(NamedTuple):
@@ -154,6 +155,15 @@ class Admin(AdminBase):
                 "a backslash that is part of the id as \\x5c."
             )
         return meant
+
+    def ids_of_keys(self, keys: Iterable[str]) -> dict[str, str]:
+        """The id of each key that an action has. A key is not stored, so this tries every id."""
+        wanted, found, before = set(keys), dict[str, str](), 2**63 - 1
+        page = partial(actions.newest_ids, space=self._setting.space, size=_IDS_AT_ONCE)
+        while len(found) < len(wanted) and (rows := self._store.read(partial(page, before=before))):
+            found |= {key: id for _, id in rows if (key := self._setting.attempt_key(id)) in wanted}
+            before = rows[-1][0]
+        return found
 
     def _has(self, id: str) -> bool:
         try:

@@ -19,6 +19,7 @@ COMMANDS = {
     "reopen": "operator",
     "approve": "operator",
     "reject": "operator",
+    "evidence": "evidence",
     "pause": "operator",
     "resume": "operator",
     "reconcile": "reconcile",

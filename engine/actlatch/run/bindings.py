@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from functools import partial
 from typing import Any
 
 import attrs
 
 from actlatch.adapters import registry
 from actlatch.adapters.mock import ForgetfulMock, MockAdapter
+from actlatch.adapters.spec import Composed
 from actlatch.model.errors import PolicyError
 from actlatch.model.payload import canonical
+from actlatch.model.request import Request
 from actlatch.model.states import Mode
 from actlatch.policy.operation import Operation
 from actlatch.policy.schema.check import SchemaCheck, compile_schema
@@ -39,6 +42,9 @@ class Binding:
     `from_kept_payload` marks one that `keep_payload` kept. `carries_key` is false for an adapter
     that does not pass the attempt's key on.
 
+    `compose` reads the templates and files of a request. A run calls it once, and goes on with a
+    binding whose `contents` identifies what was read, and whose `submit` sends that.
+
     With `replays_any_payload`, a stored action answers for the request whatever its payload, unless
     it is released. `precondition` is judged in the claim's transaction. If it is false, the run
     stores nothing and raises `PreconditionUnmet`.
@@ -61,6 +67,8 @@ class Binding:
     replays_any_payload: bool = False
     precondition: Callable[[Transaction], bool] | None = None
     inline: bool = False
+    compose: Callable[[Request], Composed | None] | None = None
+    contents: bytes = attrs.field(default=b"", repr=False)
     targets: Method | None = None
     observe: Method | None = None
     submit: Method | None = None
@@ -76,7 +84,14 @@ class Binding:
 
     def route_form(self) -> bytes:
         """The bytes that identify the route. For a decorated function, they are its name."""
-        return self.route.form() if self.caller is None else self.caller.encode()
+        if self.caller is not None:
+            return self.caller.encode()
+        return self.route.form() + (self.contents if self.may_resend else b"")
+
+    @property
+    def may_resend(self) -> bool:
+        """Only then do the files count in the route: `verify` has no request to read them for."""
+        return self.operation is not None and self.operation.idempotent_for is not None
 
 
 UNLISTED = Binding()
@@ -104,6 +119,8 @@ def bind(
     sends_by = operation if name is not None or require_operation else None
     # The real adapter still says who would receive a request, so mock mode denies as live would.
     targets = getattr(adapter, "targets", None)
+    compose = getattr(type(adapter), "_compose", None)
+    compose = compose and partial(compose, adapter)
     if mode is Mode.MOCK and not isinstance(adapter, MockAdapter):
         adapter = ForgetfulMock()
     if isinstance(adapter, MockAdapter):
@@ -118,6 +135,7 @@ def bind(
         route=Route(adapter_name, sends_by),
         carries_key=getattr(adapter, "carries_key", True) is True,
         inline=bool(getattr(adapter, "inline", False)),
+        compose=compose,
         targets=targets,
         observe=getattr(adapter, "observe", None) if observes else None,
         submit=getattr(adapter, "submit", None) if sends else None,

@@ -7,12 +7,13 @@ from typing import Any
 from actlatch.lifecycle.guards import Objection
 from actlatch.lifecycle.machine import decide_again
 from actlatch.lifecycle.table import GUARDS
-from actlatch.model.outcome import Outcome
+from actlatch.model.outcome import Outcome, revised
+from actlatch.model.records import NOTE
 from actlatch.model.states import Reason, State, Verdict
 from actlatch.run import messages
 from actlatch.run.bindings import Binding
-from actlatch.run.guard_facts import destination_digests, judge_store
-from actlatch.run.moves import drop_claim, is_due, load_settled, move, try_move
+from actlatch.run.guard_facts import approved_other_contents, judge_store, stored_destination
+from actlatch.run.moves import drop_claim, is_due, load_settled, move, remark, try_move
 from actlatch.run.run import Run
 from actlatch.run.setting import Setting
 from actlatch.store import actions, holds, kept, usage
@@ -21,6 +22,8 @@ from actlatch.store.rows import StoredAction
 
 # A lease lasts this much longer than the operation's timeout, to allow for the store's work.
 LEASE_MARGIN_S = 1.0
+
+_OTHER_CONTENTS = "The approval is void, since the templates or files changed after the hold."
 
 
 class PreconditionUnmet(Exception):
@@ -85,12 +88,17 @@ def begin(run: Run, straight_on: bool, judge: bool, tx: Transaction) -> Progress
         return run.deny(tx, _objection(run), action)
     if trigger == "preview":
         return _preview(run, action, tx)
+    is_outdated = trigger == "hold" and action and approved_other_contents(run, action, tx)
     if action is None:
         names = (request.id, request.operation, request.target)
         action = StoredAction(None, setting.space, *names, run.fingerprint, tx.now)
     else:
         move(tx, action, "rerun", run_id=run.id)
     action.mark, action.caller = None, run.binding.caller
+    if is_outdated:
+        remark(tx, action, NOTE, _OTHER_CONTENTS, run.id)
+        held = _hold(run, action, tx)
+        return revised(held, None, message=f"{_OTHER_CONTENTS} {held.message}")
     if trigger == "hold":
         return _hold(run, action, tx)
     _guarded(run, action, tx, "claim")
@@ -151,7 +159,7 @@ def begin_submission(
     if action.kept_until is None or binding.from_kept_payload:
         return
     # Written each time, since this call may go elsewhere, or with arguments that are not stored.
-    payload, destination = json.dumps(run.request.payload), destination_digests(run)[0]
+    payload, destination = json.dumps(run.request.payload), stored_destination(run)
     kept.keep(tx, action, kept.Kept(payload, binding.revivable, destination))
 
 
@@ -171,7 +179,7 @@ def _hold(run: Run, action: StoredAction, tx: Transaction) -> Outcome[Any]:
     if not action.submissions:
         action.recipients = " ".join(run.recipients)
     actions.save(tx, action)
-    payload, destination = json.dumps(run.request.payload), destination_digests(run)[0]
+    payload, destination = json.dumps(run.request.payload), stored_destination(run)
     actions.hold_payload(tx, action, payload, run.binding.revivable, destination)
     holds.save(tx, action, holds.Ballot(run.id, approval.approvers, approval.count))
     return replay(run, action, tx, replayed=False)

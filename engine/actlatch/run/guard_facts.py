@@ -3,6 +3,8 @@
 from decimal import Decimal
 from typing import Any
 
+import attrs
+
 from actlatch.adapters import registry
 from actlatch.lifecycle import guards
 from actlatch.lifecycle.guards import Objection
@@ -12,7 +14,7 @@ from actlatch.model.errors import RequestError
 from actlatch.model.payload import canonical
 from actlatch.model.request import validate
 from actlatch.model.states import Mode, Reason
-from actlatch.model.text import duration
+from actlatch.model.text import duration, printable
 from actlatch.policy.operation import Limit, Operation
 from actlatch.run import messages
 from actlatch.run.bindings import Method
@@ -25,6 +27,10 @@ from actlatch.store.base import Transaction
 from actlatch.store.rows import StoredAction
 
 _ONE = Decimal(1)
+_KEPT_WITH_OTHER_FILES = Objection(
+    Reason.INVALID_INPUT,
+    "its templates or files changed after its payload was kept. Make the request again",
+)
 
 
 def judge_form(run: Run) -> Objection | None:
@@ -38,7 +44,28 @@ def judge_form(run: Run) -> Objection | None:
     except RequestError as error:
         objection = Objection(Reason.INVALID_INPUT, str(error))
     run.checks.judge("request_valid", objection)
+    if objection is None and run.binding.may_resend:
+        # The route is compared before the guards run. They report a fault in the files.
+        _compose(run)
     return objection
+
+
+def _compose(run: Run) -> Objection | None:
+    """Read the request's templates and files, once. A replay needs none of them."""
+    binding = run.binding
+    if binding.compose is None or binding.caller is not None:
+        return None
+    try:
+        composed = binding.compose(run.request)
+    except RequestError as error:
+        return Objection(Reason.INVALID_INPUT, printable(str(error), 300))
+    except Exception as error:
+        return guards.raised("reading its templates and files", error)
+    if composed is not None:
+        # In any other mode, `submit` is the mock's or None, and must stay so.
+        submit = composed.submit if run.setting.mode is Mode.LIVE else binding.submit
+        run.binding = attrs.evolve(binding, compose=None, contents=composed.contents, submit=submit)
+    return None
 
 
 def judge_action(run: Run) -> None:
@@ -99,6 +126,10 @@ def _judge_payload(run: Run, operation: Operation) -> list[str] | Objection:
         if isinstance(amounts, Objection):
             return amounts
         run.amounts = amounts
+    if fault := _compose(run):
+        return fault
+    if binding.from_kept_payload and not _has_these_contents(run, binding.approved_for):
+        return _KEPT_WITH_OTHER_FILES
     if binding.targets is None:
         return [request.target]
     return guards.list_recipients(request, binding.targets)
@@ -128,7 +159,9 @@ def judge_store(run: Run, action: StoredAction | None, tx: Transaction) -> None:
     needed = guards.needs_approval(operation, run.amounts)
     granted = action is not None and action.approved and tx.now < (action.expires_at or 0)
     if granted and action is not None:
-        granted = not waits_elsewhere(run, action, tx) and _has_votes(run, action, tx)
+        held_for = actions.held_destination(tx, action)
+        is_same = _is_this_destination(run, held_for) and _has_these_contents(run, held_for)
+        granted = is_same and _has_votes(run, action, tx)
     checks.judge("approved", guards.approved(needed, granted))
 
 
@@ -160,13 +193,32 @@ def read_hold(setting: Setting, action: StoredAction, tx: Transaction) -> Hold:
     )
 
 
-def destination_digests(run: Run) -> list[str]:
+def _destination_digests(run: Run) -> list[str]:
     """The digests under which this run's destination may be stored. A new hold takes the first.
 
     One is of the destination as written, since a process that only holds requests may not have the
     policy's variables.
     """
     return [*map(run.setting.destination_digest, run.binding.route.destinations())]
+
+
+def stored_destination(run: Run) -> str:
+    """What is stored with a payload: the digests of its destination, and of any files' contents."""
+    return f"{_destination_digests(run)[0]} {_contents_digest(run)}".strip()
+
+
+def _contents_digest(run: Run) -> str:
+    contents = run.binding.contents
+    return run.setting.destination_digest(b"contents\0" + contents) if contents else ""
+
+
+def _has_these_contents(run: Run, held_for: str | None) -> bool:
+    return (held_for or "").partition(" ")[2] == _contents_digest(run)
+
+
+def approved_other_contents(run: Run, action: StoredAction, tx: Transaction) -> bool:
+    """Whether the action is approved, but its templates or files have changed since its hold."""
+    return action.approved and not _has_these_contents(run, actions.held_destination(tx, action))
 
 
 def waits_elsewhere(run: Run, action: StoredAction, tx: Transaction) -> bool:
@@ -177,10 +229,10 @@ def waits_elsewhere(run: Run, action: StoredAction, tx: Transaction) -> bool:
 def _is_this_destination(run: Run, held_for: str | None) -> bool:
     if held_for is None:
         return True
-    digests = destination_digests(run)
+    digests = _destination_digests(run)
     # A single digest means that a variable is unset. Let the run go on: the adapter then sends
     # nothing, and names that variable.
-    return held_for in digests or len(digests) == 1
+    return held_for.partition(" ")[0] in digests or len(digests) == 1
 
 
 def _judge_limit(run: Run, tx: Transaction, limit: Limit, scope: str) -> Objection | None:

@@ -19,6 +19,7 @@ _ACTION = kinds(*(field.type for field in attrs.fields(StoredAction) if field.in
 _ENTRY = kinds(*Entry.__annotations__.values())
 _EVIDENCE = kinds(float, str, str, str)
 _TWO_TEXTS = kinds(str, str)
+_SEQ_AND_ID = kinds(int, str)
 _CHANGING = _COLUMNS[_COLUMNS.index("state") :]
 
 _SELECT = f"SELECT {', '.join(_COLUMNS)} FROM actions WHERE space = ?"
@@ -70,6 +71,13 @@ def existing(tx: Transaction, space: str, ids: Sequence[str]) -> set[str]:
     """Those of `ids` that have an action."""
     sql = f"SELECT id FROM actions WHERE space = ? AND id IN ({', '.join('?' * len(ids))})"
     return {id for (id,) in tx.execute(sql, (space, *ids)).fetchall()} if ids else set()
+
+
+def newest_ids(tx: Transaction, space: str, before: int, size: int) -> list[Sequence[Any]]:
+    """The `seq` and id of the last `size` actions ahead of `seq` = `before`, newest first."""
+    sql = "SELECT seq, id FROM actions WHERE '' || space = ? AND seq < ? ORDER BY seq DESC LIMIT ?"
+    rows = tx.execute(sql, (space, before, size)).fetchall()
+    return [checked("an action", row, _SEQ_AND_ID) for row in rows]
 
 
 def end_leases(tx: Transaction) -> None:

@@ -1,15 +1,18 @@
-"""The SMTP adapter: one connection and one message for one attempt, to all recipients or to none.
+"""The SMTP adapter: one message for one attempt, to all recipients or to none.
 
-`message` reads the request and writes the message, `dialogue` says what each reply
-means, and `connection` keeps the connection inside its deadline.
+`letter` reads the request, `message` writes the message, and `dialogue` says what each reply means.
+`connection` keeps a connection inside its deadline, and `pool` keeps it for the next message.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
-from actlatch.adapters.smtp import message
-from actlatch.adapters.smtp.addresses import mailbox
-from actlatch.adapters.smtp.options import SmtpOptions, host_name, port_number
+from actlatch.adapters.credentials import is_credential
+from actlatch.adapters.smtp.addresses import Mailbox, mailbox
+from actlatch.adapters.smtp.letter import Letter, compose, outline
+from actlatch.adapters.smtp.options import SmtpOptions, header_value, host_name, port_number
+from actlatch.adapters.spec import Composed
 from actlatch.model.adapter import Attempt
 from actlatch.model.errors import NoBytesLeft, RequestError
 from actlatch.model.request import Request
@@ -19,32 +22,59 @@ from actlatch.policy.variables import expand
 
 T = TypeVar("T")
 
+_UNSET = Mailbox("", "unset@variable.invalid")
+
 
 class SmtpAdapter:
     """Safe to share between threads and across a fork. Making one touches nothing outside."""
 
     def __init__(self, operation: Operation) -> None:
+        from actlatch.adapters.smtp.pool import Pool
+
         self._options: SmtpOptions = read_options(operation)
         self._folder = operation.folder
+        self._pool = Pool()
 
     def targets(self, request: Request) -> list[str]:
         """The whole envelope, bare and in lower case. Raises `RequestError` for a bad request."""
-        return [address.lower() for address in message.read(request).envelope]
+        return [address.lower() for address in outline(request, self._options).envelope]
 
     def submit(self, request: Request, attempt: Attempt) -> dict[str, Any]:
         """Return a receipt, or raise `NotSent`, `Refused` or `InDoubt`."""
-        from actlatch.adapters.smtp.dialogue import Server, deliver
-
         try:
-            letter = message.read(request)
+            letter = compose(request, self._options, self._folder)
         except RequestError:
             raise NoBytesLeft("invalid_input") from None
+        return self._send(letter, request, attempt)
+
+    def close(self) -> None:
+        self._pool.close()
+
+    def _compose(self, request: Request) -> Composed | None:
+        """For the engine, which sends the very bytes that its guards saw."""
+        if not self._options.has_templates and self._options.attachments_dir is None:
+            return None
+        letter = compose(request, self._options, self._folder)
+        return Composed(letter.contents, partial(self._send, letter))
+
+    def _send(self, letter: Letter, _request: Request, attempt: Attempt) -> dict[str, Any]:
+        from actlatch.adapters.smtp import message
+        from actlatch.adapters.smtp.dialogue import Login, Server, deliver
+
         options = self._options
-        sender = _filled("sender", options.sender, mailbox)
+        letterhead = message.Letterhead(
+            _filled("sender", options.sender, mailbox),
+            _filled("reply_to", options.reply_to, mailbox) if options.reply_to else None,
+            {name: _filled("header", text, header_value) for name, text in options.headers.items()},
+        )
         login = None
-        if options.username is not None and options.password is not None:
+        if options.username is not None:
+            username = expand(options.username).strip()
             # A secret that was read from a file often ends in a line break.
-            login = (expand(options.username).strip(), expand(options.password).rstrip("\r\n"))
+            if options.password is not None:
+                login = Login(username, expand(options.password).rstrip("\r\n"), is_token=False)
+            else:
+                login = Login(username, expand(options.token or "").strip(), is_token=True)
         server = Server(
             host=_filled("host", options.host, host_name),
             port=_filled("port", options.port_text, port_number),
@@ -52,10 +82,30 @@ class SmtpAdapter:
             ca_file=options.ca_file and str(self._folder / expand(options.ca_file)),
             login=login,
         )
-        data = message.write(letter, sender, attempt.key)
+        data = message.write(letter, letterhead, attempt.key)
         envelope = letter.envelope
-        status = deliver(server, sender.address, envelope, data, attempt)
+        status = deliver(server, self._pool, letterhead.sender.address, envelope, data, attempt)
         return {"smtp_status": status, "recipients": len(envelope)}
+
+
+def preview(operation: Operation, request: Request, key: str) -> bytes:
+    """The message with its `Bcc`. Any header may hold a credential, so none is filled in."""
+    from actlatch.adapters.smtp import message
+
+    def address(template: str) -> Mailbox:
+        try:
+            return _filled("", template, mailbox)
+        except NoBytesLeft:
+            return _UNSET
+
+    options: SmtpOptions = read_options(operation)
+    letterhead = message.Letterhead(
+        address(options.sender),
+        address(options.reply_to) if options.reply_to else None,
+        {name: "..." if is_credential(name) else text for name, text in options.headers.items()},
+    )
+    letter = compose(request, options, operation.folder)
+    return message.write(letter, letterhead, key, with_bcc=True)
 
 
 def _filled(key: str, template: str, read: Callable[[str], T]) -> T:

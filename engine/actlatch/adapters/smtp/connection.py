@@ -5,9 +5,11 @@ write gets only the time that is left.
 """
 
 import io
+import math
 import smtplib
 import socket
 import time
+from contextlib import suppress
 from ssl import SSLContext
 from typing import Any
 
@@ -15,6 +17,7 @@ from actlatch.adapters.connect import connect_within
 
 _PIECE_BYTES = 16 * 1024
 _MAX_REPLY_BYTES = 64 * 1024
+_QUIT_S = 0.1
 
 
 class Connection(smtplib.SMTP):
@@ -23,6 +26,7 @@ class Connection(smtplib.SMTP):
         super().__init__(local_hostname="localhost")
         self.deadline = deadline
         self._reply_bytes = 0
+        self.made_at, self.messages = time.monotonic(), 0
 
     def open(self, host: str, port: int) -> None:
         seconds = self._seconds_left()
@@ -35,6 +39,17 @@ class Connection(smtplib.SMTP):
         # Whatever was read ahead came in the clear, and must not pass for a protected reply.
         self.file = None
         self.sock = context.wrap_socket(self._socket(), server_hostname=host)
+
+    def hang_up(self, by: float = math.inf) -> None:
+        """Say QUIT and close, within a moment and before `by`."""
+        self.deadline = min(by, time.monotonic() + _QUIT_S)
+        with suppress(OSError):
+            self.docmd("QUIT")
+        self.drop()
+
+    def drop(self) -> None:
+        with suppress(OSError):
+            self.close()
 
     def send(self, s: Any) -> None:
         data = memoryview(s.encode("ascii") if isinstance(s, str) else s)

@@ -3,22 +3,28 @@
 "Not sent" rests on no byte of the message having been written, on its final dot having been held
 back, or on a refusal of the whole account. Codes are made of a step and a number, since a server's
 text repeats addresses.
+
+A connection that has carried a message may have gone stale, or have reached a limit of its session.
+So whatever stops it before the message's first byte is no verdict: a new connection is asked.
 """
 
 import re
 import time
 from base64 import b64encode
 from contextlib import suppress
+from typing import NamedTuple
 
 import attrs
 
 from actlatch.adapters.smtp.connection import Connection
+from actlatch.adapters.smtp.pool import Pool
 from actlatch.adapters.tls import trust
 from actlatch.model.adapter import Attempt
 from actlatch.model.errors import AdapterSignal, InDoubt, NoBytesLeft, NotSent, Refused, StoreError
 
 _LONGEST_MARGIN_S = 0.5
-_QUIT_S = 0.1
+# A firewall may have dropped an idle connection without a word.
+_LONGEST_PROBE_S = 2.0
 
 # Permanent by their number, but about the session or the login, and not about this message.
 _SET_UP = frozenset({500, 502, 503, 504, 521, 530, 534, 535, 538})
@@ -39,6 +45,12 @@ _ACCEPTED = frozenset({250, 251, 252})
 _TOO_LARGE = 552
 
 
+class Login(NamedTuple):
+    username: str
+    secret: str
+    is_token: bool
+
+
 @attrs.frozen(kw_only=True, repr=False)
 class Server:
     """Where to connect and how, with every variable filled in."""
@@ -47,43 +59,78 @@ class Server:
     port: int
     tls: str
     ca_file: str | None
-    login: tuple[str, str] | None
+    login: Login | None
 
 
 def deliver(
-    server: Server, sender: str, recipients: list[str], message: bytes, attempt: Attempt
+    server: Server, pool: Pool, sender: str, recipients: list[str], message: bytes, attempt: Attempt
 ) -> int:
     """The status that accepted the message. Otherwise raises `NotSent`, `Refused` or `InDoubt`."""
-    dialogue = _Dialogue(server, attempt)
-    try:
-        dialogue.greet()
-        dialogue.log_in()
-        dialogue.address(sender, recipients, len(message))
-        return dialogue.send(message)
-    except AdapterSignal as signal:
-        failure = signal
-    except Exception as error:
-        failure = dialogue.failure(error)
-    finally:
-        dialogue.hang_up()
-    if isinstance(failure, NotSent) and not dialogue.has_begun_the_envelope:
-        failure = NoBytesLeft(failure.code)
+    dialogue = _Dialogue(server, pool, attempt)
+    used = pool.take(server)
+    ending = dialogue.transact(used, sender, recipients, message)
+    if used is not None and isinstance(ending, AdapterSignal) and dialogue.may_start_over:
+        ending = dialogue.transact(None, sender, recipients, message)
+    if isinstance(ending, int):
+        return ending
+    if isinstance(ending, NotSent) and not dialogue.has_begun_the_envelope:
+        ending = NoBytesLeft(ending.code)
     # Raised out here, so that the library's error, which may quote the server, is not chained.
-    raise failure
+    raise ending
 
 
 class _Dialogue:
-    def __init__(self, server: Server, attempt: Attempt) -> None:
-        self._server, self._attempt = server, attempt
+    _line: Connection
+
+    def __init__(self, server: Server, pool: Pool, attempt: Attempt) -> None:
+        self._server, self._pool, self._attempt = server, pool, attempt
         seconds = attempt.seconds_left
         self._deadline = time.monotonic() + seconds
         # What is known early is said early, while the engine still waits to hear it.
         self._early = self._deadline - min(_LONGEST_MARGIN_S, seconds / 5)
-        self._line = Connection(self._early)
         self._step = "connect"
         self.has_begun_the_envelope = False
         self._written = False
         self._may_quit = True
+
+    @property
+    def may_start_over(self) -> bool:
+        return not (self._written or self._attempt.cancelled) and time.monotonic() < self._early
+
+    def transact(
+        self, used: Connection | None, sender: str, recipients: list[str], message: bytes
+    ) -> int | AdapterSignal:
+        """One try, on `used` or else on a new connection."""
+        self._line = used or Connection(self._early)
+        self._step, self._may_quit = "connect", True
+        status = None
+        try:
+            if used is None:
+                self.greet()
+                self.log_in()
+            else:
+                self.probe()
+            self.address(sender, recipients, len(message))
+            status = self.send(message)
+            return status
+        except AdapterSignal as signal:
+            return signal
+        except Exception as error:
+            return self.failure(error)
+        finally:
+            if status is not None:
+                self._pool.give_back(self._server, self._line, self._early)
+            elif self._may_quit:
+                self._line.hang_up(self._early)
+            else:
+                self._line.drop()
+
+    def probe(self) -> None:
+        now = time.monotonic()
+        self._line.deadline = now + min(_LONGEST_PROBE_S, (self._early - now) / 4)
+        self._require(self._line.docmd("RSET")[0], 250)
+        self._line.deadline = self._early
+        self._attempt.mark("connected")
 
     def greet(self) -> None:
         server, line = self._server, self._line
@@ -110,14 +157,21 @@ class _Dialogue:
         if self._server.login is None:
             return
         self._step = "auth"
-        line, (username, password) = self._line, self._server.login
+        line, (username, secret, is_token) = self._line, self._server.login
         offered = line.esmtp_features.get("auth", "").upper().split()
-        if "PLAIN" in offered:
-            status = line.docmd("AUTH PLAIN", _base64(f"\0{username}\0{password}"))[0]
-        elif "LOGIN" in offered:
+        if is_token and "XOAUTH2" in offered:
+            # On a line of its own, since a token is longer than a command may be.
+            self._require(line.docmd("AUTH XOAUTH2")[0], 334)
+            status = line.docmd(_base64(f"user={username}\1auth=Bearer {secret}\1\1"))[0]
+            if status == 334:
+                # The server has described an error, and gives its number after an empty line.
+                status = line.docmd("")[0]
+        elif not is_token and "PLAIN" in offered:
+            status = line.docmd("AUTH PLAIN", _base64(f"\0{username}\0{secret}"))[0]
+        elif not is_token and "LOGIN" in offered:
             self._require(line.docmd("AUTH LOGIN")[0], 334)
             self._require(line.docmd(_base64(username))[0], 334)
-            status = line.docmd(_base64(password))[0]
+            status = line.docmd(_base64(secret))[0]
         else:
             raise NotSent("auth_not_offered")
         self._require(status, 235)
@@ -180,14 +234,6 @@ class _Dialogue:
         if isinstance(error, StoreError):
             return NotSent("mark_failed")
         return NotSent(f"{self._step}_{'timeout' if late else 'failed'}")
-
-    def hang_up(self) -> None:
-        with suppress(OSError):
-            if self._may_quit:
-                self._line.deadline = min(self._early, time.monotonic() + _QUIT_S)
-                self._line.docmd("QUIT")
-        with suppress(OSError):
-            self._line.close()
 
     def _stop_if_cancelled(self) -> None:
         if self._attempt.cancelled:
