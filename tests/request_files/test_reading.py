@@ -345,8 +345,8 @@ def test_a_column_without_its_braces_is_ambiguous_and_either_meaning_can_be_writ
 def test_a_workbook_is_known_by_its_content(read):
     with zipfile.ZipFile(workbook := io.BytesIO(), "w") as archive:
         archive.writestr("xl/workbook.xml", "<workbook/>")
-    with pytest.raises(RequestError, match=r"n\.xlsx is a workbook.*Save the sheet as CSV"):
-        read(workbook.getvalue(), "n.xlsx")
+    with pytest.raises(RequestError, match=r"n\.csv cannot be read as a workbook"):
+        read(workbook.getvalue(), "n.csv")
     assert read(delimited("\t"), "export.xls") == EXPECTED
 
 

@@ -104,6 +104,7 @@ def from_export(
     column: str,
     where: Mapping[str, str],
     encoding: str | None,
+    sheet: str | None,
     filters: Mapping[str, Any],
     json: bool,
 ) -> list[Chosen]:
@@ -124,7 +125,7 @@ def from_export(
     for state in states:
         for action in admin.each_action(**{**filters, "state": state}):
             ids[action.id] = ids[action.key] = action.id
-    export = search_export(file, column, where, ids, encoding)
+    export = search_export(file, column, where, ids, encoding, sheet)
     found = dict.fromkeys(id for name, id in ids.items() if name in export.found)
     output.say(
         f"To be resolved as complete: {len(found):,} of "

@@ -61,6 +61,7 @@ def _read_result(_context: click.Context, _option: object, text: str | None) -> 
     help="Only the export's rows with this cell; repeat it for more.",
 )
 @click.option("--encoding", metavar="E", help="Of an export with no byte-order mark.")
+@click.option("--sheet", metavar="NAME", help="Of an export that is a workbook.")
 @options.by
 def resolve_command(
     shared: Shared,
@@ -73,6 +74,7 @@ def resolve_command(
     match: str | None,
     where: dict[str, str] | None,
     encoding: str | None,
+    sheet: str | None,
     by: str | None,
     **filters: Any,
 ) -> int:
@@ -92,11 +94,11 @@ def resolve_command(
         command = resolution("complete", note or f"found in {file}", by, result)
         with shared.admin() as admin:
             found = bulk.from_export(
-                admin, file, match, where or {}, encoding, filters, shared.json
+                admin, file, match, where or {}, encoding, sheet, filters, shared.json
             )
             return _give_each(shared, admin, found, command)
-    if match or where or encoding:
-        raise click.UsageError("--match, --where and --encoding go with --from.")
+    if match or where or encoding or sheet:
+        raise click.UsageError("--match, --where, --encoding and --sheet go with --from.")
     if as_ is None or note is None:
         raise click.UsageError(f"Missing option '{'--as' if as_ is None else '--note'}'.")
     command = resolution(as_, note, by, result)

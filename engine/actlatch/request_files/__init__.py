@@ -1,4 +1,4 @@
-"""Requests from a CSV, JSON Lines or JSON file, checked whole before any is handed out."""
+"""Requests from a CSV or JSON file or a workbook, checked whole before any is handed out."""
 
 from actlatch.request_files.reading import read_requests
 

@@ -12,6 +12,7 @@ from typing import Any
 import attrs
 
 from actlatch.request_files.layout import missing, quoted
+from actlatch.request_files.result_columns import STATE, restore
 from actlatch.request_files.source import LineError
 from actlatch.request_files.template import fold
 
@@ -21,13 +22,18 @@ MAX_COLUMNS = 16_384
 _SEP = re.compile(r'"?sep=([^"\n])"?[,;\t]*\n?', re.IGNORECASE)
 
 
+class MissingColumns(LineError):
+    """No line near the top has every column that is needed."""
+
+
 @attrs.frozen
 class Header:
-    """`start` and `end` index the lines that it spans. A column without a name has ""."""
+    """`start` and `end` index the lines that it spans. `names` are the `titles`, folded."""
 
     start: int
     end: int
     delimiter: str
+    titles: list[str] = attrs.field(repr=False)
     names: list[str] = attrs.field(repr=False)
     spaced: bool
 
@@ -54,7 +60,7 @@ def find_header(
     cause = f"the header has {missing(fewest, 'column', present, offers_options)}"
     if "\0" in head[0]:
         cause = "this is not plain text. If it is UTF-16, give --encoding utf-16-le or utf-16-be"
-    raise LineError(first_line + closest, cause)
+    raise MissingColumns(first_line + closest, cause)
 
 
 def _candidates(head: list[str]) -> Iterator[Header]:
@@ -66,12 +72,15 @@ def _candidates(head: list[str]) -> Iterator[Header]:
                 continue
             reader = _reader(head[start:], delimiter)
             try:
-                names = [fold(cell) for cell in next(reader, [])]
+                titles: list[str] = next(reader, [])
+                if STATE in titles:
+                    titles = [*map(restore, titles)]
             except csv.Error:
                 continue
             gaps = head[start].rstrip(f"{delimiter} \n").split(delimiter)[1:]
             spaced = bool(gaps) and all(gap.startswith(" ") for gap in gaps)
-            readings.append(Header(start, start + reader.line_num, delimiter, names, spaced))
+            end, names = start + reader.line_num, [*map(fold, titles)]
+            readings.append(Header(start, end, delimiter, titles, names, spaced))
         yield from sorted(readings, key=lambda header: -len(header.names))
 
 

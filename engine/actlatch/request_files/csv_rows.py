@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
 
+from actlatch.request_files import result_columns
 from actlatch.request_files.csv_header import MAX_HEAD_LINES, find_header
-from actlatch.request_files.layout import Row
 from actlatch.request_files.source import MAX_ROW_CHARS, TOO_LONG, LineError, Source
-from actlatch.request_files.template import fold
+from actlatch.request_files.table import Needs, Record, table_records
 
 _LIMIT_LOCK = threading.Lock()
 # One for each file being read. The last reader to finish restores the program's own.
@@ -29,39 +29,24 @@ def long_cells() -> Iterator[None]:
             csv.field_size_limit(_earlier_limits.pop())
 
 
-def csv_rows(
-    source: Source, columns: list[str], *, picks_fields: bool, offers_options: bool = True
-) -> Iterator[tuple[int, Row]]:
-    """The header must have `columns`. With `offers_options`, its error offers --id and the like."""
-    head = _head(source)
-    header = find_header(head, source.first_line, columns, offers_options)
-    names = header.names
-    width = max(place for place, name in enumerate(names, 1) if name)
-    # Text past the last name is the sign of a stray delimiter, even when no field takes it.
-    unnamed = [
-        place
-        for place, name in enumerate(names)
-        if not name and (place >= width or not picks_fields)
-    ]
-    lines = chain(head[header.end :], iter(source.line, ""))
-    records = _records(lines, source.first_line + header.end, header.delimiter, header.spaced)
-    for line, cells in records:
-        if not any(map(str.strip, cells)):
-            continue
-        # Even an empty extra cell is refused: a stray delimiter may have pushed it out.
-        if not width <= len(cells) <= len(names):
-            raise LineError(
-                line,
-                f"the header has {len(names)} cells and this row has {len(cells)}. Give every "
-                f"column a cell, and put quotes around text that holds {header.delimiter!r}",
-            )
-        # Joined exports repeat their header.
-        if all(fold(cell) == name for cell, name in zip(cells, names, strict=False)):
-            continue
-        for place in unnamed:
-            if place < len(cells) and cells[place].strip():
-                raise LineError(line, f"column {place + 1} has a value but no name in the header")
-        yield line, {name: cell for name, cell in zip(names, cells, strict=False) if name}
+class CsvFile:
+    is_json = False
+
+    def __init__(self, name: str, source: Source, needs: Needs) -> None:
+        self.name, self._source, self._needs = name, source, needs
+        self.titles: list[str] = []
+        self.warnings: list[str] = []
+
+    def records(self) -> Iterator[Record]:
+        source, needs = self._source, self._needs
+        head = _head(source)
+        header = find_header(head, source.first_line, needs.columns, needs.sends)
+        self.titles = header.titles
+        lines = chain(head[header.end :], iter(source.line, ""))
+        rows = _records(lines, source.first_line + header.end, header.delimiter, header.spaced)
+        if result_columns.STATE in header.names:
+            rows = ((line, [*map(result_columns.restore, cells)]) for line, cells in rows)
+        return table_records(header, rows, needs)
 
 
 def _head(source: Source) -> list[str]:

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from actlatch.model.errors import RequestError
 from actlatch.model.payload import MISSING
-from actlatch.request_files.csv_rows import csv_rows
-from actlatch.request_files.json_rows import json_rows
 from actlatch.request_files.layout import Row, find_cell, quoted
-from actlatch.request_files.reading import RequestFile, read_file
+from actlatch.request_files.reading import read_file
 from actlatch.request_files.source import LineError
+from actlatch.request_files.table import Needs, RequestFile
 
 
 class Export(NamedTuple):
@@ -27,6 +26,7 @@ def search_export(
     where: Mapping[str, str],
     wanted: Container[str],
     encoding: str | None,
+    sheet: str | None = None,
 ) -> Export:
     """Those of `wanted` that are a whole cell of `column`, in a row whose cells equal `where`.
 
@@ -36,12 +36,7 @@ def search_export(
 
     def search(file: RequestFile) -> Export:
         passed, found, unseen, line = 0, set(), set(columns), None
-        rows = (
-            json_rows(file.source)
-            if file.is_json
-            else csv_rows(file.source, columns, picks_fields=True, offers_options=False)
-        )
-        for line, row in rows:
+        for line, row, _ in file.records():
             cells = {name: _text(line, row, name) for name in columns}
             unseen = {name for name in unseen if cells[name] is None}
             if all(cells[name] == value for name, value in where.items()):
@@ -53,7 +48,9 @@ def search_export(
             raise RequestError(f"No row of {file.name} has the key {quoted(min(unseen))}.")
         return Export(passed, found)
 
-    return read_file(path, encoding, search)
+    return read_file(
+        path, encoding, sheet, Needs(columns, [], picks_fields=True, sends=False), search
+    )
 
 
 def _text(line: int, row: Row, column: str) -> str | None:

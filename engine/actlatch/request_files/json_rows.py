@@ -9,6 +9,7 @@ from actlatch.model.payload import MAX_DEPTH
 from actlatch.request_files.json_values import strict_decoder
 from actlatch.request_files.layout import Row
 from actlatch.request_files.source import MAX_ROW_CHARS, PIECE_CHARS, TOO_LONG, LineError, Source
+from actlatch.request_files.table import Record
 
 # Joined files carry a byte-order mark at each seam.
 _CONTENT = re.compile(r"[^\s\ufeff]")
@@ -16,7 +17,19 @@ _CONTENT = re.compile(r"[^\s\ufeff]")
 _LONGEST_TOKEN = 12
 
 
-def json_rows(source: Source) -> Iterator[tuple[int, Row]]:
+class JsonFile:
+    is_json = True
+
+    def __init__(self, name: str, source: Source) -> None:
+        self.name, self._source = name, source
+        self.titles: list[str] = []
+        self.warnings: list[str] = []
+
+    def records(self) -> Iterator[Record]:
+        return (Record(line, row) for line, row in _rows(self._source))
+
+
+def _rows(source: Source) -> Iterator[tuple[int, Row]]:
     window = _Window(source)
     if not window.take("["):
         while window.peek():

@@ -79,6 +79,7 @@ class Layout:
         self._bare = [template for template in templates if template.bare]
         needed = [column for template in templates for column in template.columns]
         self.columns = list(dict.fromkeys(needed + ["operation"] * (operation is None)))
+        self.naming = self.id.columns + self._target.columns
         self._used = {fold_name(column.partition(".")[0]) for column in self.columns}
 
     def parts(self, row: Row, *, may_nest: bool) -> Parts:

@@ -4,11 +4,12 @@ import hashlib
 import marshal
 import weakref
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, overload
+from typing import Any, NamedTuple, overload
 
 from actlatch.model.errors import RequestError
 from actlatch.model.request import Request, validate
 from actlatch.request_files.layout import Parts
+from actlatch.request_files.table import RequestFile
 from actlatch.request_files.template import Template
 from actlatch.store.temporary import SpoolTables
 
@@ -24,10 +25,16 @@ class Entry(NamedTuple):
 
 
 class Spool(Sequence[Request]):
-    """A file's requests in order. Threads may share it. `name` is the file's, fit to print."""
+    """A file's requests in order. Threads may share it.
 
-    def __init__(self, rows: int, tables: SpoolTables, name: str, id_template: Template) -> None:
-        self.name, self.id_template = name, id_template
+    `name` is the file's, fit to print. `titles` are a table's, as its header spells them.
+    """
+
+    def __init__(
+        self, rows: int, tables: SpoolTables, file: RequestFile, id_template: Template
+    ) -> None:
+        self.name, self.id_template = file.name, id_template
+        self.is_json, self.titles, self.warnings = file.is_json, file.titles, file.warnings
         self._numbers = range(rows)
         self._tables = tables
         weakref.finalize(self, tables.close).atexit = False
@@ -69,6 +76,14 @@ class Spool(Sequence[Request]):
     def has_id(self, id: str) -> bool:
         return self._tables.has_id(id)
 
+    def first_with(self, id: str) -> tuple[int, int]:
+        """The number and the line of the first row with this id."""
+        return self._tables.first_with(id)
+
+    def cells(self, number: int) -> Any:
+        """The row as the file had it, if that was kept: a list, or the object of a JSON file."""
+        return marshal.loads(self._tables.cells(number))
+
     def _load(self, number: int) -> Request:
         return Request(*self._fetch(number)[2])
 
@@ -84,23 +99,25 @@ class SpoolWriter:
         self._tables = SpoolTables()
         self._rows = 0
 
-    def add(self, line: int, parts: Parts) -> None:
+    def add(self, line: int, parts: Parts, cells: Any) -> None:
         request = Request(*parts)
         form = validate(request)
         names = f"{request.operation}\n{request.target}\n".encode()
         content = hashlib.blake2b(names + form, digest_size=16).digest()
-        first = self._tables.add_id(request.id, content, line)
+        first = self._tables.add_id(request.id, content, line, self._rows)
         if first is not None and first[0] != content:
             raise RequestError(
                 f"the row has the same id as the one on line {first[1]}, with other content. "
                 "Give each action an id of its own"
             )
         self._tables.add_row(self._rows, line, first is not None, marshal.dumps(parts))
+        if cells is not None:
+            self._tables.add_cells(self._rows, marshal.dumps(cells))
         self._rows += 1
 
-    def finish(self, name: str, id_template: Template) -> Spool:
+    def finish(self, file: RequestFile, id_template: Template) -> Spool:
         self._tables.commit()
-        return Spool(self._rows, self._tables, name, id_template)
+        return Spool(self._rows, self._tables, file, id_template)
 
     def discard(self) -> None:
         self._tables.close()

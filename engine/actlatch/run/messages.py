@@ -12,6 +12,8 @@ from actlatch.run.setting import Setting
 from actlatch.store.rows import StoredAction
 
 RESOLVE_OPTIONS = "--as safe|complete|failed --note ..."
+# How the last sentence of a preview starts. `actlatch run` prints it once for a whole file.
+NOT_CONTACTED = "The destination was not contacted"
 
 # The `caller` of an MCP tool's action. It is stored, and no function can have this name.
 AGENT = "mcp agent"
@@ -201,7 +203,7 @@ def preview(request: Request, sizes: Mapping[str, int], held: bool, skipped: Ite
     if not checks:
         return text
     names = " and ".join(filter(None, (", ".join(checks[:-1]), checks[-1])))
-    return f"{text} The destination was not contacted, so the checks of {names} were skipped."
+    return f"{text} {NOT_CONTACTED}, so the checks of {names} were skipped."
 
 
 def conflict(setting: Setting, action: StoredAction, answer: str) -> str:

@@ -31,14 +31,18 @@ class SpoolTables:
             CREATE TABLE requests (
                 number INTEGER PRIMARY KEY, line INTEGER, is_repeat INTEGER, parts BLOB
             );
-            CREATE TABLE ids (id TEXT PRIMARY KEY, content BLOB, line INTEGER) WITHOUT ROWID;
+            CREATE TABLE ids (
+                id TEXT PRIMARY KEY, content BLOB, line INTEGER, number INTEGER
+            ) WITHOUT ROWID;
+            CREATE TABLE cells (number INTEGER PRIMARY KEY, cells BLOB);
         """)
         self._lock = threading.Lock()
 
-    def add_id(self, id: str, content: bytes, line: int) -> tuple[bytes, int] | None:
+    def add_id(self, id: str, content: bytes, line: int, number: int) -> tuple[bytes, int] | None:
         """Add a new id. For one that is there already, return its first content and line."""
         execute = self._database.execute
-        if execute("INSERT OR IGNORE INTO ids VALUES (?, ?, ?)", (id, content, line)).rowcount:
+        values = (id, content, line, number)
+        if execute("INSERT OR IGNORE INTO ids VALUES (?, ?, ?, ?)", values).rowcount:
             return None
         [(content, line)] = execute("SELECT content, line FROM ids WHERE id = ?", (id,))
         return content, line
@@ -47,6 +51,9 @@ class SpoolTables:
         values = (number, line, is_repeat, parts)
         self._database.execute("INSERT INTO requests VALUES (?, ?, ?, ?)", values)
 
+    def add_cells(self, number: int, cells: bytes) -> None:
+        self._database.execute("INSERT INTO cells VALUES (?, ?)", (number, cells))
+
     def commit(self) -> None:
         self._database.commit()
 
@@ -54,12 +61,45 @@ class SpoolTables:
         with self._lock:
             return bool(self._database.execute("SELECT 1 FROM ids WHERE id = ?", (id,)).fetchall())
 
+    def first_with(self, id: str) -> tuple[int, int]:
+        with self._lock:
+            query = "SELECT number, line FROM ids WHERE id = ?"
+            [(number, line)] = self._database.execute(query, (id,))
+        return number, line
+
+    def cells(self, number: int) -> bytes:
+        with self._lock:
+            query = "SELECT cells FROM cells WHERE number = ?"
+            [(cells,)] = self._database.execute(query, (number,))
+        return bytes(cells)
+
     def row(self, number: int) -> tuple[int, bool, bytes]:
         """The row's line, whether it repeats an earlier row, and its parts."""
         with self._lock:
             query = "SELECT line, is_repeat, parts FROM requests WHERE number = ?"
             [(line, is_repeat, parts)] = self._database.execute(query, (number,))
         return line, is_repeat, parts
+
+    def close(self) -> None:
+        self._database.close()
+
+
+class ResultTables:
+    """How each id of a file has ended so far: its state, reason and receipt."""
+
+    def __init__(self) -> None:
+        self._database = _create(
+            "CREATE TABLE results (id TEXT PRIMARY KEY, state, reason, receipt)"
+        )
+
+    def put(self, id: str, state: str, reason: str, receipt: str) -> None:
+        sql = "INSERT OR REPLACE INTO results VALUES (?, ?, ?, ?)"
+        self._database.execute(sql, (id, state, reason, receipt))
+
+    def get(self, id: str) -> tuple[str, str, str] | None:
+        sql = "SELECT state, reason, receipt FROM results WHERE id = ?"
+        found: tuple[str, str, str] | None = self._database.execute(sql, (id,)).fetchone()
+        return found
 
     def close(self) -> None:
         self._database.close()

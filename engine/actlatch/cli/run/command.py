@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
@@ -11,20 +11,31 @@ from actlatch.admin.admin import Admin
 from actlatch.cli import exits, options, output
 from actlatch.cli.interrupts import Interrupts
 from actlatch.cli.options import Shared
-from actlatch.cli.run.progress import Rows
+from actlatch.cli.run.field_warnings import field_warnings
+from actlatch.cli.run.previews import PreviewFolder, Previews
+from actlatch.cli.run.progress import Report, Rows
 from actlatch.cli.run.summary import Tally
 from actlatch.drivers.batch import MAX_CONCURRENCY, Batch
 from actlatch.engine import Engine, runner_of
 from actlatch.model.errors import ActlatchError
-from actlatch.model.states import Reason, State
+from actlatch.model.states import Mode, Reason, State
 from actlatch.policy.policy import choose_mode
 from actlatch.request_files.amount_columns import check_amounts
 from actlatch.request_files.layout import Layout
+from actlatch.request_files.limit_forecast import LimitForecast
 from actlatch.request_files.look_alikes.check import check_look_alikes
 from actlatch.request_files.reading import read_spool
+from actlatch.request_files.results_file import ResultsFile, check_results_path
+from actlatch.request_files.row_checks import check_rows
 from actlatch.request_files.spool import Spool
 
 _EXPIRED = Reason.APPROVAL_EXPIRED
+
+
+class _Pace(NamedTuple):
+    stop_after: int
+    concurrency: int
+    wait: bool
 
 
 def _refuse_dry_run(context: click.Context, _option: object, given: bool) -> None:
@@ -46,6 +57,17 @@ def _refuse_dry_run(context: click.Context, _option: object, given: bool) -> Non
     help="A field of the payload; repeat it for more. Default: every other column.",
 )
 @click.option("--encoding", metavar="E", help="Of a file with no byte-order mark. Default: UTF-8.")
+@click.option("--sheet", metavar="NAME", help="Of a workbook. Default: the one with the columns.")
+@click.option(
+    "--preview",
+    metavar="DIR",
+    help="Send nothing, and write what would be sent to DIR, a file for each row.",
+)
+@click.option(
+    "--results",
+    metavar="FILE",
+    help="Write the rows, with how each ended, to this .csv or .xlsx file.",
+)
 @click.option(
     "--allow-similar-ids",
     is_flag=True,
@@ -77,38 +99,60 @@ def run_command(
     wait: bool,
     approved: bool,
     encoding: str | None,
+    sheet: str | None,
+    preview: str | None,
+    results: str | None,
     allow_similar_ids: bool,
     by: str | None,
     **layout: Any,
 ) -> int:
     """Run a file of requests, each at most once.
 
-    FILE is CSV, JSON Lines or a JSON array, and - is standard input. All of it is checked before
-    the first send. Exits 0 when every row is confirmed or previewed, 3 when any is unknown, and 1
-    otherwise. 2 is a bad call, file, policy or store.
+    FILE is CSV, .xlsx, .ods, JSON Lines or a JSON array, and - is standard input. All of it is
+    checked before the first send. Exits 0 when every row is confirmed or previewed, 3 when any is
+    unknown, and 1 otherwise. 2 is a bad call, file, policy or store.
     """
-    has_file_options = encoding or allow_similar_ids or by or any(layout.values())
-    if approved == (file is not None) or (approved and has_file_options):
+    file_options = (encoding, sheet, results, allow_similar_ids, by, *layout.values())
+    if approved == (file is not None) or (approved and any(file_options)):
         raise click.UsageError("Give either a FILE with its options, or --approved.")
+    if preview is not None and shared.mode not in (None, Mode.DRY_RUN):
+        raise click.UsageError("--preview is always a dry run. Leave --mode out.")
+    mode = shared.mode if preview is None else Mode.DRY_RUN
     with Interrupts() as interrupts:
         try:
             policy = shared.load_policy()
-            choose_mode(policy, shared.mode)
-            spool = None
+            choose_mode(policy, mode)
+            folder = None if preview is None else PreviewFolder(preview)
+            spool, results_path = None, None
             if file is None:
                 # With a mistaken --store, finding nothing approved would pass for success.
                 shared.admin().close()
             else:
-                spool = read_spool(file, Layout(**layout), encoding)
+                results_path = None if results is None else check_results_path(results, file)
+                spool = read_spool(
+                    file, Layout(**layout), encoding, sheet, keeps_cells=results is not None
+                )
+                _warn([*field_warnings(layout["fields"] or {}), *spool.warnings])
                 _warn(check_amounts(spool, policy))
             with (
-                Engine(policy, store=shared.store, mode=shared.mode) as engine,
+                Engine(policy, store=shared.store, mode=mode) as engine,
                 nullcontext() if by is None else engine.acting_for(by),
             ):
-                if spool is not None and not allow_similar_ids:
-                    runner = runner_of(engine)
-                    _warn(check_look_alikes(spool, runner.store, runner.setting))
-                return _send(engine, spool, interrupts, shared.json, stop_after, concurrency, wait)
+                runner = runner_of(engine)
+                store, setting = runner.store, runner.setting
+                reports: list[Report] = []
+                if spool is not None:
+                    if not allow_similar_ids:
+                        _warn(check_look_alikes(spool, store, setting))
+                    check_rows(spool, store, setting)
+                    if setting.mode is Mode.DRY_RUN:
+                        reports.append(LimitForecast(spool, runner))
+                    if results_path is not None:
+                        reports.append(ResultsFile(results_path, spool, store, setting))
+                if folder is not None:
+                    reports.append(Previews(folder, setting))
+                pace = _Pace(stop_after, concurrency, wait and preview is None)
+                return _send(engine, spool, reports, interrupts, shared.json, pace)
         except KeyboardInterrupt:
             return interrupts.exit_code
 
@@ -131,24 +175,32 @@ def _warn_of_expired_approvals(admin: Admin) -> None:
 def _send(
     engine: Engine,
     spool: Spool | None,
+    reports: list[Report],
     interrupts: Interrupts,
     json: bool,
-    stop_after: int,
-    concurrency: int,
-    wait: bool,
+    pace: _Pace,
 ) -> int:
     """Run the file's rows, or without one the approved actions, and print the summary."""
     requests, approved = spool or (), spool is None
+    stop_after, concurrency, wait = pace
     stop, code, fault = None, None, None
     runner, admin = runner_of(engine), Admin.of(engine)
     if approved:
         _warn_of_expired_approvals(admin)
     held = runner.approved_jobs() if approved else []
     can_ask = {name for name, binding in runner.bindings.items() if binding.verify is not None}
-    tally = Tally(len(requests) + len(held), can_ask, from_file=not approved)
+    previews = any(isinstance(report, Previews) for report in reports)
+    tally = Tally(len(requests) + len(held), can_ask, not approved, previews)
     try:
         with _progress(tally.rows, json) as advance:
-            rows = Rows(tally=tally, json=json, wait=wait, stop_after=stop_after, advance=advance)
+            rows = Rows(
+                tally=tally,
+                reports=reports,
+                json=json,
+                wait=wait,
+                stop_after=stop_after,
+                advance=advance,
+            )
             batch = Batch(runner.driver, held or map(runner.job, requests), concurrency, rows)
             output.require_reader()
             with interrupts.first_calls(batch.interrupt):
@@ -163,9 +215,19 @@ def _send(
         stop, code = "Stopped, since standard output was closed.", exits.OUTPUT_CLOSED
     except ActlatchError as error:
         stop, fault = "Stopped early.", error
+    # Before the summary, which may find standard output closed.
+    notes = []
+    for report in reports:
+        try:
+            notes += report.finish()
+        except ActlatchError as error:
+            fault = ActlatchError(f"{fault}\n{error}") if fault else error
+    to_stderr = json or code == exits.OUTPUT_CLOSED
     if stop or not json:
         for line in tally.summary(admin, stop):
-            output.say(*line, err=json or code == exits.OUTPUT_CLOSED)
+            output.say(*line, err=to_stderr)
+    for note in notes:
+        output.say(note, err=to_stderr)
     if fault:
         raise fault
     return code or tally.exit_code

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import attrs
 
@@ -20,9 +20,20 @@ _LONG_WAIT_S = 5
 _SILENT_WAIT_S = 1
 
 
+class Report(Protocol):
+    """Something that a run makes of its rows, beside the summary."""
+
+    def add(self, request: Request, outcome: Outcome[Any] | None) -> None:
+        """Called in the input's order. There is no outcome if an error cut the row short."""
+
+    def finish(self) -> list[str]:
+        """Called once, even after an early stop. Returns lines to print."""
+
+
 @attrs.define(kw_only=True)
 class Rows(Consumer):
     tally: Tally
+    reports: list[Report]
     json: bool
     wait: bool
     stop_after: int
@@ -37,6 +48,8 @@ class Rows(Consumer):
     def take(self, request: Request, outcome: Outcome[Any]) -> None:
         self._tell_at.pop(request.id, None)
         self.tally.add(request.operation, outcome)
+        for report in self.reports:
+            report.add(request, outcome)
         if self.json:
             output.emit(outcome_fields(outcome))
         self.advance()
@@ -57,6 +70,8 @@ class Rows(Consumer):
 
     def interrupted(self, request: Request) -> None:
         self.tally.add_unanswered()
+        for report in self.reports:
+            report.add(request, None)
 
     def rerun_in(self, outcome: Outcome[Any], outages: int) -> float | None:
         wait_s = seconds_until_retry(outcome, outages) if self.wait else None

@@ -10,6 +10,7 @@ from actlatch.cli.output import Part, Styled, counted
 from actlatch.drivers.batch import seconds_until_retry
 from actlatch.model.outcome import Outcome
 from actlatch.model.states import Mode, Reason, State
+from actlatch.run.messages import NOT_CONTACTED
 
 _EXAMPLES = 5
 _EXAMPLES_OF_DOUBT = 20
@@ -55,8 +56,8 @@ def remedy(outcome: Outcome[Any]) -> str | None:
 class Tally:
     """`can_ask` names the operations that have a verify."""
 
-    def __init__(self, rows: int, can_ask: set[str], from_file: bool) -> None:
-        self._can_ask, self._from_file = can_ask, from_file
+    def __init__(self, rows: int, can_ask: set[str], from_file: bool, previews: bool) -> None:
+        self._can_ask, self._from_file, self._previews = can_ask, from_file, previews
         # Operations, by the state of a row and whether its payload is kept.
         self._operations: defaultdict[tuple[State, bool], set[str]] = defaultdict(set)
         self.untried = self.rows = rows
@@ -66,6 +67,7 @@ class Tally:
         self._kinds: Counter[tuple[State, str | None]] = Counter()
         self._examples: defaultdict[tuple[State, str | None], list[str]] = defaultdict(list)
         self._remedies: dict[str, None] = {}
+        self._caveats: dict[str, None] = {}
         self._waiting_helps = False
 
     def add(self, operation: str, outcome: Outcome[Any]) -> None:
@@ -80,8 +82,12 @@ class Tally:
             kind = (outcome.state, outcome.reason)
             self._kinds[kind] += 1
             most = _EXAMPLES_OF_DOUBT if outcome.state is State.UNKNOWN else _EXAMPLES
+            message = outcome.message
+            if outcome.state is State.PREVIEWED and NOT_CONTACTED in message:
+                message, _, skipped = message.rpartition(f" {NOT_CONTACTED}")
+                self._caveats[NOT_CONTACTED + skipped] = None
             if self._kinds[kind] <= most:
-                self._examples[kind].append(outcome.message)
+                self._examples[kind].append(message)
 
     def add_unanswered(self) -> None:
         """Count a row that a store's error cut short. It was tried, and may have been sent."""
@@ -125,8 +131,11 @@ class Tally:
 
         if admin.mode != Mode.LIVE:
             how = "leave --mode out"
+            if self._previews:
+                how = "leave --preview out"
             if admin.policy.mode is not Mode.LIVE:
                 how = 'set mode = "live" in the policy'
+                how += ", and leave --preview out" * self._previews
             would_send = not self._kinds or any(
                 state is not State.DENIED or reason == Reason.READ_ONLY
                 for state, reason in self._kinds
@@ -135,6 +144,7 @@ class Tally:
                 yield f"Nothing real was sent. To send, {how}."
             else:
                 yield "Nothing real was sent, and no row got past the guards."
+        yield from self._caveats
         yield from self._remedies
         if any(reason == Reason.CAPABILITY_DISABLED for _, reason in self._kinds):
             yield f"A pause stopped rows. To lift it, run: {options.offer(admin, 'resume')}"

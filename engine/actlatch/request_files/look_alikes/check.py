@@ -23,7 +23,7 @@ from actlatch.request_files.look_alikes.sheet_values import (
 )
 from actlatch.request_files.look_alikes.spellings import (
     CELL_EDGE,
-    TEXT_FORMULA_PATTERN,
+    MARKED_TEXT_PATTERNS,
     are_alike,
     likeness,
     rereadings,
@@ -79,7 +79,7 @@ class _Search:
         if not self._operations:
             return
         self._compare_rows()
-        patterns = self._template.like_patterns([*PLACEHOLDER_PATTERNS, TEXT_FORMULA_PATTERN])
+        patterns = self._template.like_patterns([*PLACEHOLDER_PATTERNS, *MARKED_TEXT_PATTERNS])
         sieve = None if self._rough_forms is None else Sieve(self._rough_forms, patterns)
         space = self._setting.space
         for action in stored_actions.candidates(self._store, space, self._operations, sieve):

@@ -31,16 +31,21 @@ _BLANK = re.compile(
 )
 _PUNCTUATION = str.maketrans("\u2010\u2011\u2012\u2013\u2014\u2212\u2018\u2019", "------''")
 _TRUTH = re.compile(r"\b(?:true|false)\b", re.IGNORECASE)
-_IN_VALUES = re.compile(r'[\d.,+/="-]')
+_IN_VALUES = re.compile(r"""[\d.,+/="'-]""")
 _HAS_UNIT = re.compile("[%$£¥€]")
 # Exports write ="007" to keep the zeros, and a spreadsheet saves the formula's result.
 _TEXT_FORMULA = re.compile(r'="([^"]*)"')
-TEXT_FORMULA_PATTERN = '="%'
+# A results file has '+49 for +49, so that no spreadsheet takes it for a formula.
+_TEXT_MARK = re.compile("'+(?=[-=+@])")
+# LIKE patterns for cells of both kinds.
+MARKED_TEXT_PATTERNS = ('="%', "'%")
 _MOST_VARIANTS = 1000
 
 
 def plain(text: str) -> str:
     """`text` whatever its letter case, Unicode form and invisible marks."""
+    if "'" in text:
+        text = _TEXT_MARK.sub("", text)
     if '="' in text:
         text = _TEXT_FORMULA.sub(r"\1", text)
     if text.isascii():
