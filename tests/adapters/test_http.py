@@ -1,5 +1,4 @@
 import gzip
-import json
 import logging
 import os
 import re
@@ -14,7 +13,7 @@ import tracemalloc
 import zlib
 from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from urllib.parse import parse_qsl
@@ -23,12 +22,16 @@ import httpx
 import pytest
 import trustme
 
-from actlatch import Engine, Policy, Request
+from actlatch import Engine, Policy
 from actlatch.adapters.http.adapter import HttpAdapter
 from actlatch.adapters.http.reply import MAX_REPLY_BYTES
 from actlatch.model.adapter import Attempt
 from actlatch.model.errors import AdapterSignal, InDoubt, NotSent, PolicyError, Refused
 from actlatch.testing.receiver import Receiver, Reply
+from support import http_policy
+from support.http_policy import brief, policy, request
+
+stack, receiver, engine = http_policy.stack, http_policy.receiver, http_policy.engine
 
 pytestmark = pytest.mark.usefixtures("no_collector")
 
@@ -43,43 +46,8 @@ GZIP = {"Content-Encoding": "gzip"}
 CUT_SHORT = Reply(body=b'{"ok": tr', headers={"Content-Length": "99"})
 
 
-def policy(url, options="", operation=""):
-    return Policy.parse(
-        f'mode = "live"\n[operations.send]\nadapter = "http"\ntargets = ["*"]\n{operation}\n'
-        f"[operations.send.options]\nurl = {json.dumps(url)}\n{options}"
-    )
-
-
-def request(id="a", target="room", payload=None):
-    return Request(id, "send", target, {"text": "hi"} if payload is None else payload)
-
-
 def attempt(seconds=30):
     return Attempt("key", time.monotonic() + seconds, lambda _mark: None)
-
-
-def brief(outcome):
-    return outcome.state, outcome.code
-
-
-@pytest.fixture
-def stack():
-    with ExitStack() as stack:
-        yield stack
-
-
-@pytest.fixture
-def receiver(stack):
-    return stack.enter_context(Receiver())
-
-
-@pytest.fixture
-def engine(stack, tmp_path):
-    def make(url, options="", operation="", mode=None):
-        made = Engine(policy(url, options, operation), store=tmp_path / "s.db", mode=mode)
-        return stack.enter_context(made)
-
-    return make
 
 
 @pytest.fixture

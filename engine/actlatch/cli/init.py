@@ -3,7 +3,10 @@
 import json
 import os
 import shlex
+from importlib.resources import files
 from pathlib import Path
+
+import click
 
 from actlatch.adapters.http.spec import PLACEHOLDER_URL
 from actlatch.admin.admin import Admin
@@ -15,7 +18,10 @@ from actlatch.model.store_address import is_url, store_name
 from actlatch.model.text import printable
 from actlatch.policy.policy import Policy, store_path
 
-_POLICY = """\
+# A service is two files here: NAME.toml, which follows `_HEAD`, and NAME.csv.
+_SERVICES = files("actlatch.cli") / "services"
+
+_HEAD = """\
 # This file alone authorises actions. `actlatch check` summarises it.
 
 # read-only  denies every action
@@ -30,6 +36,9 @@ store = %(store)s
 # Who is told to look when nobody knows whether an action went through.
 # owner = "ops@example.com"
 
+"""
+
+_OPERATION = """\
 # An operation that is not listed is denied.
 [operations.notify]
 adapter = "http"
@@ -57,8 +66,18 @@ welcome:3,notify,alerts-web,Certificates renew on Monday
 """
 
 
+def _service_names() -> list[str]:
+    names = (file.name.rpartition(".") for file in _SERVICES.iterdir())
+    return sorted(stem for stem, _, suffix in names if suffix == "toml")
+
+
 @options.command("init", mode=None)
-def init_command(shared: Shared) -> None:
+@click.option(
+    "--service",
+    type=click.Choice(_service_names(), case_sensitive=False),
+    help="Start from a policy for this service.",
+)
+def init_command(shared: Shared, service: str | None) -> None:
     """Write a policy and a sample file, and create the store.
 
     Whatever exists already is kept as it is.
@@ -73,7 +92,19 @@ def init_command(shared: Shared) -> None:
         store = shared.store
         if not Path(store).is_absolute():
             store = os.path.relpath(Path(store).resolve(), path.resolve().parent)
-    text = _POLICY % {"store": json.dumps(store, ensure_ascii=False), "url": PLACEHOLDER_URL}
+    operation, rows = _OPERATION % {"url": PLACEHOLDER_URL}, _SAMPLE
+    if service is not None:
+        if os.path.lexists(path):
+            raise ActlatchError(
+                f"{printable(str(path))} exists already, so nothing was written for {service}. "
+                f"Name a new file, as in --policy {service}.toml."
+            )
+        operation, rows = (
+            (_SERVICES / f"{service}.{suffix}").read_text("utf-8") for suffix in ("toml", "csv")
+        )
+        # Another policy's sample may be there, and would not fit this one.
+        sample = path.parent / f"{service}.csv" if os.path.lexists(sample) else sample
+    text = _HEAD % {"store": json.dumps(store, ensure_ascii=False)} + operation
     if not os.path.lexists(path):
         # The store comes first, so that a bad one leaves no policy that names it.
         _make_folder(path.parent)
@@ -91,7 +122,7 @@ def init_command(shared: Shared) -> None:
 
     created: dict[str, tuple[Path | str, bool]] = {"policy": (path, _write_new(path, text))}
     if created["policy"][1]:
-        created["sample"] = (sample, _write_new(sample, _SAMPLE))
+        created["sample"] = (sample, _write_new(sample, rows))
     created["store"] = (store_name(place) if is_url(place) else Path(place), not had_store)
     for kind, (file, is_new) in created.items():
         if shared.json:

@@ -41,6 +41,15 @@ def split(template: str, field: str = _ANY_TEXT) -> Iterator[tuple[str, str | No
     yield text, None
 
 
+def split_at(template: str, field: str) -> Iterator[tuple[str, str | None]]:
+    """`split`, for text with braces of its own, such as a URL. Only `{field}` is a field."""
+    start = 0
+    for token in re.finditer(r"\{(" + field + r")\}", template):
+        yield template[start : token.start()], token[1]
+        start = token.end()
+    yield template[start:], None
+
+
 def split_format(template: str) -> Iterator[tuple[str, Field | None]]:
     """`split`, for a template whose fields are written as for `str.format`."""
     for text, inside in split(template, _FORMAT_FIELD):

@@ -72,7 +72,7 @@ class Connection:
             proxy = httpcore.Proxy(_core(route.proxy), auth=login if any(login) else None)
         self._made_for = (os.getpid(), route)
         self._pool = httpcore.ConnectionPool(
-            ssl_context=trust(route.ca_file, httpx.create_ssl_context)
+            ssl_context=trust(route.ca_file, httpx.create_ssl_context, route.client)
             if route.tls or route.ca_file
             else None,
             proxy=proxy,

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from actlatch.adapters.matchers import matches, picked
 from actlatch.model.errors import AdapterSignal, InDoubt, NotSent, Refused
 from actlatch.model.payload import MISSING
 from actlatch.model.records import Action
+from actlatch.model.text import printable
 
 MAX_REPLY_BYTES = 8 * 1024 * 1024
 
@@ -21,6 +22,7 @@ MAX_REPLY_BYTES = 8 * 1024 * 1024
 LATE, LOST, TOO_LARGE = "reply_late", "reply_lost", "reply_too_large"
 UNDECODABLE = "reply_undecodable"
 
+_LONGEST_ERROR = 120
 # It reports on several parts, of which any may have failed.
 _MULTI_STATUS = 207
 # These statuses never release, whatever the body: the call was cut off, or its key may have been
@@ -59,7 +61,7 @@ class Reply:
 def receipt(options: HttpOptions, reply: Reply) -> dict[str, Any]:
     """The receipt for an action that the reply confirms. Any other reply raises."""
     _judge(options, reply)
-    if reply.status == _MULTI_STATUS and not options.confirm_if:
+    if reply.status == _MULTI_STATUS and not (options.confirm_if or options.confirm_status):
         raise InDoubt(f"http_{reply.status}")
     return {STATUS_FIELD: reply.status, **picked(options.result_fields, reply.data)}
 
@@ -97,11 +99,26 @@ def content(options: HttpOptions, reply: Reply) -> Any:
     return reply.body.decode(reply.encoding, "replace")
 
 
+def explained(options: HttpOptions, reply: Reply, code: str, secrets: Iterable[str]) -> str:
+    """`code` with the reply's `error_fields`. It is stored, and a service may echo a secret."""
+    hidden = sorted(secrets, key=len, reverse=True)
+    found = []
+    for path, value in picked(options.error_fields, reply.data).items():
+        if value is None or isinstance(value, dict | list):
+            continue
+        text = value if isinstance(value, str) else json.dumps(value)
+        for secret in hidden:
+            text = text.replace(secret, "***")
+        found.append(f"{path}={printable(text, _LONGEST_ERROR)}")
+    return f"{code}: {', '.join(found)}" if found else code
+
+
 def _judge(options: HttpOptions, reply: Reply) -> None:
     matched = {key for key in MATCHERS if matches(getattr(options, key), reply.data)}
     if "unknown_if" in matched:
         raise InDoubt("unknown_if")
-    if reply.status // 100 != 2:
+    is_listed = reply.status in (options.confirm_status or ())
+    if reply.status // 100 != 2 and not is_listed:
         raise _failure(options, reply, matched)
     # not_sent_if and refused_if agree that nothing happened, so the two can match together.
     if matched - {"confirm_if"}:
@@ -110,6 +127,8 @@ def _judge(options: HttpOptions, reply: Reply) -> None:
         if "not_sent_if" in matched:
             raise NotSent("not_sent_if", retry_at=http_status.retry_at(reply.headers))
         raise Refused("refused_if")
+    if options.confirm_status and not is_listed:
+        raise InDoubt(f"http_{reply.status}")
     if options.has_matchers:
         _require_body(reply)
         if options.confirm_if and not matched:

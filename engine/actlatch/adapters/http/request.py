@@ -1,39 +1,46 @@
 """Making an HTTP request out of the policy's options and a caller's request."""
 
 import json
-import re
 import secrets
 from base64 import b64encode
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-from urllib.parse import parse_qsl, quote, unquote, urlencode
+from urllib.parse import quote, quote_plus, urlencode
 
 import attrs
 
+from actlatch.adapters.http.body_template import BodyTemplate, Expand
 from actlatch.adapters.http.options import (
+    HEADER_KEY,
     HEADER_VALUE,
-    TARGET,
     HttpOptions,
     HttpVerifyOptions,
+    OAuthOptions,
+    check_fixed_url,
+    check_request_url,
     check_url,
     check_verify_url,
 )
+from actlatch.adapters.http.placeholders import FieldError
 from actlatch.adapters.http.target_field import refuse_overrides, with_target
+from actlatch.adapters.http.url_template import UrlTemplate, target_path
+from actlatch.adapters.http.url_template import could_leave_its_segment as could_leave_its_segment
+from actlatch.adapters.tls import ClientCertificate
 from actlatch.adapters.verify import PLACEHOLDER, fill
 from actlatch.model.errors import NoBytesLeft, RequestError
 from actlatch.model.records import Action
 from actlatch.model.request import Request
 from actlatch.model.text import printable
-from actlatch.policy.variables import VARIABLE, expand, expand_url
+from actlatch.policy.variables import expand, expand_url
 
 if TYPE_CHECKING:
     import httpx
 
-# ${key} is a variable.
-_KEY = re.compile(r"(?<!\$)\{key\}")
+CONTENT_TYPES = {"json": "application/json", "form": "application/x-www-form-urlencoded"}
+
 _DEFAULT_HEADERS = {"Accept": "*/*", "Accept-Encoding": "gzip", "User-Agent": "actlatch"}
 # With one of these, some servers would take the GET of `verify` for a write.
 _METHOD_OVERRIDES = ("X-HTTP-Method-Override", "X-HTTP-Method", "X-Method-Override")
@@ -46,83 +53,228 @@ class Route:
     tls: bool
     ca_file: str | None
     proxy: "httpx.URL | None"
+    client: ClientCertificate | None = None
+
+
+@attrs.frozen(repr=False)
+class Prepared:
+    """A request and its route. One that `needs_token` lacks only its OAuth token."""
+
+    outgoing: "httpx.Request"
+    route: Route
+    needs_token: bool
+
+
+@attrs.frozen(repr=False)
+class TokenRequest:
+    """The request for an OAuth token. An equal one would get a token for the same account."""
+
+    url: "httpx.URL"
+    authorization: str | None
+    body: bytes
+    route: Route
+
+    def outgoing(self) -> "httpx.Request":
+        import httpx
+
+        own = {"Accept": CONTENT_TYPES["json"], "Content-Type": CONTENT_TYPES["form"]}
+        login = {"Authorization": self.authorization} if self.authorization else {}
+        headers = _DEFAULT_HEADERS | own | login
+        return httpx.Request("POST", self.url, headers=headers, content=self.body)
 
 
 def check(options: HttpOptions, method: str, request: Request) -> None:
     """Raise `RequestError` for whatever can be found wrong without the environment."""
-    _check(options, method, request, VARIABLE.sub("", options.url))
+    _filled(options, method, request, "key", options.written_url, str)
 
 
 def build(
     options: HttpOptions, method: str, request: Request, key: str | None, folder: Path
-) -> "tuple[httpx.Request, Route]":
-    """The request to send and its route. Every fault is a `NoBytesLeft`."""
+) -> Prepared:
+    """A read has no `key`. Every fault is a `NoBytesLeft`."""
     import httpx
 
-    template = filled_url(options.url, "bad_url")
+    # A read must not be taken for a repeat of the one before.
+    any_key = key or secrets.token_hex(16)
     try:
-        # Again, since a variable may have brought {target} or a query into the URL.
-        _check(options, method, request, template)
+        # This checks again, since a variable may have brought {target} or a query into the URL.
+        text, data, pairs = _filled(
+            options, method, request, any_key, _request_url(options), _variable
+        )
     except RequestError:
         raise NoBytesLeft("invalid_input") from None
-
-    fields = _fields(options, method, request)
-    url = _parse(template, request.target, _form(fields) if method == "GET" else "")
+    url = _parse(text, urlencode(pairs) if method == "GET" else "")
     if url is None:
         raise NoBytesLeft("bad_url")
 
-    headers = httpx.Headers(_DEFAULT_HEADERS)
-    if method == "GET" or (method == "DELETE" and not fields):
-        body = None
-    elif options.body == "form":
-        headers["Content-Type"] = "application/x-www-form-urlencoded"
-        body = _form(fields).encode()
-    else:
-        headers["Content-Type"] = "application/json"
-        body = json.dumps(fields, ensure_ascii=False, separators=(",", ":")).encode()
-    _add_policy_headers(headers, options, url, key)
-    if key is not None:
-        headers["Idempotency-Key"] = key
-    return httpx.Request(method, url, headers=headers, content=body), _route(options, url, folder)
+    headers, body = httpx.Headers(_DEFAULT_HEADERS), None
+    if has_body(method, data):
+        headers["Content-Type"] = CONTENT_TYPES[options.body]
+        if options.body == "form":
+            body = urlencode(pairs).encode()
+        else:
+            body = json.dumps(data, ensure_ascii=False, separators=(",", ":")).encode()
+    _add_policy_headers(headers, options, _login(options, url), any_key)
+    if key is not None and options.key_header:
+        headers[options.key_header] = key
+    outgoing = httpx.Request(method, url, headers=headers, content=body)
+    return Prepared(outgoing, _route(options, url, folder), options.oauth is not None)
 
 
 def build_question(
     options: HttpOptions, verify: HttpVerifyOptions, action: Action, folder: Path
-) -> "tuple[httpx.Request, Route]":
-    """The GET that asks about `action`, and its route. Every fault is a `NoBytesLeft`."""
+) -> Prepared:
+    """The GET that asks about `action`. Every fault is a `NoBytesLeft`."""
     import httpx
 
     template = filled_url(verify.url, "bad_verify_url", check_verify_url)
-    for name in PLACEHOLDER.findall(template.partition("?")[0]):
-        if could_leave_its_segment(getattr(action, name)):
-            raise NoBytesLeft("invalid_input")
-    url = _parse(fill(template, action, partial(quote, safe="")))
-    sent_to = _parse(filled_url(options.url, "bad_url"), action.target)
+    url = _parse(_question_url(template, action, options.target_segments))
+    sent_to = _parse(_request_url(options).marked("1", "1"))
     if url is None or sent_to is None or (sent_to.scheme, url.scheme) == ("https", "http"):
         raise NoBytesLeft("bad_verify_url")
-    # A login in a URL is for that URL's server alone.
+    # A login is for the operation's own server alone.
     shares_login = not url.userinfo and (url.scheme, url.netloc) == (sent_to.scheme, sent_to.netloc)
+    login = _login(options, sent_to) if shares_login else _url_login(url)
     headers = httpx.Headers({**_DEFAULT_HEADERS, "Cache-Control": "no-cache"})
     # Without the key, or the destination could take the question for the action or its repeat.
-    _add_policy_headers(headers, options, sent_to if shares_login else url, None)
+    _add_policy_headers(headers, options, login, secrets.token_hex(16))
     for name in _METHOD_OVERRIDES:
         headers.pop(name, None)
-    return httpx.Request("GET", url, headers=headers), _route(options, url, folder)
+    outgoing = httpx.Request("GET", url, headers=headers)
+    return Prepared(outgoing, _route(options, url, folder), shares_login and bool(options.oauth))
+
+
+def build_token_request(
+    options: HttpOptions, oauth: OAuthOptions, needs_tls: bool, folder: Path
+) -> TokenRequest:
+    """Every fault is a `NoBytesLeft`."""
+    url = _parse(filled_url(oauth.token_url, "bad_token_url", check_fixed_url))
+    if url is None or url.userinfo or (needs_tls and url.scheme != "https"):
+        raise NoBytesLeft("bad_token_url")
+    client_id = _variable(oauth.client_id).strip()
+    secret = oauth.client_secret and _password(oauth.client_secret)
+    form = {"grant_type": "client_credentials", "scope": oauth.scope, **oauth.params}
+    pairs = [(name, _variable(value).strip()) for name, value in form.items() if value is not None]
+    authorization = None
+    if secret and oauth.client_auth == "basic":
+        # RFC 6749, section 2.3.1, has both parts form-encoded first.
+        authorization = _basic(quote_plus(client_id), quote_plus(secret))
+    else:
+        pairs += [("client_id", client_id), *([("client_secret", secret)] if secret else [])]
+    return TokenRequest(url, authorization, urlencode(pairs).encode(), _route(options, url, folder))
+
+
+def fields(
+    options: HttpOptions,
+    method: str,
+    request: Request,
+    key: str,
+    template: BodyTemplate | None,
+    expand: Expand,
+    url: UrlTemplate | None = None,
+) -> Any:
+    """What the body or the query holds. Raises `RequestError`."""
+    url = url or options.written_url
+    data = request.payload if template is None else template.fill(request, key, expand)
+    if method == "GET":
+        if template is None:
+            taken = {placeholder.field for placeholder in url.placeholders if placeholder.field}
+            data = {name: value for name, value in data.items() if name not in taken}
+        for name in url.query_names:
+            refuse_overrides(data, name, "the URL's query")
+    if options.target_field is None:
+        return data
+    is_json = not is_form(options, method)
+    return with_target(data, options.target_field, request.target, is_json=is_json)
+
+
+def is_form(options: HttpOptions, method: str) -> bool:
+    return method == "GET" or options.body == "form"
+
+
+def form_pairs(options: HttpOptions, data: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """`data` for a form or a query. Raises `RequestError`."""
+    pairs = _flat if options.template is None else _bracketed
+    return [pair for name, value in data.items() for pair in pairs(name, value)]
+
+
+def has_body(method: str, data: Any) -> bool:
+    return method != "GET" and (method != "DELETE" or bool(data))
+
+
+def _filled(
+    options: HttpOptions, method: str, request: Request, key: str, url: UrlTemplate, expand: Expand
+) -> tuple[str, Any, list[tuple[str, str]]]:
+    """The URL, the fields, and for a form or a query their pairs."""
+    text = url.fill(request, key, options.target_segments)
+    data = fields(options, method, request, key, options.body_template, expand, url)
+    return text, data, form_pairs(options, data) if is_form(options, method) else []
+
+
+def _request_url(options: HttpOptions) -> UrlTemplate:
+    with suppress(ValueError):
+        return _checked_url(expand_url(options.url))
+    raise NoBytesLeft("bad_url")
+
+
+@lru_cache(maxsize=64)
+def _checked_url(url: str) -> UrlTemplate:
+    check_request_url(url)
+    return UrlTemplate(url)
+
+
+def _question_url(template: str, action: Action, target_segments: int) -> str:
+    path, mark, query = template.partition("?")
+
+    def in_path(name: str) -> str:
+        with suppress(RequestError):
+            return target_path(getattr(action, name), target_segments if name == "target" else 1)
+        raise NoBytesLeft("invalid_input")
+
+    path = PLACEHOLDER.sub(lambda found: in_path(found[1]), path)
+    return path + mark + fill(query, action, lambda value: quote(value, safe=""))
+
+
+def _variable(text: str) -> str:
+    """`expand`, for a value that goes out as UTF-8."""
+    filled = expand(text)
+    with suppress(UnicodeEncodeError):
+        filled.encode()
+        return filled
+    raise NoBytesLeft("variable_not_utf8")
+
+
+def _password(text: str) -> str:
+    # One that was read from a file often ends in a line break. A space may be a part of it.
+    return _variable(text).strip("\r\n")
+
+
+def _basic(username: str, password: str) -> str:
+    return f"Basic {b64encode(f'{username}:{password}'.encode()).decode()}"
+
+
+def _url_login(url: "httpx.URL") -> str | None:
+    return _basic(url.username, url.password) if url.userinfo else None
+
+
+def _login(options: HttpOptions, url: "httpx.URL") -> str | None:
+    if options.username is None:
+        return _url_login(url)
+    username = _variable(options.username).strip()
+    if ":" in username:
+        raise NoBytesLeft("bad_username")
+    return _basic(username, _password(options.password or ""))
 
 
 def _add_policy_headers(
-    headers: "httpx.Headers", options: HttpOptions, url: "httpx.URL", key: str | None
+    headers: "httpx.Headers", options: HttpOptions, login: str | None, key: str
 ) -> None:
-    """The login of `url`, and then the option `headers`."""
-    if url.userinfo:
-        login = b64encode(f"{url.username}:{url.password}".encode()).decode()
-        headers["Authorization"] = f"Basic {login}"
-    # A read has no key, and must not be taken for a repeat of the one before.
-    header_key = key or secrets.token_hex(16)
+    if login:
+        headers["Authorization"] = login
     for name, text in options.headers.items():
         # Split first, so that a variable's value is not read as a template.
         # A token that was read from a file often ends in a line break.
-        value = header_key.join(map(expand, _KEY.split(text))).strip()
+        value = key.join(map(expand, HEADER_KEY.split(text))).strip()
         if not HEADER_VALUE.fullmatch(value):
             raise NoBytesLeft(f"bad_header:{name}")
         headers[name] = value
@@ -137,13 +289,6 @@ def filled_url(template: str, fault: str, check: Callable[[str], None] = check_u
     raise NoBytesLeft(fault)
 
 
-def _fields(options: HttpOptions, method: str, request: Request) -> Mapping[str, Any]:
-    if options.target_field is None:
-        return request.payload
-    is_json = method != "GET" and options.body == "json"
-    return with_target(request.payload, options.target_field, request.target, is_json=is_json)
-
-
 def _route(options: HttpOptions, url: "httpx.URL", folder: Path) -> Route:
     proxy = None
     if options.proxy is not None:
@@ -152,15 +297,24 @@ def _route(options: HttpOptions, url: "httpx.URL", folder: Path) -> Route:
         if proxy is None or proxy.scheme != "http" or "@" in str(proxy.copy_with(userinfo=b"")):
             raise NoBytesLeft("bad_proxy")
     ca_file = options.ca_file and str(folder / expand(options.ca_file))
-    return Route(url.scheme == "https", ca_file, proxy)
+    client = None
+    if options.client_cert is not None:
+        if url.scheme != "https":
+            raise NoBytesLeft("bad_url")
+        client = ClientCertificate(
+            str(folder / expand(options.client_cert)),
+            options.client_key and str(folder / expand(options.client_key)),
+            options.client_key_password and _password(options.client_key_password),
+        )
+    return Route(url.scheme == "https", ca_file, proxy, client)
 
 
-def _parse(template: str, target: str = "", query: str = "") -> "httpx.URL | None":
+def _parse(text: str, query: str = "") -> "httpx.URL | None":
     """None for a bad URL. The library's error quotes it, so that error must not be chained."""
     import httpx
 
     try:
-        url = httpx.URL(template.replace(TARGET, quote(target, safe="")))
+        url = httpx.URL(text)
         if query:
             url = url.copy_with(query=b"&".join(filter(None, [url.query, query.encode()])))
         return url if url.host else None
@@ -168,40 +322,30 @@ def _parse(template: str, target: str = "", query: str = "") -> "httpx.URL | Non
         return None
 
 
-def _check(options: HttpOptions, method: str, request: Request, url: str) -> None:
-    if TARGET in url and could_leave_its_segment(request.target):
-        raise RequestError(
-            "the target could leave its segment of the URL's path: "
-            "it holds a slash or a backslash, or is only dots"
-        )
-    _fields(options, method, request)
-    if method == "GET":
-        for name, _ in parse_qsl(url.partition("?")[2], keep_blank_values=True):
-            refuse_overrides(request.payload, name, "the URL's query")
-    if method == "GET" or options.body == "form":
-        for name, value in request.payload.items():
-            if any(isinstance(item, dict | list) for item in _items(value)):
-                raise RequestError(
-                    f"the payload's field {printable(name, 80)} is nested, "
-                    "which a form or a query cannot carry"
+def _flat(name: str, value: Any) -> Iterator[tuple[str, str]]:
+    for item in value if isinstance(value, list) else [value]:
+        if isinstance(item, dict | list):
+            raise RequestError(
+                f"the payload's field {printable(name, 80)} is nested, "
+                "which a form or a query cannot carry without the option template"
+            )
+        yield name, _text(item)
+
+
+def _bracketed(name: str, value: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from _bracketed(f"{name}[{index}]", item)
+    elif isinstance(value, Mapping):
+        for inner, item in value.items():
+            if not inner or "[" in inner or "]" in inner:
+                raise FieldError(
+                    f"a name inside {printable(name, 80)} is empty or has a bracket, "
+                    "which a form cannot carry"
                 )
-
-
-def could_leave_its_segment(target: str) -> bool:
-    # Gateways decode a path before they pass it on, and some servers drop what follows a ";".
-    while (decoded := unquote(target)) != target:
-        target = decoded
-    return "/" in target or "\\" in target or not target.partition(";")[0].strip(". ")
-
-
-def _items(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
-def _form(fields: Mapping[str, Any]) -> str:
-    return urlencode(
-        [(name, _text(item)) for name, value in fields.items() for item in _items(value)]
-    )
+            yield from _bracketed(f"{name}[{inner}]", item)
+    else:
+        yield name, _text(value)
 
 
 def _text(value: Any) -> str:
