@@ -3,18 +3,25 @@
 Synapse pins many packages, so it gets an environment of its own, in the user's cache folder.
 """
 
+import atexit
 import fcntl
+import functools
 import itertools
 import json
 import os
 import socket
+import sqlite3
 import subprocess
 import sys
+import tempfile
+import uuid
+from contextlib import ExitStack, closing
 from pathlib import Path
 from urllib.parse import quote
 
 import httpx
 
+from actlatch.testing.receiver import Reply
 from support import eventually
 
 VERSION = "1.163.2"
@@ -38,15 +45,27 @@ def install():
     return python
 
 
-class Synapse:
-    """With `message_limit`, it limits how fast each account may send."""
+@functools.cache
+def shared():
+    """The one server of this process. Tests keep apart by making their own accounts and rooms."""
+    stack = ExitStack()
+    atexit.register(stack.close)
+    folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="actlatch-synapse-"))
+    return stack.enter_context(Synapse(Path(folder)))
 
-    def __init__(self, folder, message_limit=NO_LIMIT):
+
+class Synapse:
+    def __init__(self, folder):
         self._python, self._folder = install(), folder
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
         self.url = f"http://127.0.0.1:{port}"
-        self.http = httpx.Client(base_url=f"{self.url}/_matrix/client/v3", timeout=60)
+        # No connection is kept, since a forked child would share it.
+        self.http = httpx.Client(
+            base_url=f"{self.url}/_matrix/client/v3",
+            timeout=60,
+            limits=httpx.Limits(max_keepalive_connections=0),
+        )
         listener = {"port": port, "bind_addresses": ["127.0.0.1"], "type": "http"}
         config = {
             "server_name": "localhost",
@@ -62,7 +81,7 @@ class Synapse:
             "enable_registration": True,
             "enable_registration_without_verification": True,
             "bcrypt_rounds": 4,
-            "rc_message": message_limit,
+            "rc_message": NO_LIMIT,
             "rc_registration": NO_LIMIT,
             "rc_room_creation": NO_LIMIT,
             "rc_login": dict.fromkeys(("address", "account"), NO_LIMIT),
@@ -83,6 +102,18 @@ class Synapse:
     def crash_and_restart(self):
         self._kill()
         self._start()
+
+    def relay(self, request):
+        """Pass on what a `Receiver` got, so that a test can step in before or after."""
+        token = {"Authorization": request.headers["authorization"]}
+        url = self.url + request.path
+        reply = self.http.request(request.method, url, headers=token, content=request.body)
+        return Reply(reply.status_code, body=reply.content)
+
+    def limit(self, account):
+        """Let the account send three events, and then one in 1,000 s. Call it before the first."""
+        with closing(sqlite3.connect(self._folder / "synapse.db", timeout=60)) as db, db:
+            db.execute("INSERT INTO ratelimit_override VALUES (?, 0.001, 3)", (account.id,))
 
     def account(self):
         name = f"user{next(_numbers)}"
@@ -157,14 +188,14 @@ class Account:
         self.call("PUT", *state, algorithm="m.megolm.v1.aes-sha2")
 
     def send(self, room, kind, content):
-        path = ("rooms", room, "send", kind, f"t{next(_numbers)}")
+        path = ("rooms", room, "send", kind, uuid.uuid4().hex)
         return self.call("PUT", *path, **content)["event_id"]
 
     def say(self, room, text, **more):
         return self.send(room, "m.room.message", {"msgtype": "m.text", "body": text} | more)
 
     def redact(self, room, event_id):
-        self.call("PUT", "rooms", room, "redact", event_id, f"t{next(_numbers)}")
+        self.call("PUT", "rooms", room, "redact", event_id, uuid.uuid4().hex)
 
     def messages(self, room, sender):
         """What `sender` has said in the room, oldest first, as this account sees it."""

@@ -122,9 +122,9 @@ class Client:
         except BadKey:
             raise NoBytesLeft("bad_header:Authorization") from None
         request = Request("matrix", "matrix", "matrix", fields)
-        outgoing, route = http_request.build(http, method, request, None, self._folder)
-        self._connection = self._connection or Connection(route)
-        return self._connection.exchange(outgoing, self._deadline, is_cancelled)
+        prepared = http_request.build(http, method, request, None, self._folder)
+        self._connection = self._connection or Connection(prepared.route)
+        return self._connection.exchange(prepared.outgoing, self._deadline, is_cancelled)
 
 
 def _data(reply: Reply) -> dict[str, Any]:

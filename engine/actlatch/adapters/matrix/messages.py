@@ -1,6 +1,7 @@
 """A payload as the content of a Matrix message, and a Matrix message as an `Event`."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ from actlatch.model.text import printable
 
 MESSAGE = "m.room.message"
 
+_EVENT_ID = re.compile(r"\$[!-~]{1,254}")
 _FIELDS = ("text", "html", "reply_to", "thread")
 # An event may have 65,536 bytes, of which the server needs some for ids and signatures.
 _MAX_CONTENT_BYTES = 60_000
@@ -24,7 +26,7 @@ def content_of(payload: Mapping[str, Any], msgtype: str) -> dict[str, Any]:
             )
         if not isinstance(value, str | None):
             raise RequestError(f"the payload's field {name} must be text")
-        if name in ("reply_to", "thread") and value and not value.startswith("$"):
+        if name in ("reply_to", "thread") and value and not _EVENT_ID.fullmatch(value):
             raise RequestError(f"the payload's field {name} must be an event's id, with its $")
     text, html, reply_to, thread = map(payload.get, _FIELDS)
     if not text:
@@ -60,7 +62,7 @@ def event_of(raw: Mapping[str, Any], target: str, user: str) -> Event | None:
         "sender": raw["sender"],
         "text": text,
         "msgtype": msgtype,
-        "thread": thread if thread and thread.startswith("$") else None,
+        "thread": thread if thread and _EVENT_ID.fullmatch(thread) else None,
     }
     return Event(raw["event_id"], target, payload, own=own)
 

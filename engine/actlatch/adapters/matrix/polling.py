@@ -32,7 +32,7 @@ class _Cursor:
     """
 
     now: str | None = None
-    unread: dict[str, str] = attrs.field(factory=dict, converter=dict[str, str])
+    unread: dict[str, str] = attrs.Factory(dict)
 
 
 class Poll:
@@ -43,7 +43,7 @@ class Poll:
 
     def next_page(self, stored: Mapping[str, Any] | None) -> tuple[list[Event], dict[str, Any]]:
         """The first poll has no events: it only finds where "now" is."""
-        cursor = _Cursor(**stored or {})
+        cursor = _Cursor() if stored is None else _Cursor(stored["now"], dict(stored["unread"]))
         # A long stretch with no message must not use the deadline up, or it would never be passed.
         stop_at = time.monotonic() + self._operation.timeout / 2
         events: list[Event] = []
