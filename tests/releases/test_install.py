@@ -75,6 +75,8 @@ def test_an_install_outside_the_checkout_sends_a_file_once(package, program, tmp
     assert "digraph" in run(actlatch, "diagram", "--format", "dot", cwd=work)
     run(actlatch, "init", cwd=work)
     assert "previewed" in run(actlatch, "run", "sample.csv", cwd=work)
+    run(actlatch, "init", "--service", "github", "--policy", "github.toml", cwd=work)
+    assert "previewed" in run(actlatch, "run", "github.csv", "--policy", "github.toml", cwd=work)
 
     (work / "actlatch.toml").write_text(POLICY)
     (work / "rows.csv").write_text(
