@@ -9,7 +9,8 @@ from urllib.parse import quote
 
 from actlatch.adapters.browser.options import BrowserOptions
 from actlatch.adapters.http.options import TARGET
-from actlatch.adapters.http.request import could_leave_its_segment, filled_url
+from actlatch.adapters.http.request import filled_url
+from actlatch.adapters.http.url_template import could_leave_its_segment
 from actlatch.browser import Held
 from actlatch.browser.guard import ManagedGuard
 from actlatch.model.errors import NoBytesLeft, PolicyError, RequestError

@@ -27,7 +27,6 @@ from actlatch.adapters.http.options import (
 from actlatch.adapters.http.placeholders import FieldError
 from actlatch.adapters.http.target_field import refuse_overrides, with_target
 from actlatch.adapters.http.url_template import UrlTemplate, target_path
-from actlatch.adapters.http.url_template import could_leave_its_segment as could_leave_its_segment
 from actlatch.adapters.tls import ClientCertificate
 from actlatch.adapters.verify import PLACEHOLDER, fill
 from actlatch.model.errors import NoBytesLeft, RequestError
