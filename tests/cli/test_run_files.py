@@ -61,7 +61,7 @@ def test_results_have_the_rows_with_state_reason_key_and_receipt(run, tmp_path, 
     header = ["Invoice No", "State", "Who"]
     rows = [["A1", "TX", "t1"], ["A2", "NY", "t2"], ["A3", "CA", "t3"], ["A1", "TX", "t1"]]
     write_xlsx(tmp_path / "in.xlsx", [["March"], header, *rows])
-    receiver.script(Reply(), Reply(500))
+    receiver.script(Reply(json={"ticket": 17}), Reply(500))
     layout = ["--operation", "notify", "--id", "{Invoice No}", "--target", "{Who}"]
     result = run("in.xlsx", *layout, "--stop-after", 1, "--results", name)
     top, *found = table(tmp_path / name)
@@ -70,7 +70,7 @@ def test_results_have_the_rows_with_state_reason_key_and_receipt(run, tmp_path, 
     assert found[1][4] == "unknown_after_error (http_500)"
     keys = [request.headers["idempotency-key"].strip('"') for request in receiver.requests]
     assert keys == [row[5] for row in found[:2]]
-    assert json.loads(found[0][6])["status"] == 200
+    assert (json.loads(found[0][6]), found[1][6]) == ({"ticket": 17}, "")
     assert f"The results are in {name}." in result.out
 
 
@@ -177,6 +177,7 @@ def test_results_name_the_row_in_doubt_after_a_signal(run, tmp_path, receiver, n
     ("cell", "saved"),
     [
         (Formatted(7, "000"), "007"),
+        (Formatted(7, "000"), "7"),
         (Formatted(1.5, "0.00"), "1,50"),
         (Formatted(date(2025, 3, 1), 14), "3/1/2025"),
         (Formatted(date(2025, 3, 1), 14), "01.03.2025"),

@@ -14,6 +14,7 @@ from support.workbooks import Formatted, ods_cell, ods_row, write_ods, write_xls
 
 HEADER = ["id", "target", "Value"]
 ROWS = [HEADER, ["a", "t", "one"], ["b", "t", "two"]]
+AFTERNOON = datetime.combine(date(2025, 3, 1), time(14, 30))
 
 
 @pytest.fixture
@@ -66,8 +67,8 @@ CELLS = [
     (Formatted(date(2025, 3, 1), "dd.mm.yyyy"), "2025-03-01", None, True),
     (Formatted(date(2025, 3, 1), "d mmmm yyyy"), "2025-03-01", None, False),
     (Formatted(date(2025, 3, 1), "mmmm yyyy"), "2025-03-01", "only a part", False),
-    (Formatted(datetime(2025, 3, 1, 14, 30), 14), "2025-03-01 14:30", "only a part", False),
-    (Formatted(datetime(2025, 3, 1, 14, 30), 22), "2025-03-01 14:30", None, True),
+    (Formatted(AFTERNOON, 14), "2025-03-01 14:30", "only a part", False),
+    (Formatted(AFTERNOON, 22), "2025-03-01 14:30", None, True),
     (Formatted(time(9, 5), "h:mm:ss"), "09:05:00", None, True),
     (Formatted(time(21, 5), 18), "21:05", None, False),
     (Formatted(1.25, "[h]:mm"), "30:00", None, True),
@@ -154,7 +155,7 @@ def test_the_sheet_is_the_only_visible_one_with_the_columns_or_must_be_named(pat
     write_xlsx(path, **{"March": ROWS, "April 1": other})
     with pytest.raises(RequestError, match=r"Give --sheet March or --sheet 'April 1'\.$"):
         read(path)
-    with pytest.raises(RequestError, match='no sheet "May". Give --sheet March'):
+    with pytest.raises(RequestError, match=r'no sheet "May"\. Give --sheet March'):
         read(path, sheet="May")
     assert [each.id for each in read_requests(path, operation="o", sheet="April 1")] == ["z"]
 

@@ -30,7 +30,7 @@ def long_cells() -> Iterator[None]:
 
 
 class CsvFile:
-    is_json = False
+    is_json = is_workbook = False
 
     def __init__(self, name: str, source: Source, needs: Needs) -> None:
         self.name, self._source, self._needs = name, source, needs

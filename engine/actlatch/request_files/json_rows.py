@@ -18,7 +18,7 @@ _LONGEST_TOKEN = 12
 
 
 class JsonFile:
-    is_json = True
+    is_json, is_workbook = True, False
 
     def __init__(self, name: str, source: Source) -> None:
         self.name, self._source = name, source

@@ -34,7 +34,8 @@ class Spool(Sequence[Request]):
         self, rows: int, tables: SpoolTables, file: RequestFile, id_template: Template
     ) -> None:
         self.name, self.id_template = file.name, id_template
-        self.is_json, self.titles, self.warnings = file.is_json, file.titles, file.warnings
+        self.is_json, self.is_workbook = file.is_json, file.is_workbook
+        self.titles, self.warnings = file.titles, file.warnings
         self._numbers = range(rows)
         self._tables = tables
         weakref.finalize(self, tables.close).atexit = False

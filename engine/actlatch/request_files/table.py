@@ -36,6 +36,7 @@ class RequestFile(Protocol):
 
     name: str
     is_json: bool
+    is_workbook: bool
     titles: list[str]
     warnings: list[str]
 

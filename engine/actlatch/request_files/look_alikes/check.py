@@ -149,7 +149,9 @@ class _Search:
             has_left = not self._spool.has_id(action.id)
             # A file that still has the original was not put through a spreadsheet.
             if (has_left or kind != Kind.ORIGIN) and are_alike(action.target, row.target):
-                resaved = kind != Kind.OWN or spellings.is_resaved(id, self._marked(row.id))
+                resaved = kind != Kind.OWN or spellings.is_resaved(
+                    id, self._marked(row.id), self._spool.is_workbook
+                )
                 self._judge(row, action, has_left, resaved)
 
     def _compare_placeholders(self) -> None:

@@ -114,14 +114,20 @@ def are_alike(old: str, new: str) -> bool:
     )
 
 
-def is_resaved(old: str, new: str) -> bool:
-    """For texts of one likeness: whether saving a sheet turns `old` into `new`."""
+def is_resaved(old: str, new: str, may_pad: bool) -> bool:
+    """For texts of one likeness: whether saving a sheet turns `old` into `new`.
+
+    With `may_pad`, `new` comes from a workbook, where a format can add zeros to any number.
+    """
     words = {
         _IN_VALUES.sub("", _TRUTH.sub(lambda found: found[0].upper(), text)) for text in (old, new)
     }
     # A date, a price or a percentage gains zeros as well as losing them. A number only loses them.
-    changed = set(VALUE.findall(new.lower())) - set(VALUE.findall(old.lower()))
-    is_padded = any(value.replace(",", ".") != bare(value) for value in filter(is_number, changed))
+    olds = {value.replace(",", ".") for value in VALUE.findall(old.lower())}
+    is_padded = not may_pad and any(
+        value.replace(",", ".") not in (bare(value), *olds)
+        for value in filter(is_number, VALUE.findall(new.lower()))
+    )
     return len(words) == 1 and (not is_padded or _HAS_UNIT.search(new) is not None)
 
 

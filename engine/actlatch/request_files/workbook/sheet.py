@@ -57,7 +57,7 @@ def _read(value: float | date | time | timedelta, look: str, is_code: bool) -> R
 class Sheet:
     """`name` is fit for a message. `warnings` is complete once the records have been read."""
 
-    is_json = False
+    is_json, is_workbook = False, True
 
     def __init__(
         self, name: str, cells: CalamineSheet, survey: Survey, needs: Needs, *, has_codes: bool
