@@ -1,24 +1,15 @@
 import asyncio
-import email
-import email.policy
 import socket
-import ssl
-import subprocess
-import sys
 import threading
 import time
-from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
-import trustme
-from aiosmtpd.smtp import SMTP, AuthResult
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from actlatch import Engine, NotSent, Policy, PolicyError, Request, RequestError, StoreError
+import support.mail
+from actlatch import NotSent, Policy, PolicyError, RequestError, StoreError
 from actlatch.adapters.smtp import message as smtp_message
-from actlatch.adapters.smtp.adapter import SmtpAdapter
 from actlatch.adapters.smtp.addresses import mailbox
 from actlatch.adapters.smtp.connection import Connection
 from actlatch.adapters.smtp.letter import outline
@@ -26,180 +17,26 @@ from actlatch.model.adapter import Attempt
 from actlatch.model.errors import AdapterSignal, InDoubt, NoBytesLeft, Refused
 from support import eventually
 from support.cli import invoke
+from support.mail import (
+    LOGIN,
+    PASSWORD,
+    adapter,
+    attempt,
+    brief,
+    cut_short,
+    drip,
+    drop,
+    flood,
+    hang,
+    mail,
+    parse,
+    policy,
+)
+
+serve, box, engine = support.mail.serve, support.mail.box, support.mail.engine
+certificate = support.mail.certificate
 
 pytestmark = pytest.mark.filterwarnings("ignore:Session.login_data")
-
-EXAMPLE = Path(__file__).parents[2] / "docs/examples/email_run/send_reminders.py"
-ALLOWED = 'targets = ["*@Example.com"]\ndeny_targets = ["CEO@example.com"]\n'
-PLAIN = 'tls = "none"'
-LOGIN = 'username = "bot"\npassword = "${SMTP_PASSWORD}"\n'
-PASSWORD = "pässword 1"
-
-
-class Session(SMTP):
-    """aiosmtpd, except that the reply to a step can be swapped for a text or a coroutine."""
-
-    step = "greeting"
-
-    async def push(self, status):
-        box = self.event_handler
-        fault = box.faults.get(self.step)
-        if callable(fault):
-            await fault(self)
-        else:
-            await super().push(fault or status)
-        if self.step == "DATA":
-            self.step = "message"
-
-    async def smtp_EHLO(self, hostname):
-        self.step = "EHLO"
-        await super().smtp_EHLO(hostname)
-
-    async def smtp_MAIL(self, arg):
-        self.step = "MAIL"
-        await super().smtp_MAIL(arg)
-
-    async def smtp_RCPT(self, arg):
-        self.step = arg
-        await super().smtp_RCPT(arg)
-
-    async def smtp_DATA(self, arg):
-        self.step = "DATA"
-        await super().smtp_DATA(arg)
-
-    async def smtp_QUIT(self, arg):
-        self.step = "QUIT"
-        await super().smtp_QUIT(arg)
-
-
-async def drop(session):
-    session.transport.close()
-
-
-async def hang(session):
-    await asyncio.Event().wait()
-
-
-async def drip(session):
-    while True:
-        session.transport.write(b"250-wait\r\n")
-        await asyncio.sleep(0.02)
-
-
-async def flood(session):
-    session.transport.write(b"250-more\r\n" * 20_000)
-    await hang(session)
-
-
-async def cut_short(session):
-    session.transport.write(b"451")
-    session.transport.close()
-
-
-class Box:
-    """A mail server on loopback, with all that reached it."""
-
-    def __init__(self, loop, context=None, **options):
-        self.envelopes, self.logins, self.faults, self.connections = [], [], {}, 0
-
-        def session():
-            self.connections += 1
-            return Session(self, hostname="mail", authenticator=self.check, loop=loop, **options)
-
-        start = loop.create_server(session, "127.0.0.1", 0, ssl=context)
-        self.server = asyncio.run_coroutine_threadsafe(start, loop).result()
-        self.port = self.server.sockets[0].getsockname()[1]
-
-    def check(self, server, session, envelope, mechanism, data):
-        self.logins.append(mechanism)
-        right = (data.login, data.password) == (b"bot", PASSWORD.encode())
-        return AuthResult(success=right, handled=False)
-
-    async def handle_DATA(self, server, session, envelope):
-        self.envelopes.append(envelope)
-        return "250 queued for ana@example.com"
-
-
-def parse(data):
-    return email.message_from_bytes(data, policy=email.policy.default)
-
-
-@pytest.fixture
-def serve():
-    loop, boxes = asyncio.new_event_loop(), []
-    thread = threading.Thread(target=loop.run_forever)
-    thread.start()
-
-    def start(context=None, **options):
-        boxes.append(Box(loop, context, **options))
-        return boxes[-1]
-
-    async def stop():
-        for box in boxes:
-            box.server.close()
-        tasks = asyncio.all_tasks() - {asyncio.current_task()}
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-
-    yield start
-    asyncio.run_coroutine_threadsafe(stop(), loop).result()
-    loop.call_soon_threadsafe(loop.stop)
-    thread.join()
-    loop.close()
-
-
-@pytest.fixture
-def box(serve):
-    return serve()
-
-
-@pytest.fixture
-def certificate(tmp_path):
-    ca = trustme.CA()
-    ca.cert_pem.write_to_path(tmp_path / "ca.pem")
-
-    def issue(name="127.0.0.1"):
-        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        ca.issue_cert(name).configure_cert(context)
-        return context
-
-    return issue
-
-
-def policy(port, options=PLAIN, rules=""):
-    return (
-        f'mode = "live"\n[operations.mail]\nadapter = "smtp"\n{ALLOWED}{rules}\n'
-        f'[operations.mail.options]\nhost = "127.0.0.1"\nport = {port}\n'
-        f'sender = "Bot <bot@example.org>"\n{options}'
-    )
-
-
-@pytest.fixture
-def engine(tmp_path):
-    with ExitStack() as stack:
-
-        def make(port, options=PLAIN, rules="", mode=None):
-            (tmp_path / "actlatch.toml").write_text(policy(port, options, rules))
-            return stack.enter_context(Engine(Policy.load(tmp_path / "actlatch.toml"), mode=mode))
-
-        yield make
-
-
-def adapter(port):
-    return SmtpAdapter(Policy.parse(policy(port)).operations["mail"])
-
-
-def attempt(seconds, mark=lambda _mark: None):
-    return Attempt("key", time.monotonic() + seconds, mark)
-
-
-def mail(id="a", to="ana@example.com", **payload):
-    return Request(id, "mail", to, {"subject": "Hi", "text": "Hello", **payload})
-
-
-def brief(outcome):
-    return outcome.state, outcome.code
 
 
 def test_a_message_arrives_once_whole_and_with_bcc_in_no_header(box, engine):
@@ -587,14 +424,6 @@ def test_a_bad_smtp_policy_is_refused_when_it_loads(text, words):
     with pytest.raises(PolicyError, match=words) as caught:
         Policy.parse(text)
     assert "zq" not in str(caught.value)
-
-
-def test_the_spreadsheet_example_sends_each_good_row_once(tmp_path):
-    done = subprocess.run([sys.executable, EXAMPLE], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    page = (EXAMPLE.parents[2] / "reference/smtp.md").read_text(encoding="utf-8")
-    assert f"```text\n{done.stdout}```" in page
-    assert "The server has 2 messages\n" in done.stdout
 
 
 @pytest.mark.parametrize(

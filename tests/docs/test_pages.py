@@ -6,11 +6,15 @@ The blocks of a page run in order, in one namespace and one empty folder:
 - `toml` is loaded as a policy. One whose first line is `# actlatch.toml` is written there too.
 - Any block under `<!-- save as NAME -->` is written to that file.
 - In the tutorial, each `$ actlatch ...` of a `console` block is run. It must exit 0, or as its
-  `# exits N` says, and print the lines shown under it, where `...` stands for any text.
+  `# exits N` says, and print the lines shown under it, where `...` stands for any text. One that
+  ends in `&` is killed.
 
 A `python` block under `<!-- not run: WHY -->` is only compiled.
 """
 
+import csv
+import email.policy
+import html
 import inspect
 import os
 import re
@@ -29,16 +33,20 @@ from urllib.parse import unquote, urlsplit
 import attrs
 import httpx
 import pytest
+from aiosmtpd.controller import Controller
 
 import actlatch
 from actlatch import Engine, Policy, PolicyError
 from actlatch.cli import main
 from actlatch.model import records
 from actlatch.model.states import Reason
+from support import eventually
+from support.cli import start
 
 ROOT = Path(__file__).parents[2]
 TUTORIAL = ROOT / "docs/tutorial.md"
 DEMO = ROOT / "docs/examples/demo.py"
+MAILROOM = ROOT / "docs/examples/email_run/mailroom.py"
 README = ROOT / "README.md"
 INDEX = ROOT / "docs/README.md"
 PAGES = [README, *sorted(ROOT.glob("docs/**/*.md"))]
@@ -48,7 +56,7 @@ EXAMPLES = ROOT / "docs/examples"
 RUN_BY = {
     "dbos_refund.py": "docs/test_workflow_engines.py",
     "demo.py": "docs/test_pages.py",
-    "email_run/send_reminders.py": "adapters/test_smtp.py",
+    "email_run/mailroom.py": "docs/test_pages.py",
     "langgraph_refund.py": "docs/test_recipes.py",
     "openai_agents_refund.py": "docs/test_recipes.py",
     "reply_bot/reply_bot.py": "docs/test_reply_bot.py",
@@ -86,12 +94,12 @@ def blocks(page):
         yield Block(found["language"], found["marker"] or "", text, line)
 
 
-def run_page(page, on_console=None):
+def run_page(page, on_console=None, only=lambda block: True):
     # A real module, since dataclasses and pickle look a class's module up by name.
     module = ModuleType("documentation")
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(sys.modules, module.__name__, module)
-        for block in blocks(page):
+        for block in filter(only, blocks(page)):
             # The blank lines make an error name the page's own line.
             in_place = "\n" * block.line + block.text
             if block.marker.startswith("save as "):
@@ -183,13 +191,66 @@ def test_every_code_block_of_a_page_runs(page, folder):
     run_page(page)
 
 
+def in_part_one(block):
+    return block.line < read(TUTORIAL).partition("\n## Part two")[0].count("\n")
+
+
 def test_the_tutorial_runs_as_shown_and_sends_each_message_once(folder, capsys):
     chat_service = runpy.run_path(str(DEMO))["chat_service"]
     with chat_service() as receiver:
         os.environ["CHAT_URL"] = receiver.url
-        run_page(TUTORIAL, lambda text: run_console(text, capsys))
+        run_page(TUTORIAL, lambda text: run_console(text, capsys), in_part_one)
     rooms = [request.path.split("/")[2] for request in receiver.requests]
     assert rooms == ["team-ana", "team-ben", "team-flaky", "team-dara"]
+
+
+@pytest.mark.long
+def test_the_tutorials_500_invoices_arrive_once_each_across_a_sigkill(folder, capsys):
+    example = runpy.run_path(str(MAILROOM))
+    example["write_invoices"]()
+    mailroom = example["Mailroom"]()
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    os.environ["SMTP_PORT"] = str(port)
+
+    def console(text):
+        if not text.endswith("&\n"):
+            return run_console(text, capsys)
+        assert mailroom.envelopes == []
+        with start(folder, *shlex.split(text)[2:-1]) as run:
+            try:
+                eventually(lambda: len(mailroom.envelopes) >= 250 or run.poll() is not None, 300)
+            finally:
+                run.kill()
+        assert (run.returncode, len(mailroom.envelopes)) == (-9, 250)
+        return None
+
+    server = Controller(mailroom, "127.0.0.1", port, server_hostname="mail", ready_timeout=30)
+    server.start()
+    try:
+        run_page(TUTORIAL, console, lambda block: not in_part_one(block))
+    finally:
+        server.stop()
+
+    with (folder / "results.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [row["Invoice No"] for row in rows] == example["NUMBERS"]
+    states = {row["Invoice No"]: row["actlatch_state"] for row in rows}
+    assert {n: state for n, state in states.items() if state != "confirmed"} == {
+        "INV-0250": "unknown"
+    }
+    for n, (row, envelope) in enumerate(zip(rows, mailroom.envelopes, strict=True), 1):
+        message = email.message_from_bytes(envelope.content, policy=email.policy.default)
+        assert envelope.rcpt_tos == [f"customer{n}@example.com"]
+        assert message["Message-ID"] == f"<{row['actlatch_key']}@example.com>"
+        (pdf,), name = message.iter_attachments(), f"{row['Invoice No']}.pdf"
+        assert pdf.get_filename() == name
+        assert pdf.get_content() == (folder / "pdf" / name).read_bytes()
+        body = message.get_body(["html"]).get_content()
+        greeting = re.match("<p>Dear ([^<>']*),</p>", body)[1]
+        assert html.unescape(greeting) == example["CUSTOMERS"][n % 4]
+        assert f"<b>{n * 2.5:.2f} EUR</b> by 2030-04-30" in body
 
 
 @each_page

@@ -4,21 +4,28 @@
 `connection` keeps a connection inside its deadline, and `pool` keeps it for the next message.
 """
 
+import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from actlatch.adapters.credentials import is_credential
+from actlatch.adapters.http.oauth import TokenCache
+from actlatch.adapters.http.options import HttpOptions
+from actlatch.adapters.http.request import build_token_request
 from actlatch.adapters.smtp.addresses import Mailbox, mailbox
 from actlatch.adapters.smtp.letter import Letter, compose, outline
 from actlatch.adapters.smtp.options import SmtpOptions, header_value, host_name, port_number
 from actlatch.adapters.spec import Composed
 from actlatch.model.adapter import Attempt
-from actlatch.model.errors import NoBytesLeft, RequestError
+from actlatch.model.errors import NoBytesLeft, NotSent, RequestError
 from actlatch.model.request import Request
 from actlatch.policy.operation import Operation
 from actlatch.policy.options import read_options
 from actlatch.policy.variables import expand
+
+if TYPE_CHECKING:
+    from actlatch.adapters.smtp.dialogue import Login
 
 T = TypeVar("T")
 
@@ -34,6 +41,7 @@ class SmtpAdapter:
         self._options: SmtpOptions = read_options(operation)
         self._folder = operation.folder
         self._pool = Pool()
+        self._tokens = TokenCache(operation.timeout)
 
     def targets(self, request: Request) -> list[str]:
         """The whole envelope, bare and in lower case. Raises `RequestError` for a bad request."""
@@ -59,7 +67,7 @@ class SmtpAdapter:
 
     def _send(self, letter: Letter, _request: Request, attempt: Attempt) -> dict[str, Any]:
         from actlatch.adapters.smtp import message
-        from actlatch.adapters.smtp.dialogue import Login, Server, deliver
+        from actlatch.adapters.smtp.dialogue import Server, deliver
 
         options = self._options
         letterhead = message.Letterhead(
@@ -67,14 +75,7 @@ class SmtpAdapter:
             _filled("reply_to", options.reply_to, mailbox) if options.reply_to else None,
             {name: _filled("header", text, header_value) for name, text in options.headers.items()},
         )
-        login = None
-        if options.username is not None:
-            username = expand(options.username).strip()
-            # A secret that was read from a file often ends in a line break.
-            if options.password is not None:
-                login = Login(username, expand(options.password).rstrip("\r\n"), is_token=False)
-            else:
-                login = Login(username, expand(options.token or "").strip(), is_token=True)
+        login = self._login(attempt)
         server = Server(
             host=_filled("host", options.host, host_name),
             port=_filled("port", options.port_text, port_number),
@@ -84,8 +85,30 @@ class SmtpAdapter:
         )
         data = message.write(letter, letterhead, attempt.key)
         envelope = letter.envelope
-        status = deliver(server, self._pool, letterhead.sender.address, envelope, data, attempt)
+        try:
+            status = deliver(server, self._pool, letterhead.sender.address, envelope, data, attempt)
+        except NotSent as failure:
+            if login is not None and failure.code.startswith("auth_5"):
+                self._tokens.forget(login.secret)
+            raise
         return {"smtp_status": status, "recipients": len(envelope)}
+
+    def _login(self, attempt: Attempt) -> "Login | None":
+        from actlatch.adapters.smtp.dialogue import Login
+
+        options = self._options
+        if options.username is None:
+            return None
+        username = expand(options.username).strip()
+        if options.oauth is None:
+            # A secret that was read from a file often ends in a line break.
+            secret = expand(options.password or options.token or "").rstrip("\r\n")
+            return Login(username, secret, is_token=options.password is None)
+        by_http, needs_tls = HttpOptions(url=options.oauth.token_url), options.tls != "none"
+        asking = build_token_request(by_http, options.oauth, needs_tls, self._folder)
+        deadline = time.monotonic() + attempt.seconds_left
+        token = self._tokens.get(asking, deadline, lambda: attempt.cancelled)
+        return Login(username, token, is_token=True)
 
 
 def preview(operation: Operation, request: Request, key: str) -> bytes:

@@ -12,7 +12,6 @@ import re
 import time
 from base64 import b64encode
 from contextlib import suppress
-from typing import NamedTuple
 
 import attrs
 
@@ -45,7 +44,8 @@ _ACCEPTED = frozenset({250, 251, 252})
 _TOO_LARGE = 552
 
 
-class Login(NamedTuple):
+@attrs.frozen(repr=False)
+class Login:
     username: str
     secret: str
     is_token: bool
@@ -157,7 +157,7 @@ class _Dialogue:
         if self._server.login is None:
             return
         self._step = "auth"
-        line, (username, secret, is_token) = self._line, self._server.login
+        line, (username, secret, is_token) = self._line, attrs.astuple(self._server.login)
         offered = line.esmtp_features.get("auth", "").upper().split()
         if is_token and "XOAUTH2" in offered:
             # On a line of its own, since a token is longer than a command may be.

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import attrs
 
+from actlatch.adapters.http.options import OAuthOptions
 from actlatch.adapters.smtp.addresses import CONTROL, mailbox
 from actlatch.model.payload import FrozenDict
 from actlatch.policy.reading import BadKey
@@ -49,6 +50,7 @@ class SmtpOptions:
     username: str | None = None
     password: str | None = None
     token: str | None = None
+    oauth: OAuthOptions | None = None
     ca_file: str | None = None
     reply_to: str | None = None
     headers: Mapping[str, str] = FrozenDict()
@@ -85,9 +87,14 @@ class SmtpOptions:
                     check(text)
             except ValueError as error:
                 raise BadKey(key, str(error)) from None
-        secrets = [each for each in (self.password, self.token) if each is not None]
+        secrets = [each for each in (self.password, self.token, self.oauth) if each is not None]
         if len(secrets) != (self.username is not None):
-            raise ValueError("needs both username and password, or username and token, or no login")
+            raise ValueError(
+                "needs both username and password, or neither. "
+                "Either token or oauth may take the password's place"
+            )
+        if self.oauth and not self.oauth.client_secret:
+            raise BadKey("oauth.client_secret", "is missing. Add it")
         if self.ca_file and self.tls == "none":
             raise BadKey("ca_file", 'has no use with tls = "none". Remove one of them')
 

@@ -1,6 +1,7 @@
 """The policy's Jinja2 templates, filled in from a request. Its text is only ever a value."""
 
 import codecs
+import difflib
 import traceback
 from collections.abc import Callable
 from functools import cache, lru_cache
@@ -13,7 +14,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from actlatch.model.errors import RequestError
 from actlatch.model.request import Request
-from actlatch.model.text import printable, suggestion
+from actlatch.model.text import printable
 
 MAX_FILE_BYTES = 1024 * 1024
 MAX_FILLED_CHARS = 8 * 1024 * 1024
@@ -56,7 +57,7 @@ class Template(NamedTuple):
             return _compile(self.source, self.option == "html_file")
         except jinja2.TemplateSyntaxError as error:
             fault = printable(str(error.message), 120).rstrip(".")
-            advice = '. Write a name with spaces as payload["A B"]' * ("print statement" in fault)
+            advice = ". A column such as Due On is written due_on" * ("print statement" in fault)
             raise RequestError(
                 f"options.{self.option} has a mistake in line {error.lineno}: {fault}{advice}"
             ) from None
@@ -88,15 +89,17 @@ class Template(NamedTuple):
         name = error.message
         if not name or name not in self.source:
             return f"{where} needs a field that the payload lacks"
-        spellings = [f if f.isidentifier() else f'payload["{f}"]' for f in request.payload]
-        alike = [s for f, s in zip(request.payload, spellings, strict=True) if _alike(f, name)]
-        advice = f"Did you mean {alike[0]}?" if alike else suggestion(name, spellings)
         lack = f"{where} needs the field {printable(name, 80)}, which the payload lacks"
-        return f"{lack}. {printable(advice, 160).rstrip('.')}" if spellings else lack
+        fields = {_letters(field): field for field in request.payload}
+        for near in difflib.get_close_matches(_letters(name), fields, n=1):
+            field = printable(fields[near], 80)
+            spelling = field if field.isidentifier() else f'payload["{field}"]'
+            return f"{lack}. It has {spelling}"
+        return lack
 
 
-def _alike(one: str, other: str) -> bool:
-    return [*filter(str.isalnum, one.casefold())] == [*filter(str.isalnum, other.casefold())]
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name[:200].casefold()))
 
 
 @lru_cache(maxsize=64)
