@@ -8,6 +8,7 @@ import support.mail
 from actlatch import Engine, Policy, PolicyError, Request
 from actlatch.adapters import registry
 from actlatch.adapters.smtp import attachments
+from actlatch.admin.admin import Admin
 from support.cli import invoke
 from support.mail import PLAIN, drop, mail, parse, policy
 
@@ -336,3 +337,11 @@ def test_evidence_is_recorded_by_id_by_key_or_by_message_id(box, engine, tmp_pat
     kinds = [[each.kind for each in made.show(id).evidence] for id in "abcde"]
     assert kinds == [["bounce"], ["bounce"], ["bounce"], [], ["receipt"]]
     assert {action.state for action in made.list()} == {"confirmed"}
+
+
+@pytest.mark.long
+def test_a_key_leads_to_its_id_in_postgresql_too(postgres_world):
+    made = postgres_world.engine()
+    made.run(support.request("a")).unwrap()
+    key = made.show("a").key
+    assert Admin.of(made).ids_of_keys([key, "other"]) == {key: "a"}
