@@ -61,7 +61,7 @@ def test_results_have_the_rows_with_state_reason_key_and_receipt(run, tmp_path, 
     header = ["Invoice No", "State", "Who"]
     rows = [["A1", "TX", "t1"], ["A2", "NY", "t2"], ["A3", "CA", "t3"], ["A1", "TX", "t1"]]
     write_xlsx(tmp_path / "in.xlsx", [["March"], header, *rows])
-    receiver.script(Reply(json={"ticket": 17}), Reply(500))
+    receiver.script(Reply(201), Reply(500))
     layout = ["--operation", "notify", "--id", "{Invoice No}", "--target", "{Who}"]
     result = run("in.xlsx", *layout, "--stop-after", 1, "--results", name)
     top, *found = table(tmp_path / name)
@@ -70,7 +70,7 @@ def test_results_have_the_rows_with_state_reason_key_and_receipt(run, tmp_path, 
     assert found[1][4] == "unknown_after_error (http_500)"
     keys = [request.headers["idempotency-key"].strip('"') for request in receiver.requests]
     assert keys == [row[5] for row in found[:2]]
-    assert (json.loads(found[0][6]), found[1][6]) == ({"ticket": 17}, "")
+    assert (json.loads(found[0][6]), found[1][6]) == ({"http_status": 201}, "")
     assert f"The results are in {name}." in result.out
 
 
@@ -222,6 +222,14 @@ def test_each_id_gets_one_file_of_its_own_inside_the_folder(run, tmp_path, plain
     files = [*(tmp_path / "in").rglob("*.json")]
     assert {path.parent.name for path in files} == {"proof"}
     assert sorted(json.loads(p.read_bytes())["payload"]["text"] for p in files) == sorted(set(ids))
+
+
+@pytest.mark.long
+def test_a_preview_is_named_in_what_the_locale_can_spell(tmp_path, plain):
+    write_csv(tmp_path / "rows.csv", [["id", "operation", "target"], ["Zoë", "notify", "t"]])
+    ascii = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    result = finish(start(tmp_path, "run", "rows.csv", "--preview", "proof", env=ascii))
+    assert (result.code, len(previews(tmp_path / "proof"))) == (0, 1)
 
 
 def test_a_preview_clears_earlier_ones_and_touches_nothing_else(run, tmp_path, plain):

@@ -19,6 +19,7 @@ from actlatch.request_files.layout import Layout
 from actlatch.request_files.source import LineError, Source
 from actlatch.request_files.spool import Spool, SpoolWriter
 from actlatch.request_files.table import Needs, RequestFile
+from actlatch.request_files.totals_row import check_totals
 from actlatch.request_files.workbook.archive import WorkbookError
 from actlatch.store.temporary import TemporaryFileError
 
@@ -46,7 +47,7 @@ def read_requests(
     `operation` applies to every row. `id`, `target` and the values of `fields` are templates such
     as `remind:{Invoice No}`. With `fields`, the payload has those fields and no others. The path
     `"-"` is standard input. `encoding` is for a file without a byte-order mark. `sheet` names
-    a workbook's sheet. A warning about a cell's format goes to the log.
+    a workbook's sheet. A warning, as about a cell's format, goes to the log.
 
     Any bad row raises `RequestError` with its line. The result is a copy on disk of what was
     checked: it takes little memory, and later changes to the file do not reach it.
@@ -141,7 +142,9 @@ def _check(layout: Layout, keeps_cells: bool, file: RequestFile) -> Spool:
                 raise LineError(line, str(error).removesuffix(".")) from None
             except RecursionError:
                 raise LineError(line, "the row is nested too deeply") from None
-        return spool.finish(file, layout.id)
+        checked = spool.finish(file, layout.id)
+        checked.warnings += [] if file.is_json else check_totals(checked)
+        return checked
     except BaseException:
         spool.discard()
         raise

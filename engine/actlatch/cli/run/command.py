@@ -215,13 +215,17 @@ def _send(
         stop, code = "Stopped, since standard output was closed.", exits.OUTPUT_CLOSED
     except ActlatchError as error:
         stop, fault = "Stopped early.", error
-    # Before the summary, which may find standard output closed.
+    # Before the summary, which may find standard output closed. A first signal lets these finish.
     notes = []
-    for report in reports:
-        try:
-            notes += report.finish()
-        except ActlatchError as error:
-            fault = ActlatchError(f"{fault}\n{error}") if fault else error
+    try:
+        with interrupts.first_calls(lambda: None):
+            for report in reports:
+                try:
+                    notes += report.finish()
+                except ActlatchError as error:
+                    fault = ActlatchError(f"{fault}\n{error}") if fault else error
+    except KeyboardInterrupt:
+        code = interrupts.exit_code
     to_stderr = json or code == exits.OUTPUT_CLOSED
     if stop or not json:
         for line in tally.summary(admin, stop):

@@ -7,6 +7,7 @@ is ever deleted, and none is overwritten.
 import hashlib
 import json
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, count
@@ -54,7 +55,9 @@ class PreviewFolder:
             )
 
     def write(self, id: str, key: str, preview: Preview) -> None:
-        stem = re.sub(r"\W+", "-", id).encode()[:_NAME_BYTES].decode(errors="ignore").strip("-")
+        encoding = sys.getfilesystemencoding()
+        spelt = id.encode(encoding, "replace").decode(encoding)
+        stem = re.sub(r"\W+", "-", spelt).encode()[:_NAME_BYTES].decode(errors="ignore").strip("-")
         stem = f"_{stem}" if not stem or _WINDOWS_DEVICE.fullmatch(stem) else stem
         suffix = ".".join(re.findall(r"\w+", preview.suffix)) or "txt"
         endings = chain(("", f"-{key[:8]}"), (f"-{key[:8]}-{number}" for number in count(2)))
