@@ -42,6 +42,20 @@ def test_a_request_is_sent_once_and_recorded_under_its_tokens_name(world):
     assert world.arrived == {"a-1": 1}
 
 
+def test_a_caller_is_told_of_no_command_that_it_has_no_right_to(world):
+    with serve(world, TWO_OF_THREE) as api:
+        held, for_ann = api.run().json(), api.run(login="ann").json()
+        api.post("reject", id="a-1")
+        rejected = api.run()
+        api.post("pause")
+        paused = api.run("a-2")
+    assert held["message"] == held["for_model"] == for_ann["for_model"]
+    assert held["for_model"].startswith("NOT DONE YET")
+    assert "actlatch approve a-1" in for_ann["message"]
+    assert [each.json()["state"] for each in (rejected, paused)] == ["failed", "denied"]
+    assert "actlatch" not in json.dumps(held) + rejected.text + paused.text
+
+
 def test_many_clients_with_one_request_send_it_once(world):
     with serve(world) as api, ThreadPoolExecutor(8) as pool:
         api.token("bot")

@@ -154,7 +154,10 @@ def test_next_leads_nowhere_but_to_the_console(world):
 def test_a_link_may_be_pasted_as_a_mail_program_left_it(world):
     engine = world.engine(RULES)
     client, link = browser_of(engine), link_to("http://a", Logins(engine).new_link("ann"))
-    assert "Paste all of it" in sign_in(client, link[:-1]).text
+    assert (
+        '\n<p class="problem" role="alert">That sign-in link is missing or cut'
+        in sign_in(client, link[:-1]).text
+    )
     assert sign_in(client, f" <{link[:40]}\r\n{link[40:]}>. ").status_code == 303
 
 

@@ -2,17 +2,21 @@
 
 import re
 from contextlib import closing
+from datetime import timedelta
+from decimal import Decimal
 from html.parser import HTMLParser
 from urllib.parse import quote
 
 import pytest
 from starlette.testclient import TestClient
 
+from actlatch import Engine, NotSent, Policy, Request
 from actlatch.admin import browsing
 from actlatch.console.pages import views, words
-from actlatch.lifecycle.table import TABLE
+from actlatch.lifecycle.table import GUARDS, TABLE
 from actlatch.store import browsing as queries
-from support.shop import PREFIX, Shop
+from support import raising
+from support.shop import POLICY, PREFIX, Shop
 
 PAGES = ("/", "/actions", "/action?id=refund:B-17", "/overview", "/policy")
 
@@ -106,8 +110,8 @@ def test_the_pages_show_what_a_person_needs_in_order_to_decide(shop, user):
     ):
         assert phrase in home.text
     assert "Held for approval" in action.text
-    assert "a check stopped it: not met no approval is needed" in action.text
-    assert "passed every limit and budget has room" in action.text
+    assert "a check stopped it: Stopped It needed an approval." in action.text
+    assert "Passed Every limit and budget had room" in action.text
     assert "Evidence: bounce by bo" in user.get("/action?id=invoice:2291").text
     for phrase in ("45 confirmed", "How 65 runs ended", "2,787 of 5,000", "mail server is moving"):
         assert phrase in overview.text
@@ -132,6 +136,139 @@ def test_no_page_calls_a_doubt_that_was_given_up_and_reopened_not_sent(shop, use
 
 def test_every_move_that_a_history_can_hold_has_plain_words():
     assert {row.trigger for row in TABLE} - set(words.MOVES) == {"deny", "preview"}
+
+
+def test_every_guard_has_plain_words():
+    assert list(words.CHECKS) == list(GUARDS)
+
+
+def test_an_amount_is_written_as_money_is_and_is_never_rounded():
+    written = [words.amount(Decimal(n)) for n in ("4476.6", "2000.0", "5E+3", "0.125", "1.50")]
+    assert written == ["4,476.60", "2,000", "5,000", "0.125", "1.50"]
+
+
+def approve_more_than_fits(shop):
+    for id in ("r1", "r2", "r3"):
+        shop.hold(id, amount=2000)
+        shop.engine.approve(id, by="bo")
+    return [shop.run(id, amount=2000) for id in ("r1", "r2", "r3")][-1]
+
+
+@on_both_stores
+def test_an_approved_action_over_a_budget_says_until_when_and_then_goes(shop, user):
+    room = approve_more_than_fits(shop).retry_at + timedelta(milliseconds=999)
+    shop.run("r3", amount=1)
+    why = f"5,000 per day” has no room for it until {room:%Y-%m-%d %H:%M:%S} UTC."
+    home, action = user.get("/"), user.get("/action?id=r3")
+    assert (why in home.text, "Nothing needs you" in home.text) == (True, False)
+    assert why in action.text
+    assert "Stopped A limit or a budget had no room" in action.text
+    assert "It needed an approval" not in action.text
+    listed = user.get("/actions?reason=limit_reached")
+    assert (listed.ids, listed.text.count("had no room")) == (["r3"], 2)
+    assert user.get("/actions?reason=approved").ids == ["r3"]
+    assert shop.world.arrived == {"r1": 1, "r2": 1}
+    shop.world.clock.advance(86400)
+    assert "held up" not in user.get("/").text + user.get("/action?id=r3").text
+    shop.engine.reconcile(send=True)
+    assert shop.world.arrived == {"r1": 1, "r2": 1, "r3": 1}
+    assert user.get("/actions?reason=limit_reached").ids == []
+
+
+def test_an_approval_that_ends_before_the_budget_has_room_says_so(shop, user):
+    shop.hold("late", amount=2000)
+    shop.engine.approve("late", by="bo")
+    shop.world.clock.advance(2.5 * 86400)
+    approve_more_than_fits(shop)
+    assert "It expires before then" in user.get("/action?id=late").text
+    assert "It expires before then" not in user.get("/action?id=r3").text
+
+
+@on_both_stores
+def test_a_pause_or_any_other_denial_of_an_approved_action_is_shown(shop, user):
+    shop.hold("r1")
+    shop.engine.approve("r1", by="bo")
+    shop.engine.pause()
+    shop.engine.run_approved()
+    assert "It cannot go until someone resumes" in user.get("/action?id=r1").text
+    shop.engine.resume()
+    assert "held up" not in user.get("/action?id=r1").text
+    stricter = Policy.parse(POLICY.replace("cus_*", "vip_*"))
+    with Engine(stricter, store=shop.world.store(), adapters={"refund": shop.destination}) as other:
+        other.run_approved()
+    assert "was stopped. The policy does not allow a recipient." in user.get("/").text
+
+
+def test_a_kept_action_says_what_sends_it_and_what_holds_it_up(shop, user):
+    keeping = Policy.parse(POLICY.replace('show = ["amount"]', 'keep_payload = "7d"'))
+    down = type("Down", (), {"submit": staticmethod(raising(NotSent("down")))})()
+    with Engine(keeping, store=shop.world.store(), adapters={"refund": down}) as other:
+        other.run(Request("k1", "refund", "cus_1", {"amount": 100}))
+    assert "or a server started with --send runs it" in user.get("/action?id=k1").text
+    shop.hold("big", amount=4950)
+    shop.engine.approve("big", by="bo")
+    shop.engine.run_approved()
+    shop.engine.reconcile(send=True)
+    assert "k1 is kept, but held up. “Budget for amount" in user.get("/").text
+    assert shop.world.arrived == {"big": 1}
+
+
+def test_an_action_without_a_payload_says_that_only_its_program_can_send_it(shop, user):
+    shop.doubt("e1")
+    shop.hold("r1")
+    shop.engine.reject("r1")
+    question = user.press(user.get("/"), "It was not sent", note="Looked")
+    for page in (
+        user.press(question, "Yes, it was not sent", note="Looked"),
+        user.press(user.get("/action?id=r1"), "Reopen", note="A mistake"),
+    ):
+        assert "The program that asked has to make the request again" in page.text
+    assert shop.engine.reconcile(send=True).sent == ()
+    shop.doubt("e1")
+    shop.hold("r1")
+    assert shop.world.arrived == {"e1": 2}
+
+
+def test_it_arrived_is_offered_only_after_an_attempt(shop, user):
+    shop.hold("r1")
+    shop.engine.approve("r1", by="bo")
+    shop.doubt("e1")
+    shop.engine.resolve("e1", "safe", "looked")
+    offers = ["It arrived" in user.get(f"/action?id={id}").buttons for id in ("r1", "e1")]
+    assert offers == [False, True]
+
+
+def test_a_review_warns_if_the_selection_needs_more_than_is_left(shop, user):
+    for id in ("r1", "r2", "r3"):
+        shop.hold(id, amount=2000)
+    shop.run("small", amount=0.5)
+
+    def review(*ids):
+        return user.press(user.get("/actions"), "Approve…", id=list(ids)).text
+
+    assert "is left" not in review("r1", "r2")
+    assert "Together these need 6,000, and only 4,999.50 is left" in review("r1", "r2", "r3")
+    for id in ("r1", "r2"):
+        shop.engine.approve(id, by="bo")
+    shop.engine.run_approved()
+    assert "This needs 2,000, and only 999.50 is left" in user.get("/").text
+
+
+def test_a_first_vote_is_called_one_of_two(shop, user):
+    for id in ("p1", "p2", "p3"):
+        shop.hold(id, operation="payout")
+    review = user.press(user.get("/actions"), "Approve…", id=["p1", "p2"])
+    assert user.press(review, "Approve (2)").text.count("It has 1 of 2 approvals") == 2
+    page = user.press(user.get("/action?id=p3"), "Approve", note="Fine")
+    assert "It has 1 of 2 approvals" in page.text
+    assert re.search(r"Approval 1 of 2 by ann \S+ \S+ UTC Fine", page.text)
+
+
+def test_the_filter_offers_only_reasons_that_occur(shop, user):
+    shop.fill()
+    options = re.search(r'name="reason">(.*?)</select>', user.get("/actions").html, re.S)[1]
+    offered = set(re.findall(r'value="(\w+)"', options))
+    assert offered == {"approval_required", "refused", "unknown_after_error"}
 
 
 def test_every_address_is_under_the_prefix_and_nothing_is_inline(shop, user):

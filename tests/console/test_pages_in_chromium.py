@@ -79,6 +79,16 @@ def test_axe_finds_nothing_serious_and_nothing_overflows_a_phone(page, shop, url
     assert (found, complaints) == ([], [])
 
 
+def test_a_sign_in_link_that_is_cut_short_says_so(page, shop, url):
+    shop.visitor = None
+    page.goto(f"{url}/sign-in#actlatch_{'0' * 40}")
+    assert "cut short" in page.get_by_role("alert").inner_text()
+    page.goto(f"{url}/sign-in")
+    assert page.get_by_role("alert").count() == 0
+    page.get_by_role("button", name="Sign in").click()
+    assert "cut short" in page.get_by_role("alert").inner_text()
+
+
 def test_a_new_hold_appears_by_itself(page, shop, url):
     page.goto(url)
     shop.hold("r1")

@@ -75,12 +75,24 @@ def test_the_demo_has_something_to_decide_and_leaves_nothing_behind(tmp_path):
             assert client.get("/api/status").status_code == 401
             page = client.post("/sign-in", data={"link": server.link}, follow_redirects=True).text
             assert all(text in page for text in ("refund:A-1042", "480", "It arrived"))
+            assert all(text in page for text in (">demo<", "This is a demo", ".60 left"))
             client.post("/api/approve", json={"id": "refund:A-1042"}).raise_for_status()
             eventually(lambda: '"event": "sent"' in server.printed())
         assert list(scratch.iterdir()) != []
         server.process.send_signal(signal.SIGINT)
         assert server.process.wait(120) == 0
     assert (list(scratch.iterdir()), "Traceback" in server.printed()) == ([], False)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("is_elsewhere", [True, False])
+def test_links_to_another_loopback_port_are_warned_of(tmp_path, actlatch_receiver, is_elsewhere):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    alerts = f'[alerts]\nconsole = "http://localhost:{port - is_elsewhere}"'
+    write_policy(tmp_path, actlatch_receiver.url, options=alerts)
+    with serve_process(tmp_path, port=port) as server:
+        assert (f"but this listens on port {port}" in server.printed()) == is_elsewhere
 
 
 @pytest.mark.long

@@ -5,9 +5,12 @@ from decimal import Decimal
 from functools import partial
 from typing import NamedTuple, Self
 
+import attrs
+
 from actlatch.admin import commands
 from actlatch.admin.alerts.channels import failures
 from actlatch.admin.base import AdminBase
+from actlatch.admin.obstacles import Obstacle, Total, find_obstacle, windows
 from actlatch.admin.overview import Denial, denials
 from actlatch.admin.timeline import Timeline, timeline
 from actlatch.admin.waiting import count_kept
@@ -16,7 +19,7 @@ from actlatch.model.states import IN_FLIGHT, State
 from actlatch.model.text import utc
 from actlatch.policy.amounts import EXACT
 from actlatch.policy.operation import Limit
-from actlatch.run import views
+from actlatch.run import messages, views
 from actlatch.run.moves import is_due
 from actlatch.store import actions, browsing, ledger, pauses, summaries, usage, verify_answers
 from actlatch.store.base import Transaction
@@ -27,6 +30,8 @@ MOST_SEARCHED = 50_000
 MOST_RUNS = 20_000
 MOST_PAUSES = 50
 _MOST_KEPT = 1000
+_MOST_DENIED = 1000
+_MOST_STUCK = 10
 _MOST_RECIPIENTS = 20
 _WAITING = (State.UNKNOWN, State.HELD)
 _STORED = (*_WAITING, State.FAILED, State.RELEASED, *sorted(IN_FLIGHT))
@@ -43,11 +48,15 @@ class Count(NamedTuple):
 
 
 class LimitUse(NamedTuple):
-    """`used` is None if it depends on the target, or would take too long to add up."""
+    """`used` is None if it depends on the target, or would take too long to add up.
+
+    `scope` tells apart the recipients of a limit for each target.
+    """
 
     operation: str
     limit: Limit
     used: Decimal | None
+    scope: str = usage.WHOLE_OPERATION
 
     @property
     def left(self) -> Decimal:
@@ -72,22 +81,33 @@ class Loose(NamedTuple):
 
 
 class Context(NamedTuple):
-    """What helps to judge an action. `run` is the last one that held or claimed it."""
+    """What helps to judge an action. `run` is the last one that held or claimed it.
+
+    `denial` is a later run that was denied. `caller` names the function or agent that asked.
+    """
 
     action: Action
     payload_chars: int
     run: LedgerRow | None
     limits: list[LimitUse]
     verified: verify_answers.Answer | None
+    denial: LedgerRow | None
+    obstacle: Obstacle | None
+    caller: str | None
 
 
 class Found(NamedTuple):
-    """`older` is the `before` of the next page. `is_cut_short` says that the search gave up."""
+    """`older` is the `before` of the next page. `is_cut_short` says that the search gave up.
+
+    `denied` has, by id, why a released action's last run was denied. `reasons` are worth offering.
+    """
 
     actions: list[Action]
     exact: Action | None
     older: int | None
     is_cut_short: bool
+    denied: dict[str, str]
+    reasons: set[str]
 
 
 class Activity(NamedTuple):
@@ -156,23 +176,73 @@ class Browsing(AdminBase):
     def alert_failures(self) -> tuple[str, ...]:
         return self._store.read(partial(failures, self._setting))
 
+    def stuck(self) -> tuple[list[Context], int]:
+        """The oldest approved or kept actions that were denied and still cannot go.
+
+        The number counts further ones that were denied.
+        """
+        denied = [each for each in self._store.read(self._denied) if each.has_payload]
+        found = self._contexts([each.id for each in denied[:_MOST_STUCK]], denied).values()
+        return [context for context in found if context.obstacle], len(denied[_MOST_STUCK:])
+
     def contexts(self, ids: list[str]) -> dict[str, Context]:
         """The context of each id that has an action."""
+        return self._contexts(ids, None)
+
+    def explained(self, action: Action) -> Action:
+        """The action, with any obstacle in its message. This reads the ledger since its run."""
+        if action.state is not State.RELEASED:
+            return action
+
+        def read(tx: Transaction) -> Action:
+            stored = self._load(action.id, tx)
+            denied = browsing.denied(tx, stored.space, stored.ledger_seq or 0, 1, stored.id)
+            context = self._context(stored, denied, partial(usage.used, tx), tx)
+            return (
+                attrs.evolve(action, message=context.action.message) if context.obstacle else action
+            )
+
+        return self._store.read(read)
+
+    def _denied(self, tx: Transaction) -> list[browsing.Denied]:
+        after = browsing.last_seq(tx, "ledger") - MOST_RUNS
+        return browsing.denied(tx, self._setting.space, after, _MOST_DENIED)
+
+    def _contexts(self, ids: list[str], denied: list[browsing.Denied] | None) -> dict[str, Context]:
         totals: dict[usage.Window, Decimal | None] = {}
 
         def read(id: str, tx: Transaction) -> Context | None:
+            nonlocal denied
             action = actions.load(tx, self._setting.space, id)
             if action is None:
                 return None
-            return Context(
-                views.summary(self._setting, action),
-                browsing.payload_chars(tx, action.seq),
-                _last_run(action, tx),
-                self._limits(action.operation, action, totals, tx) if action.is_waiting else [],
-                verify_answers.last(tx, action) if action.state is State.UNKNOWN else None,
-            )
+            if denied is None and action.state is State.RELEASED:
+                denied = self._denied(tx)
+            return self._context(action, denied or [], partial(_quick_total, totals, tx), tx)
 
         return {id: found for id in ids if (found := self._store.read(partial(read, id)))}
+
+    def _context(
+        self, action: StoredAction, denied: list[browsing.Denied], total: Total, tx: Transaction
+    ) -> Context:
+        setting, run = self._setting, _run(action, action.ledger_seq, tx)
+        denial = _run(action, next((d.run_seq for d in denied if d.id == action.id), None), tx)
+        # A guard that objects after the claim leaves its reason on the action.
+        last = denial or (run if run and run.reason == action.reason else None)
+        summary = views.summary(setting, action)
+        if obstacle := find_obstacle(setting, action, last, total, tx):
+            message = messages.stored(setting, action, obstacle=str(obstacle))
+            summary = attrs.evolve(summary, message=message)
+        return Context(
+            summary,
+            browsing.payload_chars(tx, action.seq),
+            run,
+            self._limits(action.operation, action, total) if action.is_waiting else [],
+            verify_answers.last(tx, action) if action.state is State.UNKNOWN else None,
+            denial,
+            obstacle,
+            action.caller,
+        )
 
     def search(
         self,
@@ -194,16 +264,20 @@ class Browsing(AdminBase):
 
         def read(tx: Transaction) -> Found:
             since = None if within_s is None else tx.now - within_s
-            wanted = browsing.Search(text, state, operation, reason, since)
+            denied = self._denied(tx)
+            also = [each.seq for each in denied if each.reason == reason]
+            wanted = browsing.Search(text, state, operation, reason, since, also)
             top = browsing.last_seq(tx, "actions") + 1
             rows, floor = browsing.search(
                 tx, space, wanted, min(before or top, top), size + 1, MOST_SEARCHED
             )
             found = [action for _, id in rows[:size] if (action := load(id, tx))]
             exact = load(text, tx) if text else None
+            why = {each.id: each.reason for each in denied}
+            reasons = browsing.reasons(tx, space, top - MOST_COUNTED) | {*why.values()}
             if rows[size:]:
-                return Found(found, exact, rows[size - 1][0], False)
-            return Found(found, exact, floor or None, floor > 0)
+                return Found(found, exact, rows[size - 1][0], False, why, reasons)
+            return Found(found, exact, floor or None, floor > 0, why, reasons)
 
         return self._store.read(read)
 
@@ -214,6 +288,9 @@ class Browsing(AdminBase):
         def outcomes(tx: Transaction) -> tuple[int, Timeline | None]:
             runs, first, last = summaries.run_span(tx, space, after)
             return runs, timeline(tx, space, first, last, after) if runs else None
+
+        def limits(name: str, tx: Transaction) -> list[LimitUse]:
+            return self._limits(name, None, partial(_quick_total, {}, tx))
 
         runs, line = read(outcomes)
         return Activity(
@@ -226,7 +303,7 @@ class Browsing(AdminBase):
                 use
                 for name, operation in self.policy.operations.items()
                 if operation.limits
-                for use in read(partial(self._limits, name, None, {}))
+                for use in read(partial(limits, name))
             ],
             pauses=read(lambda tx: pauses.newest(tx, MOST_PAUSES)),
         )
@@ -240,36 +317,32 @@ class Browsing(AdminBase):
         confirmed = Count(browsing.count_confirmed(tx, self._setting.space, after), after > 0)
         return {State.CONFIRMED: confirmed} | {state: self._count(state, tx) for state in _STORED}
 
-    def _limits(
-        self,
-        name: str,
-        action: StoredAction | None,
-        totals: dict[usage.Window, Decimal | None],
-        tx: Transaction,
-    ) -> list[LimitUse]:
+    def _limits(self, name: str, action: StoredAction | None, total: Total) -> list[LimitUse]:
         """A limit for each target shows the fullest of the action's recipients."""
 
-        def total(limit: Limit, scope: str) -> Decimal | None:
-            window = usage.Window(self._setting.space, name, scope, limit.per, limit.sum or "")
-            if window not in totals:
-                is_quick = browsing.rows_to_total(tx, window, MOST_RUNS + 1) <= MOST_RUNS
-                totals[window] = usage.used(tx, window) if is_quick else None
-            return totals[window]
-
-        def fullest(limit: Limit) -> Decimal | None:
-            recipients = action.recipients.split() if action else []
-            scopes = recipients if limit.each else [usage.WHOLE_OPERATION]
-            known = [n for s in scopes[:_MOST_RECIPIENTS] if (n := total(limit, s)) is not None]
-            return max(known, default=None) if len(known) == len(scopes) else None
+        def fullest(limit: Limit) -> LimitUse:
+            every = windows(self._setting, name, limit, action)
+            known = [(n, w.scope) for w in every[:_MOST_RECIPIENTS] if (n := total(w)) is not None]
+            if not known or len(known) < len(every):
+                return LimitUse(name, limit, None)
+            return LimitUse(name, limit, *max(known))
 
         operation = self.policy.operations.get(name)
-        limits = operation.limits if operation else ()
-        return [LimitUse(name, limit, fullest(limit)) for limit in limits]
+        return [*map(fullest, operation.limits if operation else ())]
 
 
-def _last_run(action: StoredAction, tx: Transaction) -> LedgerRow | None:
-    if action.ledger_seq is None:
+def _quick_total(
+    totals: dict[usage.Window, Decimal | None], tx: Transaction, window: usage.Window
+) -> Decimal | None:
+    if window not in totals:
+        is_quick = browsing.rows_to_total(tx, window, MOST_RUNS + 1) <= MOST_RUNS
+        totals[window] = usage.used(tx, window) if is_quick else None
+    return totals[window]
+
+
+def _run(action: StoredAction, wanted: int | None, tx: Transaction) -> LedgerRow | None:
+    if wanted is None:
         return None
-    rows = ledger.page(tx, action.space == "mock", action.ledger_seq - 1, 1)
+    rows = ledger.page(tx, action.space == "mock", wanted - 1, 1)
     # Pruning frees a row's number for another run.
-    return next((run for seq, run in rows if (seq, run.id) == (action.ledger_seq, action.id)), None)
+    return next((run for seq, run in rows if (seq, run.id) == (wanted, action.id)), None)

@@ -50,7 +50,7 @@ DENIALS: Mapping[str, str] = {
 }
 # A guard that fails after the claim leaves the run `released`, which counts as a denial. A cancel
 # after the claim also leaves it `released`, but does not count.
-_LATE_DENIALS = [reason for reason in DENIALS if reason != Reason.CANCELLED]
+LATE_DENIALS = [reason for reason in DENIALS if reason != Reason.CANCELLED]
 
 
 class Denial(NamedTuple):
@@ -115,7 +115,7 @@ def gather(setting: Setting, tx: Transaction) -> Overview:
 def denials(tx: Transaction, space: str, after: int = 0) -> list[Denial]:
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     latest: dict[str, float] = {}
-    for reason, operation, count, at in sorted(summaries.denials(tx, space, _LATE_DENIALS, after)):
+    for reason, operation, count, at in sorted(summaries.denials(tx, space, LATE_DENIALS, after)):
         counts[reason][operation] = count
         latest[reason] = max(at, latest.get(reason, at))
     found = (

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from actlatch.lifecycle.votes import Hold
 from actlatch.model.records import Action
-from actlatch.model.states import State
+from actlatch.model.states import Reason, State
 from actlatch.run import views
 from actlatch.run.guard_facts import read_hold
 from actlatch.run.setting import Setting
@@ -27,6 +27,12 @@ class Standing(NamedTuple):
 def standing(setting: Setting, action: StoredAction, tx: Transaction) -> Standing:
     hold = read_hold(setting, action, tx) if action.is_waiting else None
     return Standing(views.detail(setting, action, tx), seen_as(action, tx), hold)
+
+
+def may_have_arrived(action: Action) -> bool:
+    """Whether its history has an unknown that was given up, and nothing has confirmed it since."""
+    was_given_up = any(step.reason == Reason.RESOLVED_FAILED for step in action.history)
+    return was_given_up and action.state is not State.CONFIRMED
 
 
 def seen_as(action: StoredAction, tx: Transaction) -> str:

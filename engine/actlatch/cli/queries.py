@@ -10,6 +10,8 @@ import attrs
 import click
 
 from actlatch.admin.admin import Admin
+from actlatch.admin.browsing import Browsing
+from actlatch.admin.standing import may_have_arrived
 from actlatch.cli import exits, options, output
 from actlatch.cli.options import Shared
 from actlatch.cli.output import Part, Styled, say
@@ -167,6 +169,7 @@ def show_command(shared: Shared, id: str) -> None:
     """Show one action with its key, result and history."""
     with shared.admin() as admin:
         action, _, hold = admin.standing(admin.copied_id(id))
+        action = Browsing.of(admin).explained(action)
     if shared.json:
         output.emit(action)
         return
@@ -195,6 +198,8 @@ def show_command(shared: Shared, id: str) -> None:
         rows = ([moment(e.at), e.kind, e.by, e.note] for e in action.evidence)
         output.table(("at", "evidence", "by", "note"), rows)
     say()
+    if may_have_arrived(action):
+        say(Styled("An earlier attempt may have arrived: ", "bold yellow"), "it was given up.")
     say(action.message)
 
 

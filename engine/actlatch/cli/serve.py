@@ -6,6 +6,7 @@ import re
 from contextlib import AbstractContextManager, suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 import click
 
@@ -91,11 +92,14 @@ def serve_command(
     ):
         passes = Passes(engine, interrupts, send or demo, shared.json)
         console = app(engine, identify=identify, hosts=[host, *others])
+        console.state.is_demo = demo
         timeouts = (operation.timeout for operation in engine.policy.operations.values())
         with Server(console, listener, root_path, math.ceil(max(timeouts, default=0)) + 5):
             if not is_loopback(host):
                 output.warn("This is plain HTTP beyond loopback. Put a proxy with TLS in front.")
-            _announce(engine, _address(host, listener.getsockname()[1]), send, demo, shared.json)
+            port = listener.getsockname()[1]
+            _warn_of_links_elsewhere(internals(engine.policy).alerts.console, port)
+            _announce(engine, _address(host, port), send, demo, shared.json)
             passes.watch()
 
 
@@ -130,6 +134,19 @@ def _proxy_login(header: str) -> "Identify":
 def _address(host: str, port: int) -> str:
     host = _EVERY_ADDRESS.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _warn_of_links_elsewhere(address: str | None, port: int) -> None:
+    """Any address beyond loopback is taken for a proxy's."""
+    from actlatch.console.safety import is_loopback
+
+    url = urlsplit(address or "")
+    linked = url.port or (443 if url.scheme == "https" else 80)
+    if url.hostname and is_loopback(url.hostname) and linked != port:
+        output.warn(
+            f"Alerts and sign-in links lead to {address}, but this listens on port {port}. "
+            f"Unless a proxy joins the two, change [alerts] console or give --port {linked}."
+        )
 
 
 def _announce(engine: Engine, address: str, send: bool, demo: bool, json: bool) -> None:

@@ -67,6 +67,7 @@ def app(
         exception_handlers={HTTPException: gate.no_route},
     )
     made.router.redirect_slashes = False
+    made.state.is_demo = False
     return made
 
 

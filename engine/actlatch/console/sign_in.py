@@ -24,6 +24,7 @@ _WAY_BACK_S = 3600
 # One plain segment and a query. That leaves out //host, /\host and /../elsewhere.
 _LOCAL_PATH = re.compile(r"/[a-z]*(\?[!-~]{0,8000})?")
 _SECRET = re.compile(r"actlatch_[0-9a-f]{64}")
+_CUT_SHORT = "That sign-in link is missing or cut short. Copy all of it, and paste it below."
 
 
 def ask_to_sign_in(request: Request) -> Response:
@@ -80,7 +81,7 @@ class SignIn:
         # A mail program may have broken the link over lines, or wrapped it in a link of its own.
         found = _SECRET.search("".join(form.get("link", "").split()))
         if found is None:
-            return self._form(request, 400, back, "That is not a sign-in link. Paste all of it.")
+            return self._form(request, 400, back, _CUT_SHORT)
         secret = await self._workers.call(self._logins.sign_in, found[0])
         if secret is None:
             problem = "That link was used already, has expired or was revoked. Ask for a new one."
@@ -110,6 +111,7 @@ class SignIn:
             title="Sign in",
             back=back or "",
             problem=problem,
+            cut_short=_CUT_SHORT,
             has_host=self._has_host,
             link_hours=LINK_HOURS,
         )

@@ -38,6 +38,16 @@ _CAUSES: Mapping[str | None, str] = {
     Reason.APPROVAL_EXPIRED: "the time for an approval ran out",
 }
 
+# The caller is not there to hear of these, and so does not come back by itself.
+_RELEASED_WITHOUT_CALLER = (
+    Reason.RESOLVED_SAFE,
+    Reason.REOPENED,
+    Reason.VERIFIED_ABSENT,
+    Reason.APPROVAL_EXPIRED,
+    Reason.LEASE_EXPIRED,
+)
+_NO_PAYLOAD = " Its payload is not kept, so nothing sends it until the request is made again."
+
 _CHECKS = {
     "connected": "the connection",
     "identity_certain": "the target's identity",
@@ -69,11 +79,16 @@ def _shell_word(text: str) -> str:
 
 
 def stored(
-    setting: Setting, action: StoredAction, not_resent: str | None = None, note: str | None = None
+    setting: Setting,
+    action: StoredAction,
+    not_resent: str | None = None,
+    note: str | None = None,
+    obstacle: str | None = None,
 ) -> str:
     """What an action's state means, and what to do.
 
-    `not_resent` says why it did not go again, and `note` why it was rejected.
+    `not_resent` says why it did not go again, `note` why it was rejected, and `obstacle` why its
+    stored payload cannot go now.
     """
     id, state = action.id, action.state
     if state is State.CONFIRMED and action.reason is None:
@@ -108,22 +123,24 @@ def stored(
         return f"{text}. To allow another try, run: {command(setting, 'reopen', id, '--note ...')}"
     if state is State.RELEASED and action.reason == Reason.NOT_SENT and action.retry_at:
         text += f". The destination asks for a wait until {moment(utc(action.retry_at))}"
+    text += f". {obstacle}" if obstacle else ""
+    to_send = f"{text}. To send it{' when it can go' * bool(obstacle)},"
     if action.approved and action.caller == AGENT:
-        return f"{text}. To send it, ask the agent to make the same call again."
+        return f"{to_send} ask the agent to make the same call again."
     if action.approved and action.caller:
-        return (
-            f"{text}. To send it, call {printable(action.caller)} again or engine.run_approved()."
-        )
+        return f"{to_send} call {printable(action.caller)} again or engine.run_approved()."
     if action.approved:
-        return f"{text}. To send it, run: {command(setting, 'run', None, '--approved')}"
+        return f"{to_send} run: {command(setting, 'run', None, '--approved')}"
     if state is not State.RELEASED:
         return f"{text}."
+    if action.reason == Reason.REOPENED and action.submissions:
+        text += ". If it was given up as unknown, it may have arrived, and could happen twice."
+    else:
+        text += ". It is safe to run again."
     if action.kept_until is None:
-        return f"{text}. It is safe to run again."
+        return text + _NO_PAYLOAD * (action.reason in _RELEASED_WITHOUT_CALLER)
     dropping = command(setting, "reject", id)
-    return (
-        f"{text}. It is safe to run again. {_kept(setting, action)}To prevent that, run: {dropping}"
-    )
+    return f"{text} {_kept(setting, action)}To prevent that, run: {dropping}"
 
 
 def _how_to_approve(setting: Setting, action: StoredAction) -> str:

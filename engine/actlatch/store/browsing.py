@@ -4,9 +4,10 @@ None needs an index of its own, since every run would pay for that. So a list of
 pass over that state's part of the index, which PostgreSQL also sorts.
 """
 
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
-from actlatch.model.states import State
+from actlatch.model.states import Reason, State
 from actlatch.store.base import Transaction
 from actlatch.store.usage import Window
 
@@ -20,13 +21,27 @@ _IN_ORDER = "'' || space = ?"
 
 
 class Search(NamedTuple):
-    """`text` is part of an id or a target. The others must match exactly."""
+    """`text` is part of an id or a target. The others must match exactly.
+
+    `denied` has the `seq` of each action that also counts as having `reason`.
+    """
 
     text: str | None = None
     state: str | None = None
     operation: str | None = None
     reason: str | None = None
     since: float | None = None
+    denied: Sequence[int] = ()
+
+
+class Denied(NamedTuple):
+    """A released action, and the `seq` and reason of the last run that was denied for it."""
+
+    seq: int
+    id: str
+    has_payload: bool
+    run_seq: int
+    reason: str
 
 
 def last_seq(tx: Transaction, table: Literal["actions", "ledger"]) -> int:
@@ -56,6 +71,35 @@ def count_approved(tx: Transaction, space: str, newest: int) -> tuple[int, int]:
     sql = f"SELECT COUNT(expires_at), COUNT(*) FROM ({released}) AS capped"
     approved, read = tx.execute(sql, (space, State.RELEASED, State.RELEASED, newest)).fetchone()
     return approved, read
+
+
+def denied(
+    tx: Transaction, space: str, after: int, most: int, id: str | None = None
+) -> list[Denied]:
+    """The released actions that a run behind `after` was denied for since they last changed.
+
+    Those with a stored payload come first. A run with other content under the id does not count.
+    """
+    one, ids = ("", ()) if id is None else (" AND id = ?", (id,))
+    last = (
+        f"SELECT MAX(seq) AS seq FROM ledger WHERE seq > ? AND mode = ? AND state = 'denied'{one} "
+        "AND reason NOT IN ('id_conflict', 'reentrant_call', 'cancelled') "
+        "AND NOT (reason = 'invalid_input' AND substr(guards, 1, 1) = 'f') GROUP BY id"
+    )
+    sql = (
+        "SELECT actions.seq, actions.id, COALESCE(expires_at, kept_until) IS NOT NULL, "
+        f"ledger.seq, ledger.reason FROM ({last}) AS latest CROSS JOIN ledger CROSS JOIN actions "
+        "WHERE ledger.seq = latest.seq AND space = ? AND actions.id = ledger.id "
+        "AND actions.state = 'released' AND ended_at >= updated_at AND ledger.seq > ledger_seq "
+        "ORDER BY 3 DESC, 1 LIMIT ?"
+    )
+    return [Denied(*row) for row in tx.execute(sql, (after, space, *ids, space, most)).fetchall()]
+
+
+def reasons(tx: Transaction, space: str, after: int) -> set[str]:
+    """Those that the actions behind `after` have."""
+    sql = f"SELECT DISTINCT reason FROM actions WHERE seq > ? AND {_IN_ORDER}"
+    return {reason for (reason,) in tx.execute(sql, (after, space)).fetchall() if reason}
 
 
 def count_kept_payloads(tx: Transaction, most: int) -> int:
@@ -99,12 +143,17 @@ def search(
         ("seq >= ?", floor),
         ("state = ?", wanted.state if wanted.state == State.CONFIRMED else None),
         ("operation = ?", wanted.operation),
-        ("reason = ?", wanted.reason),
         ("updated_at >= ?", wanted.since),
     ):
         if value is not None:
             where += f" AND {test}"
             values.append(value)
+    if wanted.reason == Reason.APPROVED:
+        # Also one that has since been tried, and is known not sent.
+        where += " AND state IN ('released', 'claimed') AND expires_at IS NOT NULL"
+    elif wanted.reason is not None:
+        where += f" AND (reason = ? OR seq IN (0{', ?' * len(wanted.denied)}))"
+        values += [wanted.reason, *wanted.denied]
     if wanted.text is not None:
         literal = wanted.text.replace("!", "!!").replace("%", "!%").replace("_", "!_")
         has = "LIKE lower(?) ESCAPE '!'"

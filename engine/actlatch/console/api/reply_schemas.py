@@ -57,13 +57,14 @@ def reply_schemas() -> dict[str, Schema]:
         properties = {name: of(kind) for name, kind in fields.items()}
         return {"type": "object", "properties": properties, "required": list(fields)}
 
-    for kind in (Outcome, Action, Status):
+    for kind in (Action, Status):
         of(kind)
     action = _types(Action)
     listed = {name: kind for name, kind in action.items() if name not in ONLY_IN_SHOW}
     action_page = record({"actions": Any, "next": str | None})
     action_page["properties"]["actions"] = {"type": "array", "items": reference("ListedAction")}
     composed = {
+        "Outcome": record(_types(Outcome) | {"for_model": str}),
         "ListedAction": record(listed),
         "ShownAction": record(action | {"seen": str, "hold": Hold | None}),
         "ActionPage": action_page,

@@ -1,5 +1,6 @@
 """The routes of the JSON API. They are public: add to them, and change nothing."""
 
+import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -22,6 +23,16 @@ from actlatch.policy.people import Right
 from actlatch.request_files.bodies import as_request, read_object
 
 MOST_PER_PAGE = 1000
+
+_ADVISED_COMMAND = re.compile(r"run: actlatch (\w+)")
+_RIGHT_TO_GIVE: dict[str, Right] = {
+    "approve": "approve",
+    "reject": "approve",
+    "resolve": "resolve",
+    "reopen": "resolve",
+    "resume": "pause",
+    "show": "view",
+}
 
 
 @attrs.frozen(kw_only=True)
@@ -84,7 +95,12 @@ def json_reply(record: object) -> Response:
 def _run(visit: Visit, request: Request) -> object:
     # This is on a worker thread, so a client that hangs up cancels nothing. The outcome is
     # stored, and the client gets it by sending the same request again.
-    return outcome_fields(visit.engine.run(request, by=visit.name))
+    outcome = visit.engine.run(request, by=visit.name)
+    words, advised = outcome.for_model(), _ADVISED_COMMAND.findall(outcome.message)
+    # The caller may be an agent with a shell, where a command needs no login.
+    may_follow = all(_RIGHT_TO_GIVE.get(verb) in visit.rights for verb in advised)
+    message = outcome.message if may_follow else words
+    return outcome_fields(outcome) | {"message": message, "for_model": words}
 
 
 def _actions(visit: Visit, limit: int, after: int = 0, **filters: Any) -> object:
@@ -110,7 +126,8 @@ def _action(visit: Visit, id: str) -> object:
     hold = standing.hold and Hold(
         **{name: getattr(standing.hold, name) for name in attrs.fields_dict(Hold)}
     )
-    return fields_of(standing.action) | {"seen": standing.seen, "hold": hold}
+    action = Browsing.of(visit.admin).explained(standing.action)
+    return fields_of(action) | {"seen": standing.seen, "hold": hold}
 
 
 def _status(visit: Visit) -> object:

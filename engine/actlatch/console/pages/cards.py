@@ -1,14 +1,18 @@
 """One action as a person sees it, with the commands that this person can give."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from typing import NamedTuple
 
-from actlatch.admin.browsing import Browsing, Context
-from actlatch.admin.standing import Standing
+from actlatch.admin.browsing import Browsing, Context, LimitUse
+from actlatch.admin.standing import Standing, may_have_arrived
 from actlatch.console.endpoints import Visit
+from actlatch.lifecycle.guards import read_amounts
 from actlatch.model.records import Action
-from actlatch.model.states import Reason, State
+from actlatch.model.states import State
 from actlatch.model.text import person
+from actlatch.policy.amounts import EXACT
 from actlatch.policy.people import Right
 
 # In a list, an action with a longer payload only links to its own page, which shows all of it.
@@ -34,7 +38,7 @@ def _commands(action: Action) -> tuple[str, ...]:
         return ("reopen",)
     stoppable = ("reject",) if action.expires_at or action.kept_until else ()
     if action.state is State.RELEASED:
-        return (*stoppable, "complete")
+        return (*stoppable, "complete") if action.submissions else stoppable
     return stoppable if action.state is State.CLAIMED else ()
 
 
@@ -57,9 +61,7 @@ class Card(NamedTuple):
 
     @property
     def may_have_arrived(self) -> bool:
-        """Whether it was given up as an unknown, and nothing has confirmed it since."""
-        was_given_up = any(step.reason == Reason.RESOLVED_FAILED for step in self.action.history)
-        return was_given_up and self.action.state is not State.CONFIRMED
+        return may_have_arrived(self.action)
 
     def refusal(self, command: str) -> str | None:
         """Why the visitor is not offered a command. The engine judges it again when it is given."""
@@ -85,6 +87,19 @@ class Card(NamedTuple):
     @property
     def refusals(self) -> list[str]:
         return [*dict.fromkeys(filter(None, map(self.refusal, _commands(self.action))))]
+
+
+def shortfalls(chosen: Iterable[Card]) -> list[tuple[LimitUse, Decimal]]:
+    """Each limit that has less left than the actions need together, and what they need."""
+    needs: defaultdict[LimitUse, Decimal] = defaultdict(Decimal)
+    for card in chosen:
+        for use in dict.fromkeys(card.context.limits):
+            operation = card.visit.admin.policy.operations[use.operation]
+            amounts = read_amounts(card.action.payload or {}, operation)
+            if use.used is not None and isinstance(amounts, dict):
+                weight = amounts[use.limit.sum] if use.limit.sum else 1
+                needs[use] = EXACT.add(needs[use], weight)
+    return [(use, need) for use, need in needs.items() if need > use.left]
 
 
 def cards(visit: Visit, ids: list[str], *, whole: bool = False) -> dict[str, Card]:

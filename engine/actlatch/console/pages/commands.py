@@ -26,9 +26,11 @@ _PAGES = ("/", "/action", "/actions")
 
 
 class Result(NamedTuple):
+    """`problem` says why it was not done."""
+
     id: str
     is_done: bool
-    message: str
+    problem: str = ""
 
 
 def approve(visit: Visit) -> Response:
@@ -84,12 +86,13 @@ def _decide(visit: Visit, form: Form, name: str, make: Callable[[str, str], Comm
         id = ids[0] if back == "/action" else None
         return RedirectResponse(visit.url(back, id=id, decided=ids[0]), 303)
     status = 200 if any(result.is_done for result in results) else 409
-    return page(visit, "results.html", status, results=results, note=form.text("note"))
+    done = cards(visit, [result.id for result in results if result.is_done], whole=True)
+    return page(visit, "results.html", status, results=results, cards=done, note=form.text("note"))
 
 
 def _give(visit: Visit, id: str, command: Command) -> Result:
     try:
-        return Result(id, True, words.status(visit.admin.give(id, command)))
+        visit.admin.give(id, command)
     except StoreError as error:
         return Result(id, False, str(error))
     except OperatorError as error:
@@ -99,6 +102,7 @@ def _give(visit: Visit, id: str, command: Command) -> Result:
                 changed = "It changed after it was shown to you."
                 return Result(id, False, f"{changed} {words.status(action)}")
         return Result(id, False, str(error))
+    return Result(id, True)
 
 
 def evidence(visit: Visit) -> Response:

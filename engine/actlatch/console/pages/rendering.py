@@ -11,6 +11,7 @@ from actlatch.admin.base import MAX_NOTE_CHARS
 from actlatch.admin.browsing import Browsing
 from actlatch.console.endpoints import Visit
 from actlatch.console.pages import values, words
+from actlatch.console.pages.cards import shortfalls
 from actlatch.report.rendering import environment
 
 
@@ -21,12 +22,16 @@ def _templates() -> jinja2.Environment:
         "text": values.text,
         "fields": values.fields,
         "status": words.status,
-        "amount": "{:,f}".format,
+        "amount": words.amount,
         # For a form's value, which must come back as it is.
         "verbatim": escape,
         "anchor": lambda name: "a" + _digest(name),
     }
-    templates.globals |= {"words": words, "max_note_chars": MAX_NOTE_CHARS}
+    templates.globals |= {
+        "words": words,
+        "shortfalls": shortfalls,
+        "max_note_chars": MAX_NOTE_CHARS,
+    }
     return templates
 
 
@@ -49,6 +54,7 @@ def page(visit: Visit, template: str, status: int = 200, **facts: object) -> Res
             summary=summary,
             now=summary.now,
             mode=visit.admin.mode,
+            is_demo=visit.request.app.state.is_demo,
             assets=_digest(_asset("console.css") + _asset("console.js")),
             **facts,
         ),

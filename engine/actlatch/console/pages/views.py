@@ -9,12 +9,10 @@ from actlatch.admin import browsing
 from actlatch.admin.browsing import Browsing
 from actlatch.console.endpoints import HttpError, Visit
 from actlatch.console.pages import inputs, words
-from actlatch.console.pages.cards import cards, commands_for
+from actlatch.console.pages.cards import Card, cards, commands_for
 from actlatch.console.pages.diagrams import can_draw
 from actlatch.console.pages.rendering import page
 from actlatch.diagrams.labels import MODE_MEANS
-from actlatch.lifecycle.table import GUARDS
-from actlatch.model.records import Action
 from actlatch.model.states import Reason, State
 from actlatch.model.text import printable
 from actlatch.policy.keys import declared, summarise
@@ -33,17 +31,16 @@ def _queries(visit: Visit) -> Browsing:
     return queries
 
 
-def _decided(visit: Visit) -> Action | None:
+def _decided(visit: Visit) -> Card | None:
     """What a decision led back from. Its state is read here, so a link cannot make a page lie."""
     id = inputs.parameter(visit, "decided")
-    found = Browsing.of(visit.admin).contexts([id]) if id else {}
-    return next((context.action for context in found.values()), None)
+    return cards(visit, [id], whole=True).get(id) if id else None
 
 
 def needs_you(visit: Visit) -> Response:
     queries, after = _queries(visit), inputs.position(visit, "after")
     ids, newer = queries.waiting(after or 0, CARDS_ON_A_PAGE)
-    found = cards(visit, ids).values()
+    found, (stuck, more_stuck) = cards(visit, ids).values(), queries.stuck()
     return page(
         visit,
         "needs_you.html",
@@ -51,6 +48,8 @@ def needs_you(visit: Visit) -> Response:
         after=after,
         newer=newer,
         loose=queries.loose_ends(),
+        stuck=stuck,
+        more_stuck=more_stuck,
         alert_failures=queries.alert_failures(),
         decided=_decided(visit),
     )
@@ -84,7 +83,7 @@ def actions(visit: Visit) -> Response:
         commands=commands_for(visit, found.actions),
         selectable={each.id for each in found.actions if commands_for(visit, [each])},
         operations=[*dict.fromkeys(filter(None, (*names, filters["operation"])))],
-        reasons=[*dict.fromkeys(filter(None, (*words.REASONS, filters["reason"])))],
+        reasons=[each for each in Reason if each in found.reasons or each == filters["reason"]],
         most_searched=browsing.MOST_SEARCHED,
     )
 
@@ -108,7 +107,6 @@ def action(visit: Visit) -> Response:
         card=card,
         events=events[-_MOST_EVENTS:],
         event_count=len(events),
-        guards=GUARDS,
         can_draw=can_draw(),
         decided=_decided(visit),
     )

@@ -3,7 +3,9 @@ const button = form.querySelector("button");
 
 // The secret moves into the form, and out of the address bar.
 function takeSecret() {
-  if (!/^#actlatch_[0-9a-f]{64}/.test(location.hash)) return;
+  const isWhole = /^#actlatch_[0-9a-f]{64}/.test(location.hash);
+  document.getElementById("cut").hidden = isWhole || !location.href.includes("#");
+  if (!isWhole) return;
   form.elements.link.value = location.hash.slice(1);
   history.replaceState(null, "", location.pathname + location.search);
   document.getElementById("paste").hidden = true;
