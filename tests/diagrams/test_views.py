@@ -19,10 +19,10 @@ from actlatch import (
     State,
     diagram,
 )
-from actlatch.diagrams import reach
 from actlatch.diagrams.graph import Stress
 from actlatch.diagrams.styles import edge_look
 from actlatch.diagrams.views import action
+from actlatch.explore import reach
 from actlatch.lifecycle import machine, table
 from actlatch.model.states import Mode
 from support import ANY_TARGET, policy_text, raising, request

@@ -10,7 +10,8 @@ import attrs
 from actlatch.admin.admin import Admin
 from actlatch.diagrams.graph import Edge, Fact, Graph, Node, Stress
 from actlatch.diagrams.labels import edge_lines
-from actlatch.diagrams.views.lifecycle import Move, lifecycle_graph, word_lines
+from actlatch.diagrams.views.lifecycle import lifecycle_graph, word_lines
+from actlatch.explore.reach import Move
 from actlatch.lifecycle.table import GUARDS, TABLE, Row
 from actlatch.model.errors import OperatorError
 from actlatch.model.records import REMARKS, Action, LedgerRow

@@ -7,9 +7,9 @@ import attrs
 
 from actlatch.diagrams import labels
 from actlatch.diagrams.graph import Edge, Fact, Graph, Judged, Node, Stress
-from actlatch.diagrams.reach import reach
-from actlatch.diagrams.views.lifecycle import MAIN_PATH, Move, lifecycle_graph, word_lines
+from actlatch.diagrams.views.lifecycle import MAIN_PATH, lifecycle_graph, word_lines
 from actlatch.explore.comparison.changes import Change, compare, limit_changes
+from actlatch.explore.reach import Move, reach
 from actlatch.lifecycle.table import TABLE, Row
 from actlatch.model.states import State
 from actlatch.model.text import printable

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable
 from itertools import pairwise
 
 from actlatch.diagrams.graph import Edge, EdgeKind, Graph, Legend, Node, NodeKind
+from actlatch.explore.reach import Move, has_move
 from actlatch.lifecycle.table import (
     ACTION_GUARDS,
     ALL_BUT_APPROVAL,
@@ -14,9 +15,6 @@ from actlatch.lifecycle.table import (
 )
 from actlatch.model.states import Mode, State
 from actlatch.policy.operation import Operation
-
-# One edge: its source, trigger and destination.
-Move = tuple[State, str, State]
 
 MAIN_PATH = (State.REQUESTED, State.CLAIMED, State.RECHECKED, State.SUBMITTED, State.CONFIRMED)
 
@@ -95,11 +93,6 @@ def lifecycle_graph(
         ),
         legend=_LEGEND,
     )
-
-
-def has_move(operation: Operation, row: Row) -> bool:
-    """False for a row that the operation would have to opt into, and does not."""
-    return row.opt_in is None or getattr(operation, row.opt_in) is not None
 
 
 def word_lines(row: Row) -> list[str]:

@@ -6,8 +6,8 @@ import attrs
 
 from actlatch.diagrams import labels
 from actlatch.diagrams.graph import Edge, Fact, Graph, Node, Stress
-from actlatch.diagrams.reach import reach
-from actlatch.diagrams.views.lifecycle import Move, lifecycle_graph, word_lines
+from actlatch.diagrams.views.lifecycle import lifecycle_graph, word_lines
+from actlatch.explore.reach import Move, reach
 from actlatch.lifecycle.table import Row
 from actlatch.model.states import Mode, State
 from actlatch.policy.keys import glob_list

@@ -5,7 +5,8 @@ import attrs
 from actlatch.admin.admin import Admin
 from actlatch.diagrams import labels
 from actlatch.diagrams.graph import Edge, Fact, Graph, Node, Stress
-from actlatch.diagrams.views.lifecycle import Move, lifecycle_graph, word_lines
+from actlatch.diagrams.views.lifecycle import lifecycle_graph, word_lines
+from actlatch.explore.reach import Move
 from actlatch.lifecycle.table import Row
 from actlatch.model.request import check_name
 from actlatch.model.states import State

@@ -1,0 +1,128 @@
+"""Which moves a policy allows for an operation, and why each of the others cannot happen.
+
+The answer comes from running the machine, and is about a new request: an operator can still settle
+actions that an earlier policy stored. `explore`, transition coverage and the diagrams all use it.
+"""
+
+from decimal import Decimal
+
+import attrs
+
+from actlatch.lifecycle import guards
+from actlatch.lifecycle.machine import fire
+from actlatch.lifecycle.table import ACTION_GUARDS, GUARDS, HAS_PAYLOAD, TABLE, Row
+from actlatch.model.states import Mode, State, Verdict
+from actlatch.policy.operation import Operation
+
+# One edge: its source, trigger and destination.
+Move = tuple[State, str, State]
+
+# Every edge in the table's order, with its row.
+ROWS: dict[Move, Row] = {
+    (source, row.trigger, row.dest): row for row in TABLE for source in row.sources
+}
+
+
+@attrs.frozen
+class Cause:
+    """Why a move cannot happen: in a few words for a diagram's edge, and as a clause."""
+
+    label: str
+    clause: str
+
+
+_NO_APPROVAL = Cause("needs no approval", "the operation needs no approval")
+
+
+@attrs.frozen
+class Reach:
+    """Each edge of the table is either in `moves`, or in `why_not` with a sentence.
+
+    `barred` has a label for each impossible move whose source is reached, except those that the
+    operation does not opt into.
+    """
+
+    states: frozenset[State]
+    moves: frozenset[Move]
+    why_not: dict[Move, str]
+    barred: dict[Move, str]
+
+
+def has_move(operation: Operation, row: Row) -> bool:
+    """False for a row that the operation would have to opt into, and does not."""
+    return row.opt_in is None or getattr(operation, row.opt_in) is not None
+
+
+def reach(operation: Operation | None, mode: Mode) -> Reach:
+    """A guard counts as passed unless the policy alone makes it fail. None is an unlisted name."""
+    failing = _always_failing(operation, mode)
+    names = (*GUARDS, *ACTION_GUARDS)
+    best = {g: Verdict.FAILED if g in failing else Verdict.PASSED for g in names}
+    cases = [best]
+    if operation is not None and operation.approval is not None:
+        cases.append(best | {"approved": Verdict.FAILED})
+    rows = [row for row in TABLE if operation is None or has_move(operation, row)]
+    states, moves, barred = [State.REQUESTED], set(), {}
+    for state in states:
+        for row in (row for row in rows if state in row.sources):
+            move = (state, row.trigger, row.dest)
+            if any(fire(state, row.trigger, case, mode, row.word) is row.dest for case in cases):
+                moves.add(move)
+                if row.dest not in states:
+                    states.append(row.dest)
+            else:
+                barred[move] = _cause(row, mode, failing)
+    why_not = {
+        move: _sentence(move, barred, row in rows)
+        for move, row in ROWS.items()
+        if move not in moves
+    }
+    labels = {move: cause.label for move, cause in barred.items()}
+    return Reach(frozenset(states), frozenset(moves), why_not, labels)
+
+
+def _always_failing(operation: Operation | None, mode: Mode) -> dict[str, Cause]:
+    failing = {"mode_permits": _in_mode(mode)} if guards.mode_permits(mode) else {}
+    if operation is None or operation.kind == "read":
+        clause = "the policy lists no action of this name"
+        return failing | {"operation_allowed": Cause("no action is listed", clause)}
+    if all(_is_denied(glob, operation) for glob in operation.targets):
+        failing["target_allowed"] = Cause("no target is allowed", "no target is allowed")
+    if operation.approval is None and operation.keep_payload is None:
+        clause = "the operation has neither approval nor keep_payload"
+        failing[HAS_PAYLOAD] = Cause(_NO_APPROVAL.label, clause)
+    for limit in operation.limits:
+        if guards.within_limit(limit, Decimal(1 if limit.sum is None else 0), Decimal(0), ()):
+            failing["within_limits"] = Cause(f"the limit is {limit}", f"the limit is {limit}")
+    return failing
+
+
+def _is_denied(glob: str, operation: Operation) -> bool:
+    """True only where it is certain, since a move called impossible is a promise."""
+    if set(glob).isdisjoint("*?["):
+        return operation.denies(glob)
+    return glob in operation.deny_targets or "*" in operation.deny_targets
+
+
+def _in_mode(mode: Mode) -> Cause:
+    return Cause(f"the mode is {mode}", f"the mode is {mode}")
+
+
+def _cause(row: Row, mode: Mode, failing: dict[str, Cause]) -> Cause:
+    if mode not in row.modes:
+        return _in_mode(mode)
+    return next((failing[g] for g in row.guards if g in failing), _NO_APPROVAL)
+
+
+def _sentence(move: Move, barred: dict[Move, Cause], opted_in: bool) -> str:
+    source = move[0]
+    if not opted_in:
+        return f"The operation does not set {ROWS[move].opt_in}."
+    if move in barred:
+        clause = barred[move].clause
+        return f"{clause[0].upper()}{clause[1:]}."
+    # Every state that is out of reach lies behind a hold or a claim.
+    hold = (State.REQUESTED, "hold", State.HELD)
+    way_in = hold if source is State.HELD else (State.REQUESTED, "claim", State.CLAIMED)
+    cause = barred.get(way_in)
+    return f"No request becomes {source}" + (f", since {cause.clause}." if cause else ".")
