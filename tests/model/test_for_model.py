@@ -36,3 +36,8 @@ def test_an_unknown_says_not_to_retry_or_reword_even_behind_a_denial():
 
 def test_bad_input_is_named_so_that_the_model_can_correct_it():
     assert "amount is missing" in words(State.DENIED, "invalid_input")
+
+
+def test_an_unknown_that_was_given_up_does_not_read_as_not_done():
+    assert words(State.FAILED, "resolved_failed").startswith("UNKNOWN: a person gave this up")
+    assert "safe" not in words(State.RELEASED, "reopened")

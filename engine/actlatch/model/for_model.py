@@ -40,7 +40,6 @@ _WHY_NOT: Mapping[str | None, str] = {
     Reason.DRAFT_PRESENT: f"Someone's unsent input is in the way. {_LOOK}",
     Reason.REJECTED: f"A person rejected it. {_STOP}",
     Reason.REFUSED: f"The destination refused it. {_STOP}",
-    Reason.RESOLVED_FAILED: f"A person checked, and found that it failed. {_STOP}",
     Reason.SOURCE_UNAVAILABLE: (
         "The source gave no answer, which is not an empty result. You may try again later."
     ),
@@ -51,7 +50,7 @@ _WHY_NOT: Mapping[str | None, str] = {
     Reason.LEASE_EXPIRED: f"It stopped before anything was sent. {_AGAIN}",
     Reason.VERIFIED_ABSENT: f"The destination was asked, and does not have it. {_AGAIN}",
     Reason.RESOLVED_SAFE: f"A person checked, and found that it was not sent. {_AGAIN}",
-    Reason.REOPENED: f"A person has allowed another try. {_AGAIN}",
+    Reason.REOPENED: "A person has allowed another try, so you may make the same call again.",
 }
 # For these, `message` says what is wrong with the request, and holds no command.
 _DETAILED = (Reason.INVALID_INPUT, Reason.TEXT_TOO_LONG, Reason.GUARD_DENIED)
@@ -98,6 +97,8 @@ def _verdict(outcome: _Ending) -> str:
     if state is State.UNKNOWN or state in IN_FLIGHT:
         again = " It was not sent again." * outcome.replayed
         return f"UNKNOWN: this may or may not have happened.{again} {_NO_RETRY}"
+    if outcome.reason == Reason.RESOLVED_FAILED:
+        return f"UNKNOWN: a person gave this up, and it may or may not have happened. {_STOP}"
     if state is State.HELD:
         return f"NOT DONE YET: nothing was sent. {_HELD}"
     if state is State.PREVIEWED:
