@@ -30,11 +30,12 @@ TRIGGERS = [
 ]
 CHECKS = [
     "request_valid", "not_paused", "mode_permits", "operation_allowed", "payload_valid",
-    "target_allowed", "text_fits", "target_settled", "within_limits", "own_guards", "connected",
-    "identity_certain", "target_matches", "no_draft",
+    "target_allowed", "text_fits", "target_settled", "steps_done", "within_limits", "hours_permit",
+    "own_guards", "connected", "identity_certain", "target_matches", "no_draft",
 ]
 # fmt: on
 RESEND_CHECKS = [name for name in CHECKS if name not in ("target_settled", "within_limits")]
+STORE_CHECKS = ["not_paused", "target_settled", "steps_done", "within_limits", "hours_permit"]
 GUARDS = [*CHECKS, "approved"]
 MODES = [Mode("read-only"), Mode("dry-run"), Mode("mock"), Mode("live"), None]
 WORDS = ["complete", "failed", "safe", "Safe", "", None]
@@ -68,7 +69,7 @@ def expected_state(state, trigger, verdicts, mode, word):
         ):
             return "rechecked"
         case "rechecked", "submit" if sending and clear(
-            verdicts, "has_token", "not_paused", "target_settled", "within_limits", "approved"
+            verdicts, "has_token", *STORE_CHECKS, "approved"
         ):
             return "submitted"
         case "held", "approve" if clear(verdicts, "quorum"):

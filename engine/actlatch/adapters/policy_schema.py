@@ -17,7 +17,7 @@ from actlatch.policy.keys import Key, declared
 from actlatch.policy.operation import Approval, Operation
 from actlatch.policy.people import Operator
 from actlatch.policy.policy import PolicyFile
-from actlatch.policy.reading import DURATION_PATTERN, Seconds
+from actlatch.policy.reading import DURATION_PATTERN, Seconds, key_name
 
 Schema = dict[str, Any]
 
@@ -70,7 +70,7 @@ def _has(name: str, value: str, required: bool = True) -> Schema:
 
 def _table(cls: type) -> Schema:
     keys = declared(cls)
-    types = {field.alias: field.type for field in attrs.fields(cls)}
+    types = {key_name(field.alias): field.type for field in attrs.fields(cls)}
     table = {
         "type": "object",
         "properties": {name: _key(key, types[name]) for name, key in keys.items()},

@@ -1,7 +1,7 @@
 """Driving many runs at once from one thread, so that they share their commits.
 
 Only the user's code runs on other threads. Runs for one target or one id go in the input's order,
-and so do the outcomes.
+and so do the outcomes. A step of a job waits for the earlier ones that it requires.
 """
 
 import heapq
@@ -42,13 +42,15 @@ class Job(NamedTuple):
     """A request for a batch to run.
 
     With `alone`, nothing runs beside it. That is for an inline adapter, which blocks the one thread
-    that drives all the runs.
+    that drives all the runs. It starts only once each earlier request with an id in `after` has
+    ended.
     """
 
     request: Request
     recipients: list[str]
     start: Callable[[], tuple[Run, Steps[Outcome[Any]]]]
     alone: bool
+    after: tuple[str, ...] = ()
 
 
 class Consumer:
@@ -77,10 +79,11 @@ class Consumer:
 
 
 def seconds_until_retry(outcome: Outcome[Any], outages: int) -> float | None:
-    """How long until a limit or the destination has room, if waiting can help."""
+    """How long until a limit, the hours or the destination allow it, if waiting can help."""
     if outcome.retry_at is None or outcome.state is State.UNKNOWN:
         return None
-    if outcome.reason != Reason.LIMIT_REACHED and outages >= _MOST_WAITS_FOR_A_DESTINATION:
+    is_the_policy = outcome.reason in (Reason.LIMIT_REACHED, Reason.OUTSIDE_HOURS)
+    if not is_the_policy and outages >= _MOST_WAITS_FOR_A_DESTINATION:
         return None
     return max(outcome.retry_at.timestamp() - time.time(), 0.01)
 
@@ -113,6 +116,9 @@ class _Slot:
     outcome: Outcome[Any] | None = None
     outages: int = 0
     over: bool = False
+    # The later requests that require this one, and how many earlier ones this one still waits for.
+    followers: list["_Slot"] = attrs.Factory(list)
+    steps_ahead: int = 0
 
 
 class Batch:
@@ -176,13 +182,17 @@ class Batch:
             index, job = numbered
             slot = _Slot(index, job, ((job.request.id,), *set(job.recipients)))
             self._unreported.append(slot)
+            for id in job.after:
+                if earlier := self._turns.get((id,)):
+                    earlier[-1].followers.append(slot)
+                    slot.steps_ahead += 1
             for key in slot.keys:
                 self._turns.setdefault(key, deque()).append(slot)
             self._offer(slot)
         return bool(self._ready)
 
     def _offer(self, slot: _Slot) -> None:
-        if all(self._turns[key][0] is slot for key in slot.keys):
+        if not slot.steps_ahead and all(self._turns[key][0] is slot for key in slot.keys):
             heapq.heappush(self._ready, (slot.index, slot))
 
     def _turn(self) -> None:
@@ -275,6 +285,9 @@ class Batch:
         slot.over = True
         del self._active[slot.index]
         successors = {}
+        for follower in slot.followers:
+            follower.steps_ahead -= 1
+            successors[follower.index] = follower
         for key in slot.keys:
             waiting = self._turns[key]
             waiting.popleft()

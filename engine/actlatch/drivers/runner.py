@@ -12,7 +12,7 @@ from actlatch.drivers.batch import Batch, Collector, Job
 from actlatch.drivers.listeners import CATCH_UP_S, Listener, Listeners, log_outcome
 from actlatch.drivers.sync import Driver
 from actlatch.drivers.tracing import traced
-from actlatch.lifecycle.guards import Objection, list_recipients
+from actlatch.lifecycle.guards import Objection, list_recipients, list_steps
 from actlatch.model.errors import ActlatchError, RequestError
 from actlatch.model.outcome import Outcome
 from actlatch.model.request import Request, check_name
@@ -129,7 +129,11 @@ class Runner:
         binding = binding or self.binding(request)
         found = binding.targets and list_recipients(request, binding.targets)
         recipients = found if isinstance(found, list) else [request.target]
-        return Job(request, recipients, partial(self.start, request, binding), binding.inline)
+        operation = binding.operation
+        required = operation and operation.requires and list_steps(request, operation)
+        after = tuple(step.id for step in required) if isinstance(required, list) else ()
+        start = partial(self.start, request, binding)
+        return Job(request, recipients, start, binding.inline, after)
 
     def verifier(self, action: StoredAction) -> Binding:
         """The binding that verifies an action.

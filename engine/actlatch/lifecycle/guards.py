@@ -1,6 +1,7 @@
 """The guards: each turns facts that it is handed into a verdict.
 
-A guard's objection is shown to the caller, so it never quotes a payload value.
+A guard's objection is shown to the caller, so it never quotes a payload value. The one exception is
+a value that the policy makes part of a required step's id.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -13,9 +14,10 @@ from actlatch.model.errors import RequestError
 from actlatch.model.payload import readings, strings
 from actlatch.model.records import Pause
 from actlatch.model.request import Request, check_name
-from actlatch.model.states import Mode, Reason, Verdict
+from actlatch.model.states import Mode, Reason, State, Verdict
 from actlatch.model.text import describe_error, moment, printable, suggestion
 from actlatch.policy.amounts import EXACT, amount
+from actlatch.policy.hours import Hours
 from actlatch.policy.operation import Limit, Operation
 from actlatch.policy.schema.check import SchemaCheck
 
@@ -29,6 +31,13 @@ class Objection(NamedTuple):
     detail: str
     code: str | None = None
     retry_at: float | None = None
+
+
+class Step(NamedTuple):
+    """An action that a request requires."""
+
+    operation: str
+    id: str
 
 
 class Checks:
@@ -165,6 +174,34 @@ def target_settled(doubtful_id: str | None) -> Objection | None:
     return Objection(
         Reason.TARGET_IN_DOUBT, f"{doubtful_id} is unknown for the same target. Resolve it first"
     )
+
+
+def list_steps(request: Request, operation: Operation) -> list[Step] | Objection:
+    try:
+        return [Step(each.operation, each.id_for(request)) for each in operation.requires]
+    except RequestError as error:
+        return Objection(Reason.INVALID_INPUT, str(error))
+
+
+def step_done(step: Step, stored: tuple[str, State] | None) -> Objection | None:
+    """`stored` is the operation and the state of the action that has the step's id, if one has."""
+    if stored == (step.operation, State.CONFIRMED):
+        return None
+    if stored is None:
+        fate = "has not been sent"
+    elif stored[0] != step.operation:
+        fate = f"is the id of another operation, {stored[0]}"
+    else:
+        fate = f"is {stored[1]}"
+    detail = f"it requires a confirmed {step.operation}, and {printable(step.id, 200)} {fate}"
+    return Objection(Reason.REQUIREMENT_UNMET, detail)
+
+
+def hours_permit(hours: Hours | None, now: float) -> Objection | None:
+    if hours is None or hours.is_open(now):
+        return None
+    detail = f"it is outside the hours, which are {hours}"
+    return Objection(Reason.OUTSIDE_HOURS, detail, retry_at=hours.next_open(now))
 
 
 def within_limit(

@@ -28,7 +28,9 @@ GUARDS = {
     "target_allowed": "every recipient matches targets, and none deny_targets",
     "text_fits": "no string is longer than max_text",
     "target_settled": "with stop_on_unknown, no other action for the target is unknown",
+    "steps_done": "each step that the operation requires is confirmed",
     "within_limits": "every limit and budget has room",
+    "hours_permit": "the store's clock is inside the operation's hours",
     "own_guards": "each of the program's own guards agrees",
     "connected": "the adapter sees its destination",
     "identity_certain": "the adapter is sure which target it sees",
@@ -37,10 +39,19 @@ GUARDS = {
     "approved": "no approval is needed, or one is in force",
 }
 TARGET_GUARDS = ("connected", "identity_certain", "target_matches", "no_draft")
-STORE_GUARDS = ("not_paused", "target_settled", "within_limits", "approved")
+STORE_GUARDS = (
+    "not_paused",
+    "target_settled",
+    "steps_done",
+    "within_limits",
+    "hours_permit",
+    "approved",
+)
 ALL_BUT_APPROVAL = tuple(name for name in GUARDS if name != "approved")
 # A resend is the same action again, so it needs no new share of a limit and no new approval.
-RESEND_GUARDS = tuple(name for name in GUARDS if name == "not_paused" or name not in STORE_GUARDS)
+RESEND_GUARDS = tuple(
+    name for name in GUARDS if name not in ("target_settled", "within_limits", "approved")
+)
 
 # The guards of the moves after a claim or a hold. They judge the stored action and who moves it.
 HAS_TOKEN, LEASE_OVER, OVERRULED = "has_token", "lease_over", "overruled"
@@ -120,7 +131,7 @@ TABLE = (
         "a fresh observation passes the target guards",
         guards=(HAS_TOKEN, *TARGET_GUARDS), modes=SENDING),
     Row("submit", (S.RECHECKED,), S.SUBMITTED,
-        "pause, limits and approval pass, inside the transaction that records it",
+        "the store's guards pass, inside the transaction that records it",
         guards=(HAS_TOKEN, *STORE_GUARDS), modes=SENDING),
     Row("release", (S.CLAIMED, S.RECHECKED), S.RELEASED,
         "a guard says no, the caller cancels, the lease expires, or an operator rejects",

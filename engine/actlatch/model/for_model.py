@@ -33,6 +33,10 @@ _WHY_NOT: Mapping[str | None, str] = {
     Reason.ADAPTER_MISSING: f"Nothing is set up to carry this out. {_STOP}",
     Reason.TARGET_IN_DOUBT: f"An earlier action on this target may have happened. {_NO_RETRY}",
     Reason.LIMIT_REACHED: f"It is over a limit of the policy. Do not split it up. {_STOP}",
+    Reason.REQUIREMENT_UNMET: (
+        "An earlier step of this job is not confirmed. Once it is, you may make the same call "
+        "again. Do not skip that step or do this another way."
+    ),
     Reason.GUARD_ERROR: f"A safety check could not be made. {_STOP}",
     Reason.DISCONNECTED: f"The destination is not connected. {_LOOK}",
     Reason.IDENTITY_UNCERTAIN: f"It is not certain which target is open. {_LOOK}",
@@ -53,7 +57,16 @@ _WHY_NOT: Mapping[str | None, str] = {
     Reason.REOPENED: "A person has allowed another try, so you may make the same call again.",
 }
 # For these, `message` says what is wrong with the request, and holds no command.
-_DETAILED = (Reason.INVALID_INPUT, Reason.TEXT_TOO_LONG, Reason.GUARD_DENIED)
+_DETAILED = (
+    Reason.INVALID_INPUT,
+    Reason.TEXT_TOO_LONG,
+    Reason.REQUIREMENT_UNMET,
+    Reason.GUARD_DENIED,
+)
+_WHY_WAIT: Mapping[str | None, str] = {
+    Reason.LIMIT_REACHED: "A limit is used up.",
+    Reason.OUTSIDE_HOURS: "The policy does not allow this at this time of day or week.",
+}
 
 
 class _Ending(Protocol):
@@ -151,7 +164,7 @@ def _why_not(outcome: _Ending) -> str:
         )
     if outcome.retry_at is not None:
         when = moment(outcome.retry_at + timedelta(milliseconds=999))
-        cause = "A limit is used up." if reason == Reason.LIMIT_REACHED else "Nothing came of it."
+        cause = _WHY_WAIT.get(reason, "Nothing came of it.")
         return f"{cause} Do not try again before {when}, or do it another way. Tell the user."
     if reason == Reason.REJECTED and outcome.note:
         return f'A person rejected it, and wrote: "{printable(outcome.note, 4000)}" {_STOP}'

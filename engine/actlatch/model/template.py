@@ -9,6 +9,13 @@ from collections.abc import Iterator
 from string import Formatter
 from typing import NamedTuple
 
+from actlatch.model.errors import RequestError
+from actlatch.model.payload import canonical, readings
+from actlatch.model.request import Request
+from actlatch.model.text import printable
+
+# What braces may hold in `requires` and in `mock_result`.
+REQUEST_FIELD = r" *(?:id|target|payload\.[^{}:?]*[^{}:? ]) *"
 _ANY_TEXT = r"[^{}]*"
 # As in `str.format`: an [index] may hold any character, and a format may hold braces, two deep.
 _FORMAT = r"(?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*"
@@ -58,3 +65,19 @@ def split_format(template: str) -> Iterator[tuple[str, Field | None]]:
         else:
             [(_, name, spec, conversion)] = Formatter().parse(f"{{{inside}}}")
             yield text, Field(name or "", conversion or "", spec or "")
+
+
+def request_field(request: Request, name: str) -> str:
+    """The text for a `REQUEST_FIELD`. Raises `RequestError`, which names no value."""
+    if name in ("id", "target"):
+        return request.id if name == "id" else request.target
+    path = name.removeprefix("payload.")
+    values, field = list(readings(request.payload, path)), printable(path, 80)
+    if len(values) > 1:
+        raise RequestError(f"the payload has two fields that could be {field}")
+    if not values or values[0] in (None, ""):
+        raise RequestError(f"the payload lacks {field}")
+    if isinstance(values[0], bool | dict | list):
+        raise RequestError(f"the payload's {field} is neither text nor a number")
+    # 17.0 and 17 are one payload to the store, so they must be one text.
+    return values[0] if isinstance(values[0], str) else canonical(values[0]).decode()

@@ -29,7 +29,7 @@ import attrs
 
 from actlatch.model.states import State
 from actlatch.model.text import duration, printable
-from actlatch.policy.reading import BadKey, Seconds
+from actlatch.policy.reading import BadKey, Seconds, key_name
 
 # With more than this, a diagram is of no use to a reader.
 _MOST_GLOBS = 20
@@ -116,9 +116,9 @@ def declared(table: type) -> Mapping[str, Key]:
         if field.init:
             # A default that depends on other keys is no plain value. Such a key is set when true.
             is_computed = hasattr(field.default, "takes_self")
-            keys[field.alias] = attrs.evolve(
+            keys[key_name(field.alias)] = attrs.evolve(
                 field.metadata.get(Key, Key()),
-                name=field.alias,
+                name=key_name(field.alias),
                 default=False if is_computed else field.default,
                 is_duration=Seconds in (field.type, *get_args(field.type)),
             )

@@ -15,10 +15,12 @@ from actlatch.model.errors import RequestError
 from actlatch.model.payload import MISSING, FrozenDict, pick
 from actlatch.model.request import check_name
 from actlatch.model.states import State
-from actlatch.model.text import duration, person
+from actlatch.model.text import duration, person, printable
 from actlatch.policy.adapter_rules import adapter_rules
+from actlatch.policy.hours import Hours
 from actlatch.policy.keys import declared, glob_list, key
 from actlatch.policy.reading import BadKey, Seconds
+from actlatch.policy.requirements import Requirement
 
 _HALF_A_MINUTE = Seconds(30)
 _ONE_SECOND = Seconds(1)
@@ -254,6 +256,27 @@ class Operation:
             guard="within_limits",
         ),
     )
+    requires: tuple[Requirement, ...] = attrs.field(
+        default=(),
+        metadata=key(
+            about="The earlier steps of a job. Each must be confirmed before this one is sent.",
+            only_for="action",
+            summary=lambda steps: tuple(map(str, steps)),
+            label=lambda steps: [f"after {printable(str(step), 200)}" for step in steps],
+            unset_label="after no other step",
+            guard="steps_done",
+        ),
+    )
+    hours: Hours | None = attrs.field(
+        default=None,
+        metadata=key(
+            about="The days and local times at which a request may be sent.",
+            only_for="action",
+            label="only {}",
+            unset_label="at any time",
+            guard="hours_permit",
+        ),
+    )
     stop_on_unknown: bool = attrs.field(
         metadata=key(
             about="Deny a request while another action for its target is unknown.",
@@ -359,6 +382,14 @@ class Operation:
             wider="higher",
             turned_on="Results are now stored.",
             turned_off="Results are no longer stored.",
+        ),
+    )
+    mock_result: Any = attrs.field(
+        default=None,
+        hash=False,
+        metadata=key(
+            about="What mock mode returns, so that the next step of a job can use it.",
+            summary=lambda result: result is not None,
         ),
     )
     retry: bool = attrs.field(

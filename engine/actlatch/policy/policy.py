@@ -157,6 +157,7 @@ def _parse(text: str, path: Path | None, folder: Path, schemas: bool = True) -> 
     operations = {
         name: _operation(name, table, folder, schemas) for name, table in file.operations.items()
     }
+    _check_requirements(operations)
     return Policy(
         mode=Mode(file.mode),
         owner=file.owner,
@@ -204,6 +205,17 @@ def _refuse_what_json_lacks(value: Any, where: str) -> None:
         raise PolicyError(f"{where} is a date or a time, which no key takes. Write text in quotes.")
     elif isinstance(value, float) and not math.isfinite(value):
         raise PolicyError(f"{where} must be a finite number.")
+
+
+def _check_requirements(operations: Mapping[str, Operation]) -> None:
+    for name, operation in operations.items():
+        for index, step in enumerate(operation.requires):
+            where = f"{join('operations', name)}.requires[{index}].operation"
+            if step.operation not in operations:
+                advice = suggestion(step.operation, operations)
+                raise PolicyError(f"{where} is not an operation of this policy. {advice}")
+            if operations[step.operation].kind == "read":
+                raise PolicyError(f"{where} is a read, which is never stored. Name an action.")
 
 
 def _operator(name: str, table: Any) -> Operator:

@@ -4,6 +4,7 @@ A converter or validator on such a class raises `ValueError` with the rest of a 
 key, or `BadKey` to name the key itself.
 """
 
+import keyword
 import re
 from collections.abc import Callable, Mapping
 from decimal import Decimal
@@ -62,10 +63,16 @@ def join(where: str, key: str) -> str:
     return f"{where}.{key}" if where else key
 
 
+def key_name(field_name: str) -> str:
+    """The key that a field stands for. A key such as `from` needs a field named `from_`."""
+    bare = field_name.removesuffix("_")
+    return bare if keyword.iskeyword(bare) else field_name
+
+
 def _complaints(error: BaseException, where: str) -> list[str]:
     for note in getattr(error, "__notes__", ()):
         if hasattr(note, "name"):
-            where = join(where, note.name)
+            where = join(where, key_name(note.name))
         elif isinstance(note.index, int):
             where = f"{where}[{note.index}]"
     if isinstance(error, ExceptionGroup):
@@ -122,10 +129,13 @@ def _mapping(cls: Any, converter: "cattrs.Converter") -> Callable[[Any, Any], An
 
 
 def _table(cls: Any, converter: "cattrs.Converter") -> Callable[[Any, Any], Any]:
-    from cattrs.gen import make_dict_structure_fn
+    from cattrs.gen import make_dict_structure_fn, override
 
-    build = make_dict_structure_fn(cls, converter)
-    fields = {field.name: field for field in attrs.fields(cls) if field.init}
+    fields = {key_name(field.name): field for field in attrs.fields(cls) if field.init}
+    renamed: dict[str, Any] = {
+        field.name: override(rename=key) for key, field in fields.items() if key != field.name
+    }
+    build = make_dict_structure_fn(cls, converter, **renamed)
 
     def read(value: Any, _type: Any) -> Any:
         if not isinstance(value, dict):

@@ -122,7 +122,7 @@ def bind(
     compose = getattr(type(adapter), "_compose", None)
     compose = compose and partial(compose, adapter)
     if mode is Mode.MOCK and not isinstance(adapter, MockAdapter):
-        adapter = ForgetfulMock()
+        adapter = ForgetfulMock(result=operation.mock_result)
     if isinstance(adapter, MockAdapter):
         name = "mock"
     sends = mode in (Mode.MOCK, Mode.LIVE)

@@ -6,7 +6,7 @@ from typing import Any
 
 from actlatch.lifecycle.guards import Objection
 from actlatch.lifecycle.machine import decide_again
-from actlatch.lifecycle.table import GUARDS
+from actlatch.lifecycle.table import TARGET_GUARDS
 from actlatch.model.outcome import Outcome, revised
 from actlatch.model.records import NOTE
 from actlatch.model.states import Reason, State, Verdict
@@ -189,9 +189,9 @@ def _preview(run: Run, action: StoredAction | None, tx: Transaction) -> Outcome[
     verdicts = run.checks.verdicts
     held = verdicts["approved"] is Verdict.FAILED
     reason = Reason.APPROVAL_REQUIRED if held else None
-    skipped = (guard for guard in GUARDS if verdicts[guard] is Verdict.SKIPPED)
+    skipped = (guard for guard in TARGET_GUARDS if verdicts[guard] is Verdict.SKIPPED)
     run.announce(tx, "preview", State.PREVIEWED, reason)
-    message = messages.preview(run.request, run.sizes(), held, skipped)
+    message = messages.preview(run.request, run.sizes(), held, skipped, run.previewed_steps)
     return run.end(tx, State.PREVIEWED, reason, message, action=action)
 
 

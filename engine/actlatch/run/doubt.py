@@ -206,7 +206,7 @@ def resend(run: Run, tx: Transaction) -> claims.Progress:
         return None
     if binding.precondition is not None and not binding.precondition(tx):
         return claims.PreconditionUnmet()
-    guard_facts.judge_pause(run, tx)
+    guard_facts.judge_timing(run, tx)
     run.not_resent = why_not_resend(setting, binding, action, tx.now)
     spare_s, verdicts = _spare_s(binding, action, tx.now), dict(run.checks.verdicts)
     if run.not_resent is None:

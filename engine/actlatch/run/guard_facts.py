@@ -7,13 +7,13 @@ import attrs
 
 from actlatch.adapters import registry
 from actlatch.lifecycle import guards
-from actlatch.lifecycle.guards import Objection
+from actlatch.lifecycle.guards import Objection, Step
 from actlatch.lifecycle.table import TARGET_GUARDS
 from actlatch.lifecycle.votes import Hold
 from actlatch.model.errors import RequestError
 from actlatch.model.payload import canonical
 from actlatch.model.request import validate
-from actlatch.model.states import Mode, Reason
+from actlatch.model.states import Mode, Reason, State
 from actlatch.model.text import duration, printable
 from actlatch.policy.operation import Limit, Operation
 from actlatch.run import messages
@@ -22,7 +22,7 @@ from actlatch.run.call import Answer, Call
 from actlatch.run.instructions import Steps
 from actlatch.run.run import Run
 from actlatch.run.setting import Setting
-from actlatch.store import actions, holds, pauses, usage
+from actlatch.store import actions, holds, ledger, pauses, usage
 from actlatch.store.base import Transaction
 from actlatch.store.rows import StoredAction
 
@@ -126,6 +126,11 @@ def _judge_payload(run: Run, operation: Operation) -> list[str] | Objection:
         if isinstance(amounts, Objection):
             return amounts
         run.amounts = amounts
+    if operation.requires:
+        required = guards.list_steps(request, operation)
+        if isinstance(required, Objection):
+            return required
+        run.required = required
     if fault := _compose(run):
         return fault
     if binding.from_kept_payload and not _has_these_contents(run, binding.approved_for):
@@ -139,9 +144,42 @@ def judge_pause(run: Run, tx: Transaction) -> None:
     run.checks.judge("not_paused", guards.not_paused(pauses.stopping(tx, run.request.operation)))
 
 
-def judge_store(run: Run, action: StoredAction | None, tx: Transaction) -> None:
-    """The guards whose facts another process can change."""
+def judge_timing(run: Run, tx: Transaction) -> None:
+    """The guards that say whether a call may start now. A resend has to pass them too."""
     judge_pause(run, tx)
+    checks, operation = run.checks, run.binding.operation
+    if operation is None or not run.recipients:
+        return
+    checks.judge("hours_permit", guards.hours_permit(operation.hours, tx.now))
+    checks.judge("steps_done", _judge_steps(run, tx) if run.required else None)
+    if run.previewed_steps:
+        checks.skip("steps_done")
+
+
+def _judge_steps(run: Run, tx: Transaction) -> Objection | None:
+    previewed, run.previewed_steps = [], ()
+    for step in run.required:
+        action = actions.load(tx, run.setting.space, step.id)
+        objection = guards.step_done(step, action and (action.operation, action.state))
+        if objection is None:
+            continue
+        if not _was_previewed(run, step, action, tx):
+            return objection
+        previewed.append(step.id)
+    run.previewed_steps = previewed
+    return None
+
+
+def _was_previewed(run: Run, step: Step, action: StoredAction | None, tx: Transaction) -> bool:
+    """A dry run confirms nothing. So that it can show a whole job, a step's preview will do."""
+    can_run = action is None or (action.operation, action.state) == (step.operation, State.RELEASED)
+    is_dry = run.setting.mode is Mode.DRY_RUN
+    return is_dry and can_run and ledger.was_previewed(tx, step.id, step.operation)
+
+
+def judge_store(run: Run, action: StoredAction | None, tx: Transaction) -> None:
+    """The guards whose facts another process, or the clock, can change."""
+    judge_timing(run, tx)
     checks, operation = run.checks, run.binding.operation
     if operation is None or not run.recipients:
         return

@@ -207,7 +207,13 @@ def other_destination(setting: Setting, id: str) -> Objection:
     )
 
 
-def preview(request: Request, sizes: Mapping[str, int], held: bool, skipped: Iterable[str]) -> str:
+def preview(
+    request: Request,
+    sizes: Mapping[str, int],
+    held: bool,
+    skipped: Iterable[str],
+    previewed_steps: Iterable[str] = (),
+) -> str:
     fields = ", ".join(
         f"{printable(name)} ({size} character{'s' * (size != 1)})" for name, size in sizes.items()
     )
@@ -216,6 +222,8 @@ def preview(request: Request, sizes: Mapping[str, int], held: bool, skipped: Ite
         f"{'wait for an approval, then ' * held}send {request.operation} to {request.target} "
         f"with {fields or 'no payload'}."
     )
+    for id in previewed_steps:
+        text += f" It requires {printable(id, 200)}, which so far is only previewed."
     checks = list(dict.fromkeys(_CHECKS.get(guard, guard) for guard in skipped))
     if not checks:
         return text

@@ -2,11 +2,12 @@
 
 import json
 import os
+from collections.abc import Sequence
 from decimal import Decimal
 from itertools import islice
 from typing import Any
 
-from actlatch.lifecycle.guards import Checks, Objection
+from actlatch.lifecycle.guards import Checks, Objection, Step
 from actlatch.lifecycle.table import GUARDS
 from actlatch.model.outcome import Outcome
 from actlatch.model.payload import FrozenDict, canonical, size
@@ -51,8 +52,10 @@ class Run:
         "lease",
         "ledger_seq",
         "not_resent",
+        "previewed_steps",
         "recipients",
         "request",
+        "required",
         "setting",
         "started_at",
         "submission",
@@ -74,6 +77,9 @@ class Run:
         self.differs = False
         self.recipients: list[str] = []
         self.amounts: dict[str, Decimal] = {}
+        self.required: Sequence[Step] = ()
+        # In a dry run, the ids of the required steps that were themselves only previewed.
+        self.previewed_steps: Sequence[str] = ()
         # The call into `submit`, from the moment that the action is known to be submitted.
         self.call: Call | None = None
         # Set once the run may come to submit.

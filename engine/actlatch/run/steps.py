@@ -130,7 +130,7 @@ def _may_resend(run: Run, action: StoredAction) -> Steps[bool]:
         return False
     run.not_resent = doubt.why_not_resend(run.setting, binding, action, (yield Read(doubt.now)))
     if run.not_resent is None:
-        yield from _judge(run, partial(guard_facts.judge_pause, run))
+        yield from _judge(run, partial(guard_facts.judge_timing, run))
     return run.not_resent is None and run.checks.objection is None
 
 

@@ -31,6 +31,8 @@ _GUARD_ORDER = (
     "target_matches",
     "no_draft",
     "approved",
+    "steps_done",
+    "hours_permit",
 )
 _VERDICTS = {verdict[0]: verdict for verdict in Verdict}
 
@@ -95,6 +97,16 @@ def note_silence(tx: Transaction, seq: int | None, state: State, reason: str | N
     """Say what became of a run that did not complete its own row."""
     sql = "UPDATE ledger SET state = ?, reason = ? WHERE seq = ? AND ended_at IS NULL"
     tx.execute(sql, (state, reason, seq))
+
+
+def was_previewed(tx: Transaction, id: str, operation: str) -> bool:
+    """Whether the latest dry run of this id was a preview of this operation."""
+    sql = (
+        "SELECT operation, state FROM ledger WHERE id = ? AND mode = 'dry-run' "
+        "ORDER BY seq DESC LIMIT 1"
+    )
+    row = tx.execute(sql, (id,)).fetchone()
+    return row is not None and tuple(row) == (operation, State.PREVIEWED)
 
 
 def encode_verdicts(verdicts: Mapping[str, str]) -> str:

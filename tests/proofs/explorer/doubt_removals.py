@@ -72,10 +72,11 @@ def _always_the_only_call(judge_action, *arguments):
 
 
 def _never_paused():
-    def judge_pause(run, _tx):
+    def judge_timing(run, tx):
+        guard_facts.judge_timing(run, tx)
         run.checks.judge("not_paused", None)
 
-    facts = SimpleNamespace(ask=guard_facts.ask, judge_pause=judge_pause)
+    facts = SimpleNamespace(ask=guard_facts.ask, judge_timing=judge_timing)
     return patch.object(doubt, "guard_facts", facts)
 
 

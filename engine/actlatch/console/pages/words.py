@@ -85,6 +85,8 @@ CHECKS: Mapping[str, tuple[str, str]] = {
         "No doubt about another action for this recipient held it up.",
         "Another action for this recipient may or may not have been sent.",
     ),
+    "steps_done": ("No earlier step was missing.", "An earlier step was not confirmed."),
+    "hours_permit": ("The time was allowed.", "It was outside the allowed hours."),
     "within_limits": ("Every limit and budget had room.", "A limit or a budget had no room."),
     "own_guards": ("The program's own checks agreed.", "The program's own checks did not agree."),
     "connected": ("The destination could be reached.", "The destination could not be reached."),

@@ -263,6 +263,33 @@ def limit_changes(old: Collection[Limit], new: Collection[Limit]) -> _Found:
         yield "neutral", "The limits are written differently, and allow the same."
 
 
+def _requires(old: Operation, new: Operation) -> _Found:
+    before, after = ({(s.operation, s.pieces): s for s in each.requires} for each in (old, new))
+    if lost := [str(step) for form, step in before.items() if form not in after]:
+        yield "wider", f"It no longer requires {', '.join(lost)}."
+    if gained := [str(step) for form, step in after.items() if form not in before]:
+        yield "narrower", f"It now requires {', '.join(gained)}."
+    if not lost and not gained:
+        yield "neutral", "The required steps are written differently, and are the same."
+
+
+def _hours(old: Operation, new: Operation) -> _Found:
+    before, after = old.hours, new.hours
+    if after is None:
+        yield "wider", f"It may now be sent at any time, and not only {before}."
+    elif before is None:
+        yield "narrower", f"It may now be sent only {after}."
+    elif (before.zone, before.minutes) == (after.zone, after.minutes):
+        yield "neutral", "The hours are written differently, and are the same."
+    else:
+        is_inside = before.zone == after.zone and after.minutes <= before.minutes
+        yield _wider_if(not is_inside), f"The hours were {before}, and are now {after}."
+
+
+def _mock_result(_old: Operation, _new: Operation) -> _Found:
+    yield "neutral", "Mock mode returns another result."
+
+
 def _schema(old: Operation, new: Operation) -> _Found:
     before, after = old.schema or {}, new.schema or {}
     if not schemas.implies(after, before):
@@ -358,6 +385,9 @@ _OPERATION_COMPARERS: Mapping[str, Callable[[Operation, Operation], _Found]] = {
     "deny_targets": _deny_targets,
     "approval": _approval,
     "limits": _limits,
+    "requires": _requires,
+    "hours": _hours,
+    "mock_result": _mock_result,
     "schema": _schema,
     "show": _show,
 }
