@@ -91,8 +91,10 @@ def _clean_environment(config: pytest.Config) -> None:
     patch = pytest.MonkeyPatch()
     config.add_cleanup(patch.undo)
     kept = config.getini("actlatch_keep_env")
+    # People also separate these with commas, and a glob that ends in one would remove nothing.
+    added = " ".join(config.getini("actlatch_scrub_env")).upper().replace(",", " ").split()
     for name in list(os.environ):
-        removed = any(fnmatchcase(name.upper(), pattern) for pattern in _REMOVED)
+        removed = any(fnmatchcase(name.upper(), pattern) for pattern in (*_REMOVED, *added))
         if removed and not any(fnmatchcase(name, pattern) for pattern in kept):
             patch.delenv(name)
     folder = tempfile.TemporaryDirectory(prefix="actlatch-data-")

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import pytest
@@ -16,18 +17,39 @@ import pytest
 if TYPE_CHECKING:
     from actlatch import Engine, MockAdapter
     from actlatch.testing import FakeOpenAI, Receiver
+    from actlatch.testing.clock import Clock
+
+_PICTURES = (".svg", ".png", ".dot", ".gv", ".mmd", ".mermaid", ".json")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     offline = "remove inherited keys, use a throwaway data folder and reach only loopback"
     parser.getgroup("actlatch").addoption("--actlatch-offline", action="store_true", help=offline)
     parser.addini("actlatch_offline", offline, type="bool", default=False)
+    parser.addini("actlatch_scrub_env", "globs of more variables to remove offline", type="args")
     parser.addini("actlatch_keep_env", "globs of variables to keep when offline", type="args")
+    parser.getgroup("actlatch").addoption(
+        "--actlatch-cov",
+        nargs="?",
+        const="",
+        metavar="FILE",
+        help="list the moves and guard verdicts that no test reached, and draw them in FILE",
+    )
+    parser.getgroup("actlatch").addoption(
+        "--actlatch-cov-fail-under",
+        type=float,
+        metavar="N",
+        help="fail if transition coverage is under N percent",
+    )
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> None:
     config = early_config
+    for n, (argument, following) in enumerate(pairwise(args)):
+        # In `--actlatch-cov tests/`, the path is what to test and not where to draw.
+        if argument == "--actlatch-cov" and not following.lower().endswith(_PICTURES):
+            args[n] = "--actlatch-cov="
     if config.known_args_namespace.actlatch_offline or config.getini("actlatch_offline"):
         from actlatch.testing.extras import require
 
@@ -40,12 +62,29 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
         config.pluginmanager.register(Offline(config), "actlatch-offline")
 
 
+def pytest_configure(config: pytest.Config) -> None:
+    file, least = config.getoption("actlatch_cov"), config.getoption("actlatch_cov_fail_under")
+    if file is not None or least is not None:
+        from actlatch.testing.coverage.session import CoverageSession
+
+        config.pluginmanager.register(CoverageSession(config, file, least), "actlatch-cov")
+
+
+@pytest.fixture
+def actlatch_clock() -> Iterator[Clock]:
+    """The time of the test's engines: `advance("1d")`, `set(moment)` and `now()`."""
+    from actlatch.testing.clock import running_clock
+
+    with running_clock() as clock:
+        yield clock
+
+
 @pytest.fixture
 def actlatch_mock() -> MockAdapter:
     """The mock adapter behind `actlatch_engine`. `sent` lists what took effect."""
-    from actlatch import MockAdapter
+    from actlatch.testing.scripted_mock import ScriptedMock
 
-    return MockAdapter()
+    return ScriptedMock()
 
 
 @pytest.fixture
