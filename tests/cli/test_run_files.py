@@ -7,7 +7,7 @@ import signal
 import sqlite3
 import zipfile
 from contextlib import closing
-from datetime import date
+from datetime import date, datetime, time
 
 import pytest
 from python_calamine import load_workbook
@@ -98,7 +98,9 @@ def test_no_cell_becomes_a_formula_and_results_run_again_as_the_input_did(
     if name == "out.xlsx":
         with zipfile.ZipFile(tmp_path / name) as archive:
             assert b"<f>" not in archive.read("xl/worksheets/sheet1.xml")
-        assert [row[:4] for row in table(tmp_path / name)[1:]] == rows
+        assert [row[3] for row in table(tmp_path / name)[1:]] == [
+            "''=1" if text == "'=1" else text for text in RISKY
+        ]
     else:
         cells = [cell for row in table(tmp_path / name) for cell in row]
         parts = [part for cell in cells for part in cell.replace("\n", ";").split(";")]
@@ -106,6 +108,35 @@ def test_no_cell_becomes_a_formula_and_results_run_again_as_the_input_did(
     again = run(name, "--results", f"again-{name}")
     assert (again.code, len(receiver.requests)) == (0, len(RISKY))
     assert table(tmp_path / f"again-{name}") == table(tmp_path / name)
+
+
+def test_results_that_were_saved_as_a_workbook_send_no_apostrophe(run, tmp_path, receiver):
+    (tmp_path / "rows.csv").write_text("id,operation,target,text\na,notify,t,-5\n")
+    run("rows.csv", "--mode", "dry-run", "--results", "out.csv")
+    write_xlsx(tmp_path / "saved.xlsx", table(tmp_path / "out.csv"))
+    run("saved.xlsx")
+    assert [json.loads(each.body) for each in receiver.requests] == [{"text": "-5"}]
+
+
+def test_a_conflict_in_the_results_says_that_its_id_was_sent(run, tmp_path):
+    run("rows.csv")
+    write_rows(tmp_path, 1, "edited")
+    run("rows.csv", "--results", "out.csv")
+    reason = "id_conflict (this id is confirmed with other content)"
+    assert table(tmp_path / "out.csv")[1][-4:-2] == ["denied", reason]
+
+
+@pytest.mark.parametrize("name", ["mine.csv", "mine.xlsx"])
+def test_results_replace_only_earlier_results(run, tmp_path, receiver, name):
+    path, write = tmp_path / name, write_csv if name == "mine.csv" else write_xlsx
+    write(path, [["Invoice No"], ["A1"]])
+    before = path.read_bytes()
+    result = run("rows.csv", "--results", name)
+    assert (result.code, len(receiver.requests), path.read_bytes()) == (2, 0, before)
+    assert "other than earlier results" in result.err
+    write(path, [["Invoice No", *ADDED]])
+    assert [run("rows.csv", "--results", name).code for _ in range(2)] == [0, 0]
+    assert states(path) == ["confirmed"] * 3
 
 
 def test_results_without_their_added_columns_still_send_nothing_twice(run, tmp_path, receiver):
@@ -181,6 +212,10 @@ def test_results_name_the_row_in_doubt_after_a_signal(run, tmp_path, receiver, n
         (Formatted(1.5, "0.00"), "1,50"),
         (Formatted(date(2025, 3, 1), 14), "3/1/2025"),
         (Formatted(date(2025, 3, 1), 14), "01.03.2025"),
+        (Formatted(datetime.combine(date(2025, 3, 1), time(14, 30)), 22), "03/01/2025 14:30:00"),
+        (Formatted(time(9, 5), "h:mm"), "09:05:00 AM"),
+        (Formatted(time(21, 5), "hh:mm:ss"), "09:05:00 PM"),
+        (Formatted(time(0, 5), 18), "00:05:00"),
     ],
 )
 def test_a_sheet_and_its_csv_never_both_send(run, tmp_path, receiver, cell, saved, first):

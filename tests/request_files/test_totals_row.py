@@ -27,3 +27,12 @@ def test_a_last_row_that_is_named_a_total_and_adds_up_is_refused(tmp_path, rows)
 def test_the_name_or_the_sum_alone_refuses_nothing(tmp_path, caplog, last, warnings):
     assert len(read(tmp_path, "A;1", "B;2", last)) == 3
     assert caplog.text.count("may be a row of totals") == warnings
+
+
+def test_a_total_that_is_meant_as_a_request_can_be_sent(tmp_path, caplog):
+    assert len(read(tmp_path, "A;1", "Total;3", "B;2")) == 3
+    (path := tmp_path / "b.csv").write_text("id,target,n\neu,stats,1\nus,stats,2\ntotal,stats,3")
+    assert len(read_requests(path, operation="post")) == 3
+    assert "may be a row of totals" in caplog.text
+    with pytest.raises(RequestError, match="this is a row of totals"):
+        read_requests(path, operation="post", target="{id}")

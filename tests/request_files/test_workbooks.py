@@ -48,10 +48,10 @@ CELLS = [
     (True, "TRUE", None, True),
     (1234567890123450000, "1234567890123450000", "15 digits", False),
     (Formatted(7, "000"), "007", None, True),
-    (Formatted(7, '"INV-"0000'), "INV-0007", None, True),
-    (Formatted(7, '"2025-"000'), "2025-007", None, True),
+    (Formatted(7, '"INV-"0000'), "INV-0007", None, False),
+    (Formatted(7, '"2025-"000'), "2025-007", None, False),
     (Formatted(49151, "+0"), "+49151", None, True),
-    (Formatted(5550100123, "[<=9999999]###-####;(###) ###-####"), "(555) 010-0123", None, True),
+    (Formatted(5550100123, "[<=9999999]###-####;(###) ###-####"), "(555) 010-0123", None, False),
     (Formatted(12.5, "0.00"), "12.50", None, True),
     (Formatted(0.15, "0%"), "15%", None, True),
     (Formatted(0.075, 10), "7.50%", None, True),
@@ -70,7 +70,7 @@ CELLS = [
     (Formatted(AFTERNOON, 14), "2025-03-01 14:30", "only a part", False),
     (Formatted(AFTERNOON, 22), "2025-03-01 14:30", None, True),
     (Formatted(time(9, 5), "h:mm:ss"), "09:05:00", None, True),
-    (Formatted(time(21, 5), 18), "21:05", None, False),
+    (Formatted(time(21, 5), 18), "21:05", None, True),
     (Formatted(1.25, "[h]:mm"), "30:00", None, True),
 ]
 
@@ -158,6 +158,16 @@ def test_the_sheet_is_the_only_visible_one_with_the_columns_or_must_be_named(pat
     with pytest.raises(RequestError, match=r'no sheet "May"\. Give --sheet March'):
         read(path, sheet="May")
     assert [each.id for each in read_requests(path, operation="o", sheet="April 1")] == ["z"]
+
+
+def test_where_no_sheet_fits_the_nearest_says_what_it_lacks(path):
+    write_xlsx(path, Notes=[["Read me"]], March=ROWS)
+    with pytest.raises(
+        RequestError, match=r'"March", line 1: .*"Valeu"\. Perhaps you mean "Value"'
+    ):
+        read(path, id="{Valeu}")
+    with pytest.raises(RequestError, match="line 1: the header has no column"):
+        read(path, sheet="Notes")
 
 
 def test_a_sheet_cannot_be_named_in_a_csv_file(tmp_path):

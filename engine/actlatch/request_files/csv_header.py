@@ -23,7 +23,11 @@ _SEP = re.compile(r'"?sep=([^"\n])"?[,;\t]*\n?', re.IGNORECASE)
 
 
 class MissingColumns(LineError):
-    """No line near the top has every column that is needed."""
+    """No line near the top has every column that is needed. The nearest lacks `count`."""
+
+    def __init__(self, line: int, cause: str, count: int) -> None:
+        super().__init__(line, cause)
+        self.count = count
 
 
 @attrs.frozen
@@ -42,7 +46,7 @@ def find_header(
     head: list[str], first_line: int, columns: list[str], offers_options: bool
 ) -> Header:
     """The header among a file's first lines, the first of which is numbered `first_line`."""
-    fewest, closest = columns, 0
+    fewest = columns
     likeliest = None
     for header in _candidates(head):
         absent = [column for column in columns if fold(column) not in header.names]
@@ -52,7 +56,7 @@ def find_header(
             _check_titles(head, header, first_line, columns)
             return header
         if len(absent) < len(fewest):
-            fewest, closest, likeliest = absent, header.start, header
+            fewest, likeliest = absent, header
         likeliest = likeliest or header
     present: list[str] = []
     if likeliest:
@@ -60,7 +64,7 @@ def find_header(
     cause = f"the header has {missing(fewest, 'column', present, offers_options)}"
     if "\0" in head[0]:
         cause = "this is not plain text. If it is UTF-16, give --encoding utf-16-le or utf-16-be"
-    raise MissingColumns(first_line + closest, cause)
+    raise MissingColumns(first_line + (likeliest.start if likeliest else 0), cause, len(fewest))
 
 
 def _candidates(head: list[str]) -> Iterator[Header]:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
 
-from actlatch.request_files import result_columns
 from actlatch.request_files.csv_header import MAX_HEAD_LINES, find_header
 from actlatch.request_files.source import MAX_ROW_CHARS, TOO_LONG, LineError, Source
 from actlatch.request_files.table import Needs, Record, table_records
@@ -44,8 +43,6 @@ class CsvFile:
         self.titles = header.titles
         lines = chain(head[header.end :], iter(source.line, ""))
         rows = _records(lines, source.first_line + header.end, header.delimiter, header.spaced)
-        if result_columns.STATE in header.names:
-            rows = ((line, [*map(result_columns.restore, cells)]) for line, cells in rows)
         return table_records(header, rows, needs)
 
 

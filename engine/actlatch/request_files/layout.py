@@ -67,7 +67,7 @@ class Layout:
                 "--id names no column, so every row would have the same id. "
                 "Put a column in braces, as in 'remind:{Invoice No}'."
             )
-        self._target = Template("--target", "{target}" if target is None else target)
+        self.target = Template("--target", "{target}" if target is None else target)
         self._fields: dict[str, Template] = {}
         for name, text in (fields or {}).items():
             if not isinstance(name, str) or not name:
@@ -75,11 +75,11 @@ class Layout:
             self._fields[name] = Template(f"--field {printable(name, 60)}", text)
         self.picks_fields = bool(self._fields)
 
-        templates = [self.id, self._target, *self._fields.values()]
+        templates = [self.id, self.target, *self._fields.values()]
         self._bare = [template for template in templates if template.bare]
         needed = [column for template in templates for column in template.columns]
         self.columns = list(dict.fromkeys(needed + ["operation"] * (operation is None)))
-        self.naming = self.id.columns + self._target.columns
+        self.naming = self.id.columns + self.target.columns
         self._used = {fold_name(column.partition(".")[0]) for column in self.columns}
 
     def parts(self, row: Row, *, may_nest: bool) -> Parts:
@@ -105,7 +105,7 @@ class Layout:
         def text(column: str) -> str:
             return _as_text(column, value(column))
 
-        id, target = self.id.fill(name), self._target.fill(name)
+        id, target = self.id.fill(name), self.target.fill(name)
         operation = self._operation or name("operation")
         if self._fields:
             payload = {

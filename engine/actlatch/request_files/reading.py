@@ -143,7 +143,7 @@ def _check(layout: Layout, keeps_cells: bool, file: RequestFile) -> Spool:
             except RecursionError:
                 raise LineError(line, "the row is nested too deeply") from None
         checked = spool.finish(file, layout.id)
-        checked.warnings += [] if file.is_json else check_totals(checked)
+        checked.warnings += [] if file.is_json else check_totals(checked, layout.target)
         return checked
     except BaseException:
         spool.discard()

@@ -22,8 +22,13 @@ def defuse(cell: str) -> str:
     return _FORMULA.sub("'", cell)
 
 
+def keep_apostrophes(cell: str) -> str:
+    """For a sheet, whose cells need no defusing: double each one that `restore` would take."""
+    return _DEFUSED.sub("''", cell)
+
+
 def restore(cell: str) -> str:
-    """Undo `defuse`."""
+    """Undo `defuse` or `keep_apostrophes`."""
     return _DEFUSED.sub("", cell)
 
 

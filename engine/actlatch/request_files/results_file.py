@@ -11,11 +11,13 @@ import secrets
 import shutil
 import sys
 import tempfile
+import zlib
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 from actlatch.model.errors import ActlatchError, RequestError, StoreError
 from actlatch.model.outcome import Outcome
@@ -35,6 +37,7 @@ from actlatch.store.temporary import ResultTables, TemporaryFileError
 _NOT_TRIED = "not tried"
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_CHARS = 1_048_576, 16_384, 32_767
 _MOST_WIDTH = 40
+_HEAD_BYTES = 8 * 1024 * 1024
 
 _Result = tuple[str, str, str]
 
@@ -53,9 +56,30 @@ def check_results_path(text: str, input: str) -> Path:
         if path.exists():
             # On Windows, this fails while a spreadsheet has the file open.
             path.open("r+b").close()
+            if path.stat().st_size and not _holds_results(path):
+                raise RequestError(
+                    f"{name} would replace a file that holds something other than earlier results. "
+                    "Give another name, or delete that file."
+                )
     except OSError as error:
         raise RequestError(f"{name} cannot be written: {error.strerror}.") from None
     return path
+
+
+def _holds_results(path: Path) -> bool:
+    """Also after a spreadsheet has saved them again, unless someone has added a sheet."""
+    mark = result_columns.STATE.encode()
+    if path.suffix.lower() == ".csv":
+        with path.open("rb") as file:
+            return mark in file.read(_HEAD_BYTES)
+    with suppress(BadZipFile, zlib.error, EOFError, RuntimeError), ZipFile(path) as archive:
+        names = archive.namelist()
+        sheets = [name for name in names if name.startswith("xl/worksheets/sheet")]
+        for name in {*sheets, "xl/sharedStrings.xml"}.intersection(names):
+            with archive.open(name) as part:
+                if mark in part.read(_HEAD_BYTES):
+                    return len(sheets) == 1
+    return False
 
 
 class ResultsFile:
@@ -140,6 +164,9 @@ class ResultsFile:
         mock = " (mock)" * (self._setting.mode is Mode.MOCK)
         for number, (line, request) in enumerate(self._spool.with_lines()):
             state, reason, receipt = self._tables.get(request.id) or self._stored(request)
+            if reason == Reason.ID_CONFLICT and (stored := self._stored(request))[0] == state:
+                # "denied" alone would hide that the id may have been sent.
+                reason = stored[1]
             key = self._setting.attempt_key(request.id)
             yield [*self._cells(number, line), state + mock, reason, key, receipt]
 
@@ -161,7 +188,8 @@ class ResultsFile:
             setting.fingerprint(canonical(request.payload)),
         )
         if content != (action.operation, action.target, action.fingerprint):
-            return State.DENIED, Reason.ID_CONFLICT, ""
+            other = f"this id is {action.state} with other content"
+            return State.DENIED, _reason(Reason.ID_CONFLICT, other), ""
         if action.state in IN_FLIGHT:
             return State.UNKNOWN, "another run has it in flight, or was killed while it had", ""
         receipt = _receipt(action.result) if action.state is State.CONFIRMED else ""
@@ -187,6 +215,7 @@ class ResultsFile:
             sheet.autofilter(0, 0, len(self._spool), len(self._titles) - 1)
             for row, cells in enumerate(self._rows()):
                 for place, cell in enumerate(cells):
+                    cell = result_columns.keep_apostrophes(cell)
                     cell = cell.encode(errors="backslashreplace").decode()[:_CELL_CHARS]
                     if cell.startswith("<r>"):
                         # XlsxWriter would take it for its own markup, and not escape it.

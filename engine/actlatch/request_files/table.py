@@ -62,6 +62,8 @@ def table_records(
             continue
         if is_results:
             result_columns.check_readable(line, names, needs.sends)
+            # In a sheet too, since a spreadsheet keeps the apostrophes when it converts the file.
+            cells = [*map(result_columns.restore, cells)]
         # Even an empty extra cell is refused: a stray delimiter may have pushed it out.
         if not width <= len(cells) <= len(names):
             raise LineError(

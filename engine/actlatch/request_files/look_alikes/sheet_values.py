@@ -62,12 +62,14 @@ def bare(value: str) -> str:
 
 @lru_cache(maxsize=4096)
 def other_notations(value: str) -> tuple[str, ...]:
-    """The other ways to write a full date.
+    """The other ways to write a full date, or a time.
 
     A spreadsheet writes day and month in the order that it read them, so 1/3/25 is never 3/1/25.
     """
     if value.isdigit():
         return ()
+    if ":" in value:
+        return _times(value)
     if _is_iso_date(value):
         year, month, day = map(int, _numbers(value))
         orders, iso = [(month, day), (day, month)], [(month, day)]
@@ -87,11 +89,6 @@ def origins(value: str) -> tuple[str, ...]:
     if is_number(value):
         return _exponent_forms(bare(value))
     numbers = [int(number) for number in _numbers(value)]
-    if ":" in value:
-        hour, minute, second = (*numbers, 0)[:3]
-        if value.endswith("m"):
-            hour = hour % 12 + 12 * value.endswith("pm")
-        return (f"{hour}:{minute:02}:{second:02}", *[f"{hour}:{minute:02}"] * (not second))
     if name := re.search(_MONTH, value):
         return _before_a_named_month(_MONTH_NUMBERS[name[0]], numbers, value.startswith(name[0]))
     if re.fullmatch(r"\d\d/\d\d/\d\d", value):
@@ -119,6 +116,17 @@ def may_have_lost_digits(value: str) -> bool:
     if "." in bare(value):
         return len(digits) == _KEPT
     return len(digits) > _KEPT >= len(digits.rstrip("0"))
+
+
+def _times(value: str) -> tuple[str, ...]:
+    hour, minute, second = (*map(int, _numbers(value)), 0)[:3]
+    if value.endswith("m"):
+        hour = hour % 12 + 12 * value.endswith("pm")
+    rests = [f"{minute:02}:{second:02}", *[f"{minute:02}"] * (not second)]
+    spellings = [f"{hour}:{rest}" for rest in rests]
+    if hour < 24:
+        spellings += [f"{hour % 12 or 12}:{rest} {'pm' if hour >= 12 else 'am'}" for rest in rests]
+    return tuple(spellings)
 
 
 def _dates(year: int, orders: list[tuple[int, int]], iso: list[tuple[int, int]]) -> tuple[str, ...]:

@@ -81,6 +81,7 @@ def _named(wanted: str, titles: list[str]) -> str:
 
 def _only_fitting(sheets: Iterator[Sheet]) -> Sheet:
     filled, fitting, chosen, first = [], [], None, None
+    lacks: list[tuple[int, str]] = []
     for sheet in sheets:
         if sheet.is_empty:
             continue
@@ -89,7 +90,10 @@ def _only_fitting(sheets: Iterator[Sheet]) -> Sheet:
         try:
             has_columns = bool(sheet.header)
         except LineError as error:
-            has_columns = not isinstance(error, MissingColumns)
+            has_columns = True
+            if isinstance(error, MissingColumns):
+                has_columns = False
+                lacks.append((error.count, f"{quoted(sheet.title)}, {error}"))
         if has_columns:
             fitting.append(sheet.title)
             chosen = chosen or sheet
@@ -98,7 +102,8 @@ def _only_fitting(sheets: Iterator[Sheet]) -> Sheet:
     if len(filled) == 1:
         return first
     if chosen is None:
-        raise WorkbookError(f"has no sheet with every column that is needed. {_choice(filled)}")
+        _, nearest = min(lacks, key=lambda each: each[0])
+        raise WorkbookError(f"has no sheet with every column that is needed. In sheet {nearest}")
     if len(fitting) > 1:
         raise WorkbookError(f"has {len(fitting)} sheets that could be meant. {_choice(fitting)}")
     chosen.warnings.append(

@@ -29,6 +29,7 @@ class Reading(NamedTuple):
     """`caution` follows the name of a cell. `currency` is a sign that is shown and not read.
 
     `is_as_shown` says that the sheet, saved as CSV, would have this text or a look-alike of it.
+    That must hold whether the CSV keeps the formats or drops them, as LibreOffice's converter does.
     """
 
     text: str
@@ -51,10 +52,10 @@ def read_number(number: Decimal, shown: str | None) -> Reading:
         # Without a format, Excel shows a fraction to 11 characters.
         return Reading(plain, "." not in plain or len(plain) <= 11)
     if (shown := shown.strip()) == plain or (shown, plain) in (("TRUE", "1"), ("FALSE", "0")):
-        return Reading(shown)
+        return Reading(shown, shown == plain)
     found = _QUANTITY.fullmatch(shown)
     if _is_label(number, shown, found):
-        return Reading(shown)
+        return Reading(shown, _are_alike(shown, plain))
     if found is None:
         # Accountants show zero as a dash.
         is_zero = number == 0 and not any(map(str.isalnum, shown))

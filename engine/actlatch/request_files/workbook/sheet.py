@@ -15,6 +15,7 @@ from python_calamine import CalamineSheet
 
 from actlatch.request_files.csv_header import MAX_HEAD_LINES, Header, find_header
 from actlatch.request_files.layout import quoted
+from actlatch.request_files.result_columns import STATE, restore
 from actlatch.request_files.source import LineError
 from actlatch.request_files.table import Needs, Record, table_records
 from actlatch.request_files.template import fold
@@ -26,7 +27,7 @@ _SPAN = re.compile(r"(-?)PT(\d{1,9})H(\d\d)M(\d\d(?:\.\d+)?)S")
 _NOT_AS_SHOWN = (
     "goes into an id or a target, but may not be read as it is shown. The same row in a CSV file "
     "would then count as another action. Format the column as text, and enter each value as it is "
-    "meant"
+    "meant, or make a column of them with the function TEXT"
 )
 _HIDDEN_ROW = (
     "the row is hidden, by a filter or by hand, so it is not clear that it should be sent. Show "
@@ -85,6 +86,8 @@ class Sheet:
             lines.append(line.getvalue())
         header = find_header(lines, head[0][0], self._needs.columns, self._needs.sends)
         row, self.titles = head[header.start - 1]
+        if STATE in self.titles:
+            self.titles = [*map(restore, self.titles)]
         return row, header
 
     def records(self) -> Iterator[Record]:
