@@ -211,10 +211,45 @@ def test_a_client_certificate_is_shown_and_a_renewed_one_is_taken_up(engine, sta
     assert brief(live.run(request())) == ("released", "tls_failed")
     assert server.requests == []
     ours.issue_cert("app.example").private_key_and_cert_chain_pem.write_to_path(cert)
+    os.utime(cert, (1, 1))
     assert live.run(request()).state == "confirmed"
     # The context without a certificate is another one.
     assert brief(engine(server.url, trust).run(request("b"))) == ("released", "tls_failed")
     assert len(server.requests) == 1
+
+
+def test_an_unknown_goes_again_only_with_the_certificate_that_it_went_with(engine, stack, tmp_path):
+    server = stack.enter_context(Receiver(tls=True))
+    ours, cert = trustme.CA(), tmp_path / "client.pem"
+    ours.configure_trust(server._tls)
+    server._tls.verify_mode = ssl.CERT_REQUIRED
+    first, second = (ours.issue_cert(name) for name in ("a.example", "b.example"))
+    first.private_key_and_cert_chain_pem.write_to_path(cert)
+    options = f'ca_file = "{server.ca_file}"\nclient_cert = "{cert}"'
+    live = engine(server.url, options, 'idempotent_for = "1h"')
+    server.script(Reply.drop())
+    assert live.run(request()).state == "unknown"
+    second.private_key_and_cert_chain_pem.write_to_path(cert)
+    assert (live.run(request()).state, len(server.requests)) == ("unknown", 1)
+    first.private_key_and_cert_chain_pem.write_to_path(cert)
+    assert (live.run(request()).state, len(server.requests)) == ("confirmed", 2)
+
+
+@pytest.mark.parametrize(
+    ("url", "options"),
+    [
+        ("{}/?api_key=MARKER", ""),
+        ("{}", 'template = { text = "{payload.text}", auth = { value = "MARKER" } }'),
+        ("{}", 'username = "MARKER"'),
+        ("{}", 'username = "bot"\npassword = "MARKER"'),
+    ],
+)
+def test_a_credential_that_the_policy_spells_out_is_hidden_in_an_error(
+    engine, receiver, url, options
+):
+    receiver.script(Reply(400, json={"why": "MARKER is wrong"}))
+    live = engine(url.format(receiver.url), f'error_fields = ["why"]\n{options}')
+    assert live.run(request()).code == "http_400: why=*** is wrong"
 
 
 def test_an_encrypted_key_needs_its_password_and_never_prompts(engine, stack, tmp_path):

@@ -6,8 +6,10 @@ taken for one lets an approval pass to another destination. So only a name's las
 """
 
 import re
+from collections.abc import Iterator
 
 from actlatch.adapters.spec import Fill
+from actlatch.model.payload import strings
 from actlatch.policy.variables import VARIABLE
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W_]")
@@ -22,6 +24,16 @@ _CREDENTIAL = re.compile(
 
 def is_credential(name: str) -> bool:
     return bool(_CREDENTIAL.fullmatch(" ".join(_WORD.findall(name)).lower()))
+
+
+def credentials_in(data: object) -> Iterator[str]:
+    """The texts that stand under a credential's name, at any depth."""
+    if isinstance(data, dict):
+        for name, item in data.items():
+            yield from strings(item) if is_credential(name) else credentials_in(item)
+    elif isinstance(data, list):
+        for item in data:
+            yield from credentials_in(item)
 
 
 def fill_except_credentials(text: str, fill: Fill) -> str:

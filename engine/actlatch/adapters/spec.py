@@ -7,6 +7,7 @@ the adapter itself, and any library that it needs, only inside `make`.
 import os
 import re
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from actlatch.model.payload import strings
@@ -33,7 +34,7 @@ class Preview(NamedTuple):
 
 
 class Composed(NamedTuple):
-    """From a bundled adapter's `_compose(request)`, if what it sends depends on files.
+    """From a bundled adapter's `_actlatch_compose(request)`, if what it sends depends on files.
 
     `contents` identifies what was read, and `submit` sends just that, without reading again.
     """
@@ -60,9 +61,17 @@ class AdapterSpec(AdapterRules):
         """Where requests go, as JSON data without credentials. An approval is tied to it."""
         return None
 
+    def login_files(self, operation: Operation, fill: Fill) -> list[Path]:
+        """The files that say whose account a request uses. Their content is a part of the route."""
+        return []
+
     def source(self, operation: Operation, fill: Fill) -> object:
         """Whose events `poll` lists, in the form of `destination`. A cursor is tied to it."""
         return self.destination(operation, fill)
+
+    def approval_covers(self, operation: Operation, request: Request) -> str:
+        """For an approver: what would be sent that the payload does not show. It reads no file."""
+        return ""
 
     def check_row(self, operation: Operation, request: Request) -> None:
         """Raise `RequestError` for a fault that should stop a whole file before its first send."""

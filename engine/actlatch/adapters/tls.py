@@ -1,5 +1,6 @@
-"""The certificates that an adapter trusts or shows. Loading is slow, so a file is read once."""
+"""The certificates that an adapter trusts or shows. Loading is slow, so a file is loaded once."""
 
+import hashlib
 import ssl
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,9 +24,11 @@ class ClientCertificate:
     _version: object = attrs.field(init=False)
 
     @_version.default
-    def _times_of_change(self) -> object:
+    def _digests(self) -> object:
+        # By content, as the route is: a copy may keep the old file's time.
         with suppress(OSError, ValueError):
-            return tuple(Path(f).stat().st_mtime_ns for f in (self.cert_file, self.key_file) if f)
+            files = filter(None, (self.cert_file, self.key_file))
+            return tuple(hashlib.sha256(Path(file).read_bytes()).digest() for file in files)
         raise NoBytesLeft("bad_client_cert")
 
 

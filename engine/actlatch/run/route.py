@@ -7,6 +7,7 @@ credentials and every option too: a destination drops a repeated key only for th
 
 import os
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from actlatch.adapters import registry
@@ -31,6 +32,7 @@ class _Filled(NamedTuple):
     values: list[str | None]
     destinations: list[bytes]
     form: bytes
+    login_files: list[Path]
 
 
 class Route:
@@ -47,7 +49,8 @@ class Route:
             self._is_fixed = True
 
     def form(self) -> bytes:
-        return self._fill().form
+        filled = self._fill()
+        return filled.form + b"".join(map(_content, filled.login_files))
 
     def destinations(self) -> list[bytes]:
         """The destination with its variables filled in, if all are set, and then as written."""
@@ -57,12 +60,23 @@ class Route:
         """Work out the route from the variables' values that the adapter would use now."""
         values, filled = [os.environ.get(name) for name in self._variables], self._filled
         if filled is None or (filled.values != values and not self._is_fixed):
-            places = [destination(self._operation, resolved=False)]
+            places, files = [destination(self._operation, resolved=False)], []
             with suppress(UnsetVariable):
                 places.insert(0, destination(self._operation, resolved=True))
+                if self._operation is not None:
+                    spec = registry.find(self._operation.adapter)
+                    files = spec.login_files(self._operation, expand)
             options = self._operation and self._operation.options
             form = canonical(
                 [self._adapter_name, options, [each and ascii(each) for each in values]]
             )
-            filled = self._filled = _Filled(values, places, form + places[0])
+            filled = self._filled = _Filled(values, places, form + places[0], files)
         return filled
+
+
+def _content(file: Path) -> bytes:
+    try:
+        return file.read_bytes()
+    except (OSError, ValueError):
+        # The adapter cannot read it either, and so sends nothing.
+        return b""

@@ -50,9 +50,9 @@ def _confirm_changes(before: set[int], after: set[int]) -> Changes:
     if before == after:
         yield "neutral", "confirm_status is written differently, and the same statuses confirm."
     elif after < before:
-        yield "narrower", "Fewer statuses now confirm a submission."
+        yield "narrower", "confirm_status now lets fewer statuses confirm a submission."
     else:
-        yield "wider", "Other statuses now confirm a submission."
+        yield "wider", "confirm_status now lets other statuses confirm a submission."
 
 
 def _without_secrets(text: str) -> str:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from actlatch.adapters.credentials import is_credential
+from actlatch.adapters.credentials import credentials_in, is_credential
 from actlatch.adapters.http import reply as http_reply
 from actlatch.adapters.http import request as http_request
 from actlatch.adapters.http.oauth import TokenCache
@@ -109,8 +109,12 @@ class HttpAdapter:
 
     def _secrets(self, prepared: http_request.Prepared) -> Iterator[str]:
         yield from (os.environ.get(name, "").strip() for name in self._variables)
-        yield self._options.password or ""
-        yield prepared.outgoing.url.password
+        url = prepared.outgoing.url
+        # Without a password, the name is the key.
+        yield self._options.password or self._options.username or ""
+        yield url.password or url.username
+        yield from (value for name, value in url.params.multi_items() if is_credential(name))
+        yield from credentials_in(self._options.template)
         for name, value in prepared.outgoing.headers.items():
             if is_credential(name):
                 yield value.rpartition(" ")[2]

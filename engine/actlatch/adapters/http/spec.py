@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -62,6 +63,10 @@ class HttpSpec(AdapterSpec):
                 _filled_data(oauth.params, fill),
             ]
         return [url, more] if more else url
+
+    def login_files(self, operation: Operation, fill: Fill) -> list[Path]:
+        certificate = self._options(operation).client_cert
+        return [] if certificate is None else [operation.folder / fill(certificate)]
 
     def check_row(self, operation: Operation, request: Request) -> None:
         from actlatch.adapters.http.request import check
@@ -174,8 +179,9 @@ def url_destination(template: str, fill: Fill) -> object:
 
 
 def status_labels(operation: Operation, key: str) -> list[str]:
-    if key == "not_sent_status" and (statuses := operation.options.get(key)):
-        return [f"also on status {', '.join(map(str, sorted(set(statuses))))}"]
+    word = {"not_sent_status": "also", "confirm_status": "only"}.get(key)
+    if word and (statuses := operation.options.get(key)):
+        return [f"{word} on status {', '.join(map(str, sorted(set(statuses))))}"]
     return []
 
 
@@ -195,9 +201,9 @@ def not_sent_status_changes(before: tuple[int, ...], after: tuple[int, ...]) -> 
 def _confirm_changes(before: tuple[int, ...] | None, after: tuple[int, ...] | None) -> Changes:
     was, now = (frozenset(side or _CONFIRMING) for side in (before, after))
     if now - was:
-        yield "wider", "Other statuses now confirm a request, since confirm_status changed."
+        yield "wider", "confirm_status now lets other statuses confirm a request."
     if was - now:
-        yield "narrower", "Some statuses no longer confirm a request, since confirm_status changed."
+        yield "narrower", "confirm_status no longer lets some statuses confirm a request."
     if was == now:
         yield "neutral", "confirm_status is written differently, and the same statuses confirm."
 
