@@ -142,15 +142,17 @@ def test_a_dry_run_contacts_nothing(chat):
     assert chat.sent() == ["Hello"]
 
 
-def test_an_alias_must_still_name_the_pinned_room(chat, caplog):
+def test_an_alias_must_still_name_the_pinned_room(chat):
     alias, other = chat.ann.alias(chat.room), chat.ann.room(chat.bot)
     engine = chat.engine(rooms={alias: chat.room})
     assert engine.run(request("a-1", alias)).state == "confirmed"
     chat.ann.call("DELETE", "directory", "room", alias)
-    assert engine.run(request("a-2", alias)).reason == "identity_uncertain"
+    gone = engine.run(request("a-2", alias))
+    assert (gone.reason, "names no room" in gone.message) == ("identity_uncertain", True)
     chat.ann.call("PUT", "directory", "room", alias, room_id=other)
-    assert engine.run(request("a-2", alias)).reason == "target_mismatch"
-    assert f"It now leads to {other}" in caplog.text
+    moved = engine.run(request("a-2", alias))
+    assert (moved.reason, moved.guards["target_matches"]) == ("target_mismatch", "failed")
+    assert f"{alias} now names {other}" in moved.message
     assert (chat.sent(), chat.ann.texts(other, chat.bot)) == (["Hello"], [])
 
 
@@ -160,7 +162,8 @@ def test_an_upgraded_room_is_not_written_to_and_a_new_pin_keeps_the_cursor(chat,
     new = chat.ann.call("POST", "rooms", chat.room, "upgrade", new_version="12")["replacement_room"]
     assert texts(old) == []
     assert f"{alias} was upgraded" in caplog.text
-    assert chat.engine().run(chat.request()).reason == "target_mismatch"
+    denied = chat.engine().run(chat.request())
+    assert (denied.reason, f"upgraded to {new}" in denied.message) == ("target_mismatch", True)
     chat.bot.join(new)
     chat.ann.say(new, "Moved")
     engine = chat.engine(rooms={alias: new})

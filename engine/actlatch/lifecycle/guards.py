@@ -254,6 +254,12 @@ def own_guard(name: str, answer: object) -> Objection | None:
     return Objection(Reason.GUARD_ERROR, detail, name)
 
 
+_GUARD_OF_REASON: dict[str, str] = {
+    Reason.IDENTITY_UNCERTAIN: "identity_certain",
+    Reason.TARGET_MISMATCH: "target_matches",
+}
+
+
 def judge_observation(checks: Checks, target: str, seen: object) -> None:
     """Judge the four target guards.
 
@@ -266,7 +272,7 @@ def judge_observation(checks: Checks, target: str, seen: object) -> None:
         seen = Objection(Reason.GUARD_ERROR, "connected and certain must be True or False")
     if isinstance(seen, Objection):
         checks.skip(*TARGET_GUARDS)
-        checks.judge("connected", seen)
+        checks.judge(_GUARD_OF_REASON.get(seen.reason, "connected"), seen)
         return
     unsure = not seen.certain or seen.target is None
     for guard, fails, reason, detail in (

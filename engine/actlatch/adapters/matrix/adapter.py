@@ -12,7 +12,6 @@ from actlatch.adapters.verify import asking
 from actlatch.lifecycle.guards import Objection
 from actlatch.model.adapter import Attempt, Event, Observation
 from actlatch.model.errors import AdapterSignal, InDoubt, NotSent, RequestError, UnprovenAbsence
-from actlatch.model.log import LOG
 from actlatch.model.records import Action
 from actlatch.model.request import Request
 from actlatch.model.states import Reason
@@ -39,7 +38,7 @@ class MatrixAdapter:
         return [request.target]
 
     def observe(self, request: Request) -> Observation | Objection:
-        """An `Objection` is "not connected" with its cause, which an `Observation` cannot carry."""
+        """An `Objection` names its cause, which an `Observation` cannot."""
         try:
             with self._client(self._operation.timeout) as client:
                 return self._look(client, request.target)
@@ -89,7 +88,10 @@ class MatrixAdapter:
         if not client.is_user():
             return Objection(Reason.DISCONNECTED, f"the {_OTHER_ACCOUNT}", "other_account")
         if target != room and (named := client.resolve(target)) != room:
-            return _moved(target, named, "no longer names the room that options.rooms pins")
+            if named is None:
+                return Objection(Reason.IDENTITY_UNCERTAIN, f"the alias {target} names no room")
+            detail = f"the alias {target} now names {printable(named, 300)}"
+            return Objection(Reason.TARGET_MISMATCH, f"{detail}, but options.rooms pins {room}")
         if not client.has_joined(room):
             detail = f"the account is not in the room {target}. Invite it, and join"
             return Objection(Reason.DISCONNECTED, detail, "not_joined")
@@ -97,7 +99,8 @@ class MatrixAdapter:
             detail = f"the room {target} is encrypted, and actlatch sends only plain messages"
             return Objection(Reason.DISCONNECTED, detail, "room_encrypted")
         if successor := client.replacement(room):
-            return _moved(target, successor, "was upgraded")
+            detail = f"the room {target} was upgraded to {printable(successor, 300)}"
+            return Objection(Reason.TARGET_MISMATCH, f"{detail}. Join it, and put it in the policy")
         return Observation(target=target)
 
     def _client(self, seconds: float) -> Client:
@@ -106,8 +109,3 @@ class MatrixAdapter:
 
 def _transaction_id(raw: Mapping[str, Any]) -> str | None:
     return text_at(raw, "unsigned", "transaction_id")
-
-
-def _moved(target: str, room: str | None, why: str) -> Observation:
-    LOG.warning("%s %s. It now leads to %s.", target, why, printable(room or "no room", 300))
-    return Observation(target=room)
