@@ -106,8 +106,19 @@ def test_the_confirm_if_that_init_offers_keeps_an_error_from_confirming(cli, tmp
     assert [row["state"] for row in rows] == ["confirmed", "unknown", "confirmed"]
 
 
-def test_an_unknown_403_suggests_checking_the_token_and_not_sent_status(cli, tmp_path, receiver):
-    receiver.respond = lambda _request: Reply(403)
+def test_a_refused_request_for_a_token_points_to_the_oauth_table(cli, tmp_path, receiver):
+    login = f'oauth = {{ token_url = "{receiver.url}", client_id = "a", client_secret = "b" }}'
+    write_policy(tmp_path, receiver.url, options=login)
+    receiver.script(Reply(401, json={"error": "invalid_client"}))
+    assert "No OAuth token could be had (invalid_client)" in cli("run", "rows.csv").out
+
+
+@pytest.mark.parametrize("options", ["", 'error_fields = ["why"]'])
+def test_an_unknown_403_suggests_checking_the_token_and_not_sent_status(
+    cli, tmp_path, receiver, options
+):
+    write_policy(tmp_path, receiver.url, options=options)
+    receiver.respond = lambda _request: Reply(403, json={"why": "scope"})
     result = cli("run", "rows.csv", "--stop-after", "1")
     assert (result.code, "Check the token" in result.out) == (3, True)
     write_policy(tmp_path, receiver.url, options=re.search(r"not_sent_status = \S+", result.out)[0])

@@ -94,6 +94,7 @@ BAD = {
     "telegram": [
         (Reply(429, json={"ok": False, "error_code": 429}, headers=SOON), "later"),
         (Reply(403, json={"ok": False, "error_code": 403}), "released"),
+        (Reply(404, json={"ok": False, "error_code": 404}), "released"),
         (Reply(400, json={"ok": False, "error_code": 400}), "failed"),
         (Reply(json={"ok": False}), "unknown"),
     ],

@@ -40,11 +40,16 @@ _FORBIDDEN_IN_DOUBT = (
 
 def remedy(outcome: Outcome[Any]) -> str | None:
     """What to put right, where the code shows that the destination is not simply down."""
-    if outcome.state is State.UNKNOWN and outcome.code == "http_403":
+    kind, _, name = (outcome.code or "").partition(":")
+    if outcome.state is State.UNKNOWN and kind == "http_403":
         return _FORBIDDEN_IN_DOUBT
-    if outcome.reason != Reason.NOT_SENT or outcome.code is None:
+    if outcome.reason != Reason.NOT_SENT:
         return None
-    kind, _, name = outcome.code.partition(":")
+    if kind == "token_failed":
+        return (
+            f"No OAuth token could be had ({name}). Check the policy's oauth table with its "
+            "variables, and the server at token_url."
+        )
     if kind == "unset_variable":
         return f"The environment variable {name} is empty or not set. Set it."
     if kind.startswith("bad_"):
