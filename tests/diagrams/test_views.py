@@ -188,6 +188,9 @@ def test_the_options_that_judge_a_reply_are_drawn_on_the_moves_that_they_cause(s
     assert "release" in triggers(change, Stress.WIDER)
     assert "doubt" in triggers(change, Stress.NARROWER)
     assert "hush" not in drawn["all"] + seen(change)["all"]
+    strict = policy(rules + "options.confirm_status = [201]")
+    assert "only on status 201" in seen(diagram(strict))["submitted", "confirm", "confirmed"]
+    assert "confirm" in triggers(diagram(strict, against=old), Stress.NARROWER)
 
 
 def test_a_change_shows_old_and_new_values_and_their_direction(seen):

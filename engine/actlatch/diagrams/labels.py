@@ -25,7 +25,11 @@ _LINE_CHARS = 30
 _MOST_LINES = 600
 
 # What a diagram of a change says for an option that is not set.
-_UNSET_OPTIONS = {"not_sent_status": "no further status", "unknown_if": "no unknown_if"}
+_UNSET_OPTIONS = {
+    "confirm_status": "the usual statuses",
+    "not_sent_status": "no further status",
+    "unknown_if": "no unknown_if",
+}
 
 
 def chosen(operation: str | None, *policies: Policy) -> list[str]:
@@ -51,6 +55,8 @@ def keys_on(row: Row, mode: Mode) -> list[str]:
         names.append("unknown_if")
     if row.trigger == "release" and State.SUBMITTED in row.sources:
         names.append("not_sent_status")
+    if row.trigger == "confirm" and State.SUBMITTED in row.sources:
+        names.append("confirm_status")
     return list(dict.fromkeys(names))
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from functools import partial
 from typing import Any
 
 import attrs
@@ -119,7 +118,8 @@ def bind(
     sends_by = operation if name is not None or require_operation else None
     # The real adapter still says who would receive a request, so mock mode denies as live would.
     targets = getattr(adapter, "targets", None)
-    compose = getattr(type(adapter), "_compose", None)
+    # A program's own adapter may well have a private method with any plainer name.
+    compose = getattr(type(adapter), "_actlatch_compose", None)
     compose = compose and partial(compose, adapter)
     if mode is Mode.MOCK and not isinstance(adapter, MockAdapter):
         adapter = ForgetfulMock(result=operation.mock_result)

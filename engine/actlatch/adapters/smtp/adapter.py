@@ -58,7 +58,7 @@ class SmtpAdapter:
     def close(self) -> None:
         self._pool.close()
 
-    def _compose(self, request: Request) -> Composed | None:
+    def _actlatch_compose(self, request: Request) -> Composed | None:
         """For the engine, which sends the very bytes that its guards saw."""
         if not self._options.has_templates and self._options.attachments_dir is None:
             return None

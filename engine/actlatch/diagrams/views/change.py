@@ -20,7 +20,7 @@ _STRESS = {"wider": Stress.WIDER, "narrower": Stress.NARROWER, "neutral": Stress
 _MOST_CHANGES = 100
 _DESTINATION = ("adapter", "options")
 # A change under one of these names may leave the label as it is, and mean nothing for its edge.
-_JUDGED_BY_LABEL = ("approval", "expires", "not_sent_status")
+_JUDGED_BY_LABEL = ("approval", "expires", "not_sent_status", "confirm_status")
 # The main path, and the moves by which an unknown goes out again on the policy's word.
 _TOWARDS_A_SEND = {
     (source, row.trigger, row.dest)
