@@ -1,4 +1,5 @@
 import asyncio
+import re
 import socket
 import threading
 import time
@@ -15,6 +16,7 @@ from actlatch.adapters.smtp.connection import Connection
 from actlatch.adapters.smtp.letter import outline
 from actlatch.model.adapter import Attempt
 from actlatch.model.errors import AdapterSignal, InDoubt, NoBytesLeft, Refused
+from actlatch.run.route import Route
 from support import eventually
 from support.cli import invoke
 from support.mail import (
@@ -465,3 +467,31 @@ def test_a_cancel_during_the_message_holds_the_final_dot_back(box, monkeypatch):
         adapter(box.port).submit(mail(), cancelling)
     adapter(box.port).submit(mail(subject="Control"), attempt(30))
     assert [parse(envelope.content)["Subject"] for envelope in box.envelopes] == ["Control"]
+
+
+def test_a_policy_with_no_new_key_keeps_its_message_destination_and_route(box, engine):
+    """The message is what d014b4e sent. Stores hold digests of the other two."""
+    copies = {"cc": "b@example.com", "bcc": ["c@example.com"]}
+    request = mail(
+        to="Zoë <ana@example.com>", subject="Grüße", text=".é", html="<p>é</p>", **copies
+    )
+    engine(box.port).run(request).unwrap()
+    (envelope,) = box.envelopes
+    assert envelope.rcpt_tos == ["ana@example.com", "b@example.com", "c@example.com"]
+    varying = rb"={15}\d+==|(?<=Date: )[^\r]*|(?<=Message-ID: <)[^@]*"
+    assert re.sub(varying, b"X", envelope.content) == (
+        b"From: Bot <bot@example.org>\r\nTo: =?utf-8?q?Zo=C3=AB?= <ana@example.com>\r\n"
+        b"Cc: b@example.com\r\nSubject: =?utf-8?b?R3LDvMOfZQ==?=\r\nDate: X\r\n"
+        b"Message-ID: <X@example.org>\r\nMIME-Version: 1.0\r\n"
+        b'Content-Type: multipart/alternative;\r\n boundary="X"\r\n\r\n--X\r\n'
+        b'Content-Type: text/plain; charset="utf-8"\r\n'
+        b"Content-Transfer-Encoding: quoted-printable\r\n\r\n.=C3=A9\r\n\r\n--X\r\n"
+        b'Content-Type: text/html; charset="utf-8"\r\n'
+        b"Content-Transfer-Encoding: quoted-printable\r\nMIME-Version: 1.0\r\n\r\n"
+        b"<p>=C3=A9</p>\r\n\r\n--X--\r\n"
+    )
+    route = Route("smtp", Policy.parse(policy(25)).operations["mail"])
+    place = b'["smtp",["127.0.0.1","25","Bot <bot@example.org>"]]'
+    options = b'{"host":"127.0.0.1","port":25,"sender":"Bot <bot@example.org>","tls":"none"}'
+    assert route.destinations() == [place, place]
+    assert route.form() == b'["smtp",' + options + b",[]]" + place

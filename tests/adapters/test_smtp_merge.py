@@ -1,11 +1,13 @@
 """Templates, attachments, and what an approval of them covers."""
 
+import html
 import os
 
 import pytest
+from starlette.testclient import TestClient
 
 import support.mail
-from actlatch import Engine, Policy, PolicyError, Request
+from actlatch import Engine, Policy, PolicyError, Request, console
 from actlatch.adapters import registry
 from actlatch.adapters.smtp import attachments
 from actlatch.admin.admin import Admin
@@ -174,7 +176,7 @@ def test_a_changed_file_needs_a_new_approval(box, engine, tmp_path, changed, bef
         step()
     outcome = made.run(invoice()) if before_the_vote else made.run_approved()[0]
     assert (outcome.state, box.envelopes) == ("held", [])
-    assert outcome.message.startswith("The approval is void")
+    assert outcome.message.startswith("An earlier approval is void")
     assert any("void" in (entry.note or "") for entry in made.show("a").history)
     made.approve("a")
     assert [outcome.state for outcome in made.run_approved()] == ["confirmed"]
@@ -345,3 +347,55 @@ def test_a_key_leads_to_its_id_in_postgresql_too(postgres_world):
     made.run(support.request("a")).unwrap()
     key = made.show("a").key
     assert Admin.of(made).ids_of_keys([key, "other"]) == {key: "a"}
+
+
+def test_the_pytest_plugins_engine_misses_a_field_and_a_file_as_a_live_one_would(
+    actlatch_engine, actlatch_mock, box, tmp_path
+):
+    (tmp_path / "actlatch.toml").write_text(policy(box.port, MERGE))
+    made = actlatch_engine(tmp_path / "actlatch.toml")
+    nameless = Request("a", "mail", "ana@example.com", {"Invoice No": "7"})
+    assert "needs the field name" in made.run(nameless).message
+    assert "is not in attachments_dir" in made.run(invoice(**{"Invoice No": "8"})).message
+    assert made.run(invoice()).state == "confirmed"
+    assert (actlatch_mock.sent, box.connections) == ([invoice()], 0)
+
+
+def test_a_private_method_of_a_programs_adapter_is_left_to_that_adapter(tmp_path):
+    class Mailer:
+        def _compose(self, request):
+            return f"Dear {request.target}"
+
+        def submit(self, request, attempt):
+            return {"sent": self._compose(request)}
+
+    rules = Policy.parse('mode = "live"\n[operations.mail]\ntargets = ["*"]')
+    with Engine(rules, store=tmp_path / "s.db", adapters={"mail": Mailer()}) as made:
+        assert made.run(mail()).unwrap() == {"sent": "Dear ana@example.com"}
+
+
+def test_an_approver_is_told_of_the_files_and_of_why_it_is_held_anew(box, engine, tmp_path, pdf):
+    operator = '[operators.ann]\nmay = ["approve"]'
+    made = engine(box.port, MERGE + operator, "approval = true")
+    pdf.with_name("<b>.pdf").write_bytes(PDF)
+    made.run(invoice(attachments="<b>.pdf"))
+    client = TestClient(console.app(made, identify=lambda _request: "ann"))
+
+    def page():
+        return html.unescape(client.get("/").text.replace("<b>.pdf", ""))
+
+    for text in (page(), invoke(tmp_path, "show", "a").out):
+        assert "policy's templates" in text
+        assert "the attachments 7.pdf, <b>.pdf" in text
+        assert "void" not in text
+    made.approve("a")
+    pdf.write_text("New")
+    made.run_approved()
+    assert "templates or files changed" in page()
+    made.reject("a", "No")
+    made.reopen("a", "Yes")
+    made.run(invoice(attachments="<b>.pdf"))
+    assert ("7.pdf" in page(), "templates or files changed" in page()) == (True, False)
+    plain = engine(box.port, rules="approval = true")
+    plain.run(mail("b"))
+    assert "covers" not in invoke(tmp_path, "show", "b").out

@@ -1,11 +1,17 @@
 """An action as it is put before someone who may decide on it."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
+import attrs
+
+from actlatch.adapters import registry
 from actlatch.lifecycle.votes import Hold
 from actlatch.model.records import Action
+from actlatch.model.request import Request
 from actlatch.model.states import Reason, State
 from actlatch.run import views
+from actlatch.run.claims import OTHER_CONTENTS
 from actlatch.run.guard_facts import read_hold
 from actlatch.run.setting import Setting
 from actlatch.store import holds
@@ -25,8 +31,26 @@ class Standing(NamedTuple):
 
 
 def standing(setting: Setting, action: StoredAction, tx: Transaction) -> Standing:
-    hold = read_hold(setting, action, tx) if action.is_waiting else None
-    return Standing(views.detail(setting, action, tx), seen_as(action, tx), hold)
+    shown, hold = views.detail(setting, action, tx), None
+    if action.is_waiting:
+        hold = read_hold(setting, action, tx)
+        why = f"{hold.why} {OTHER_CONTENTS}" if _was_held_anew(shown) else hold.why
+        hold = attrs.evolve(hold, why=why, covers=_covers(setting, shown))
+    return Standing(shown, seen_as(action, tx), hold)
+
+
+def _was_held_anew(action: Action) -> bool:
+    """Whether its latest hold came of a change to its templates or files."""
+    notes = [before.note for before, step in pairwise(action.history) if step.trigger == "hold"]
+    return notes[-1:] == [OTHER_CONTENTS]
+
+
+def _covers(setting: Setting, action: Action) -> str:
+    operation = setting.policy.operations.get(action.operation)
+    if operation is None or action.payload is None:
+        return ""
+    request = Request(action.id, action.operation, action.target, action.payload)
+    return registry.find(operation.adapter).approval_covers(operation, request)
 
 
 def may_have_arrived(action: Action) -> bool:

@@ -188,6 +188,7 @@ def show_command(shared: Shared, id: str) -> None:
         "votes": hold.progress() if hold else None,
         "result": output.as_json(action.result) if action.result_kept else None,
         "payload": None if action.payload is None else output.as_json(action.payload),
+        "also covers": hold.covers if hold else None,
         "kept until": moment(action.kept_until) if action.kept_until else None,
     }
     output.table(None, ([Styled(name, "bold"), fact] for name, fact in facts.items() if fact))

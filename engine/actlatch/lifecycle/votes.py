@@ -19,7 +19,8 @@ def listing(names: Iterable[str]) -> str:
 class Hold:
     """A hold's people under a policy. Without `approvers`, anyone's vote counts.
 
-    `cast` has every vote, and `votes` those that count. `why` says why the action was held.
+    `cast` has every vote, and `votes` those that count. `why` says why the action was held, and
+    `covers` what an approval covers beside the payload.
     """
 
     requesters: tuple[str, ...]
@@ -27,6 +28,7 @@ class Hold:
     needed: int
     approvers: tuple[str, ...]
     why: str = ""
+    covers: str = ""
 
     @property
     def votes(self) -> tuple[str, ...]:

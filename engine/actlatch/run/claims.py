@@ -23,7 +23,7 @@ from actlatch.store.rows import StoredAction
 # A lease lasts this much longer than the operation's timeout, to allow for the store's work.
 LEASE_MARGIN_S = 1.0
 
-_OTHER_CONTENTS = "The approval is void, since the templates or files changed after the hold."
+OTHER_CONTENTS = "An earlier approval is void, since the templates or files changed after its hold."
 
 
 class PreconditionUnmet(Exception):
@@ -96,9 +96,9 @@ def begin(run: Run, straight_on: bool, judge: bool, tx: Transaction) -> Progress
         move(tx, action, "rerun", run_id=run.id)
     action.mark, action.caller = None, run.binding.caller
     if is_outdated:
-        remark(tx, action, NOTE, _OTHER_CONTENTS, run.id)
+        remark(tx, action, NOTE, OTHER_CONTENTS, run.id)
         held = _hold(run, action, tx)
-        return revised(held, None, message=f"{_OTHER_CONTENTS} {held.message}")
+        return revised(held, None, message=f"{OTHER_CONTENTS} {held.message}")
     if trigger == "hold":
         return _hold(run, action, tx)
     _guarded(run, action, tx, "claim")

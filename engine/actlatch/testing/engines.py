@@ -30,8 +30,11 @@ def make_engine(
     if engine.mode == Mode.MOCK:
         for name, operation in policy.operations.items():
             if not isinstance((options.get("adapters") or {}).get(name), MockAdapter):
-                # Not through `adapters`: the real adapter must still say who would receive it.
-                targets = runner_of(engine).bindings[name].targets
+                # Not through `adapters`: the real adapter must still say who would receive it, and
+                # read its templates and files.
+                real = runner_of(engine).bindings[name]
                 mocked = bindings.bind(operation, mock, Mode.MOCK)
-                runner_of(engine).bindings[name] = attrs.evolve(mocked, targets=targets)
+                runner_of(engine).bindings[name] = attrs.evolve(
+                    mocked, targets=real.targets, compose=real.compose
+                )
     return engine

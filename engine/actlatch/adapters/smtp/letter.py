@@ -82,11 +82,10 @@ def outline(request: Request, options: SmtpOptions) -> Letter:
 
 def compose(request: Request, options: SmtpOptions, folder: Path) -> Letter:
     """The whole letter, from the files as they are now. Raises `RequestError`."""
-    letter, names = outline(request, options), []
+    letter = outline(request, options)
     if found := templates(options, folder):
         _refuse_near_misses(request.payload, found)
-        filled = [(template.option, template.fill(request)) for template in found]
-        names = [text for option, text in filled if option == "attachments"]
+        filled = [(t.option, t.fill(request)) for t in found if t.option != "attachments"]
         parts = {option: "" if text.isspace() else text for option, text in filled}
         letter = attrs.evolve(
             letter,
@@ -98,8 +97,16 @@ def compose(request: Request, options: SmtpOptions, folder: Path) -> Letter:
             raise RequestError("the templates give this e-mail neither text nor html")
     if options.attachments_dir is None:
         return letter
-    names = [name.strip() for name in (*names, *_file_names(request.payload)) if name.strip()]
+    names = attachment_names(request, options)
     return attrs.evolve(letter, attachments=read_all(folder / options.attachments_dir, names))
+
+
+def attachment_names(request: Request, options: SmtpOptions) -> list[str]:
+    """The policy's, and then the payload's. This reads no file. Raises `RequestError`."""
+    from actlatch.adapters.smtp.templates import Template
+
+    names = [Template("attachments", source).fill(request) for source in options.attachments]
+    return [name.strip() for name in (*names, *_file_names(request.payload)) if name.strip()]
 
 
 def templates(options: SmtpOptions, folder: Path) -> list["Template"]:

@@ -10,6 +10,7 @@ from actlatch.adapters.spec import AdapterSpec, Changes, Fill, Preview
 from actlatch.model.errors import RequestError
 from actlatch.model.request import Request
 from actlatch.model.states import Mode
+from actlatch.model.text import printable
 from actlatch.policy.operation import Operation
 from actlatch.policy.options import read_options
 
@@ -55,6 +56,24 @@ class SmtpSpec(AdapterSpec):
         if options.reply_to or headers:
             place += [fill(options.reply_to or ""), headers]
         return place
+
+    def approval_covers(self, operation: Operation, request: Request) -> str:
+        from actlatch.adapters.smtp.letter import attachment_names
+
+        options: SmtpOptions = read_options(operation)
+        made = ["subject"] * bool(options.subject) + ["body"] * options.has_body
+        parts = [f"the {' and '.join(made)} from the policy's templates"] * bool(made)
+        try:
+            if names := attachment_names(request, options):
+                parts.append(f"the attachments {', '.join(printable(n, 200) for n in names)}")
+        except RequestError:
+            parts.append("attachments that this policy cannot name")
+        if not parts:
+            return ""
+        return (
+            f"Not shown here, and as of the hold: {', and '.join(parts)}. "
+            "To read the message, run its file with --preview."
+        )
 
     def check_row(self, operation: Operation, request: Request) -> None:
         from actlatch.adapters.smtp.letter import compose, outline
