@@ -1,5 +1,6 @@
 """The commands that look after a store: recover, audit, prune and migrate."""
 
+from collections import Counter
 from datetime import timedelta
 
 import click
@@ -29,21 +30,28 @@ def recover_command(shared: Shared) -> None:
 
 
 @options.command("audit")
-def audit_command(shared: Shared) -> int:
+@click.option("--secrets", is_flag=True, help="Also flag ids, targets and notes that look secret.")
+def audit_command(shared: Shared, secrets: bool) -> int:
     """Check each history against the lifecycle.
 
     Exits 1 on a conflict, a history that the lifecycle does not allow, or damage to the store.
+    With --secrets, it also does for text that looks like a secret, which it never prints.
     """
+    from actlatch.admin.secret_scan import audit_with_secrets
+
+    kinds: Counter[str] = Counter()
     with shared.admin() as admin:
-        findings = admin.audit()
-    for finding in findings:
-        if shared.json:
-            output.emit(finding)
-        else:
-            say(Styled(finding.kind, "red"), ": ", finding.message)
+        for finding in audit_with_secrets(admin) if secrets else admin.audit():
+            kinds[finding.kind] += 1
+            if shared.json:
+                output.emit(finding)
+            else:
+                say(Styled(finding.kind, "red"), ": ", finding.message)
     if not shared.json:
-        say(f"{output.counted(len(findings), 'finding')} among the {space(admin)} actions.")
-    return exits.NOT_ALL_WELL if findings else exits.OK
+        say(f"{output.counted(kinds.total(), 'finding')} among the {space(admin)} actions.")
+        if kinds["secret"]:
+            say("Revoke each real secret. The store keeps an action's id and target for good.")
+    return exits.NOT_ALL_WELL if kinds else exits.OK
 
 
 def _read_age(_context: click.Context, _option: object, text: str) -> timedelta:
