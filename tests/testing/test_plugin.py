@@ -31,7 +31,7 @@ def test_the_testing_package_has_only_its_pinned_names_and_fixtures():
         "crash_sweep",
     ]
     fixtures = {n for n, value in vars(plugin).items() if "fixture" in type(value).__name__.lower()}
-    names = ("engine", "https_receiver", "mock", "openai", "receiver")
+    names = ("clock", "engine", "https_receiver", "mock", "openai", "receiver")
     assert fixtures == {f"actlatch_{name}" for name in names}
 
 
@@ -276,3 +276,23 @@ def test_a_control_that_was_only_mocked_is_told_to_go_live(actlatch_engine, actl
     engine = actlatch_engine(policy_text(), adapters={"notify": Poster(actlatch_receiver.url)})
     with pytest.raises(AssertionError, match=r'actlatch_engine, which mocks .* mode="live"'):
         control_and_guarded(lambda _guarded: engine.run(request()), effects=actlatch_receiver)
+
+
+@pytest.mark.long
+def test_offline_also_removes_the_variables_that_a_project_names(project, monkeypatch):
+    for name in ("LLM_URL", "llm_model", "LLM_KEPT", "SHOP_DSN", "SHOP_NAME"):
+        monkeypatch.setenv(name, "inherited")
+    project.makeini(
+        "[pytest]\nactlatch_offline = true\n"
+        "actlatch_scrub_env = LLM_*, *_dsn\nactlatch_keep_env = LLM_KEPT"
+    )
+    project.makepyfile(
+        """
+        import os
+
+        def test_it():
+            assert not {"LLM_URL", "llm_model", "SHOP_DSN", "OPENAI_API_KEY"} & os.environ.keys()
+            assert os.environ["LLM_KEPT"] == os.environ["SHOP_NAME"] == "inherited"
+        """
+    )
+    project.runpytest_subprocess().assert_outcomes(passed=1, warnings=0)

@@ -1,4 +1,4 @@
-"""A scripted stand-in for the chat completions of an OpenAI-compatible server."""
+"""A scripted stand-in for the chat completions and responses of an OpenAI-compatible server."""
 
 import itertools
 import json
@@ -6,17 +6,21 @@ from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from actlatch.testing import fake_responses
 from actlatch.testing.receiver import Received, Receiver, Reply
 
 Json = dict[str, Any]
 Arguments = Mapping[str, Any] | str | Callable[[Json], Mapping[str, Any]]
 
+_CHAT, _RESPONSES = "/v1/chat/completions", "/v1/responses"
+# A request for a response needs no input, since it may go on from an earlier one.
+_NEEDED = {_CHAT: ("model", "messages"), _RESPONSES: ("model",)}
 _PIECE_CHARS = 8
 _USAGE = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
 
 
 class FakeOpenAI(Receiver):
-    """Answers each chat completion with the next turn, as a stream if the request asks for one.
+    """Answers each chat completion or response with the next turn, streamed if it is asked to.
 
     Turns are queued by `say`, `call` and `script`. With none left, the answer is a 400.
     """
@@ -57,14 +61,17 @@ class FakeOpenAI(Receiver):
         return {"id": f"call_{next(self._numbers)}", "type": "function", "function": function}
 
     def _answer(self, request: Received) -> Reply:
-        if (request.method, request.path.partition("?")[0]) != ("POST", "/v1/chat/completions"):
-            return _error(404, "FakeOpenAI serves only POST /v1/chat/completions.")
+        path = request.path.partition("?")[0]
+        if request.method != "POST" or path not in _NEEDED:
+            return _error(404, f"FakeOpenAI serves only POST {_CHAT} and {_RESPONSES}.")
         try:
             body = request.json
         except ValueError:
             body = None
-        if not (isinstance(body, dict) and {"model", "messages"} <= body.keys()):
-            return _error(400, "The body must be a JSON object with model and messages.")
+        if not (isinstance(body, dict) and body.keys() >= set(_NEEDED[path])):
+            return _error(
+                400, f"The body must be a JSON object with {' and '.join(_NEEDED[path])}."
+            )
         try:
             turn = self._turns.popleft()
         except IndexError:
@@ -72,6 +79,8 @@ class FakeOpenAI(Receiver):
         if isinstance(turn, Reply):
             return turn
         message = {"role": "assistant", **turn(body)}
+        if path == _RESPONSES:
+            return fake_responses.reply(body, message, next(self._numbers), _pieces)
         finish = "tool_calls" if "tool_calls" in message else "stop"
         head = {"id": f"chatcmpl-{next(self._numbers)}", "created": 0, "model": body["model"]}
         if body.get("stream"):
