@@ -7,7 +7,7 @@ from actlatch.model.states import Reason
 
 
 def words(state, reason=None, mode="live", **more):
-    quoted = reason in ("invalid_input", "text_too_long", "guard_denied")
+    quoted = reason in ("invalid_input", "text_too_long", "requirement_unmet", "guard_denied")
     message = "amount is missing." if quoted else "To go on, run: actlatch resume"
     names = {"id": "a-1", "run_id": "r", "guards": {}, "message": message}
     return Outcome(state=state, reason=reason, mode=mode, **names, **more).for_model()

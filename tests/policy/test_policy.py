@@ -65,6 +65,9 @@ def test_an_empty_policy_allows_nothing():
 
 def test_an_empty_operation_table_gets_the_defaults():
     assert attrs.asdict(operation(), filter=lambda field, _: field.init) == {
+        "requires": (),
+        "hours": None,
+        "mock_result": None,
         "adapter": None,
         "kind": "action",
         "targets": (),

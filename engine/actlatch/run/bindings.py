@@ -8,6 +8,8 @@ import attrs
 
 from actlatch.adapters import registry
 from actlatch.adapters.mock import ForgetfulMock, MockAdapter
+from actlatch.adapters.mock.adapter import takes_mock_result
+from actlatch.adapters.mock.results import returning
 from actlatch.adapters.spec import Composed
 from actlatch.model.errors import PolicyError
 from actlatch.model.payload import canonical
@@ -122,12 +124,16 @@ def bind(
     compose = getattr(type(adapter), "_actlatch_compose", None)
     compose = compose and partial(compose, adapter)
     if mode is Mode.MOCK and not isinstance(adapter, MockAdapter):
-        adapter = ForgetfulMock(result=operation.mock_result)
+        adapter = ForgetfulMock()
     if isinstance(adapter, MockAdapter):
         name = "mock"
     sends = mode in (Mode.MOCK, Mode.LIVE)
     observes = sends or (mode is Mode.DRY_RUN and getattr(adapter, "offline", False) is True)
     adapter_name = None if adapter is None else name or type(adapter).__name__
+    submit: Any = getattr(adapter, "submit", None)
+    read: Any = getattr(adapter, "read", None)
+    if operation.mock_result is not None and takes_mock_result(adapter):
+        submit, read = (returning(operation.mock_result, method) for method in (submit, read))
     return Binding(
         operation=operation,
         check_schema=None if operation.schema is None else compile_schema(operation.schema),
@@ -138,9 +144,9 @@ def bind(
         compose=compose,
         targets=targets,
         observe=getattr(adapter, "observe", None) if observes else None,
-        submit=getattr(adapter, "submit", None) if sends else None,
+        submit=submit if sends else None,
         verify=getattr(adapter, "verify", None) if sends else None,
-        read=getattr(adapter, "read", None),
+        read=read,
         poll=getattr(adapter, "poll", None),
         source=bytes if sends_by is None else partial(_source, sends_by),
     )

@@ -160,7 +160,8 @@ def _judge_steps(run: Run, tx: Transaction) -> Objection | None:
     previewed, run.previewed_steps = [], ()
     for step in run.required:
         action = actions.load(tx, run.setting.space, step.id)
-        objection = guards.step_done(step, action and (action.operation, action.state))
+        stored = None if action is None else (action.operation, action.state)
+        objection = guards.step_done(step, stored)
         if objection is None:
             continue
         if not _was_previewed(run, step, action, tx):

@@ -101,11 +101,12 @@ def note_silence(tx: Transaction, seq: int | None, state: State, reason: str | N
 
 def was_previewed(tx: Transaction, id: str, operation: str) -> bool:
     """Whether the latest dry run of this id was a preview of this operation."""
+    # Given a plain `id = ?`, SQLite puts that value into `substr` too, and so misses the index.
     sql = (
-        "SELECT operation, state FROM ledger WHERE id = ? AND mode = 'dry-run' "
-        "ORDER BY seq DESC LIMIT 1"
+        "SELECT operation, state FROM ledger WHERE mode = 'dry-run' AND substr(id, 1, 200) = ? "
+        "AND '' || id = ? ORDER BY seq DESC LIMIT 1"
     )
-    row = tx.execute(sql, (id,)).fetchone()
+    row = tx.execute(sql, (id[:200], id)).fetchone()
     return row is not None and tuple(row) == (operation, State.PREVIEWED)
 
 

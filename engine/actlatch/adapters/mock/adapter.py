@@ -8,11 +8,10 @@ from typing import Any, Literal, TypeVar, get_args
 import attrs
 
 from actlatch.model.adapter import Attempt, Event, Observation
-from actlatch.model.errors import InDoubt, NotSent, Refused, RequestError
+from actlatch.model.errors import InDoubt, NotSent, Refused
 from actlatch.model.records import Action
 from actlatch.model.request import Request
 from actlatch.model.states import Reason
-from actlatch.model.template import REQUEST_FIELD, request_field, split_at
 
 T = TypeVar("T")
 
@@ -63,6 +62,7 @@ class MockAdapter:
         self._observations = deque(observations)
         self._faults = deque(faults)
         self._result = {"mock": True} if result is None else result
+        self._has_own_result = result is not None
         self._verifiable = verifiable
         self._released = threading.Event()
         self._lock = threading.Lock()
@@ -92,11 +92,11 @@ class MockAdapter:
         fault = self._start()
         attempt.mark("typed the text")
         self._record(self.sent, request)
-        return self._finish(fault, request)
+        return self._finish(fault)
 
     def read(self, request: Request) -> Any:
         self._record(self.calls, MockCall("read", request.id))
-        return self._finish(self._start(), request)
+        return self._finish(self._start())
 
     def poll(self) -> list[Event]:
         self._record(self.calls, MockCall("poll", None))
@@ -129,7 +129,7 @@ class MockAdapter:
             raise NotSent("mock_outage")
         return fault
 
-    def _finish(self, fault: str | None, request: Request) -> Any:
+    def _finish(self, fault: str | None) -> Any:
         if fault == "timeout":
             self._released.wait()
         elif fault == "error":
@@ -139,34 +139,13 @@ class MockAdapter:
         return self._result
 
 
-class ForgetfulMock(MockAdapter):
-    """The engine's own mock. Nobody can read its records, so a long run keeps none.
+def takes_mock_result(adapter: object) -> bool:
+    """Whether it is a mock that was given no `result`, so that the policy's stands in."""
+    return isinstance(adapter, MockAdapter) and not adapter._has_own_result  # noqa: SLF001
 
-    Its `result` is the operation's `mock_result`, in which a request's fields are filled in.
-    """
+
+class ForgetfulMock(MockAdapter):
+    """The engine's own mock. Nobody can read its records, so a long run keeps none."""
 
     def _record(self, log: list[T], item: T) -> None:
         pass
-
-    def _finish(self, fault: str | None, request: Request) -> Any:
-        return _filled(super()._finish(fault, request), request)
-
-
-def _filled(value: Any, request: Request) -> Any:
-    """A copy of `value`, so that a caller who changes one result does not change the next."""
-    if isinstance(value, dict):
-        return {name: _filled(item, request) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_filled(item, request) for item in value]
-    if isinstance(value, str):
-        pieces = split_at(value, REQUEST_FIELD)
-        return "".join(text + (_field(name, request) if name else "") for text, name in pieces)
-    return value
-
-
-def _field(name: str, request: Request) -> str:
-    try:
-        return request_field(request, name.strip())
-    except RequestError:
-        # A live run would not fail for this, so a rehearsal must not.
-        return f"{{{name}}}"

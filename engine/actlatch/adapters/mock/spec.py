@@ -16,7 +16,7 @@ class MockSpec(AdapterSpec):
         """Options are ignored, so that one word switches an operation to the mock and back."""
 
     def make(self, operation: Operation) -> object:
-        return ForgetfulMock(result=operation.mock_result)
+        return ForgetfulMock()
 
     def changes(self, old: Operation, new: Operation, names: list[str]) -> Changes:
         yield "neutral", "The options changed, and the mock adapter ignores them."

@@ -92,3 +92,7 @@ CREATE TABLE polls (
     found TEXT,
     PRIMARY KEY (mode, operation, source)
 ) WITHOUT ROWID;
+
+-- A dry run looks up the previews of the steps that it requires. The id of a denied request can be
+-- too long for an index of PostgreSQL, so this has only its start.
+CREATE INDEX ledger_dry_runs ON ledger (substr(id, 1, 200)) WHERE mode = 'dry-run';
