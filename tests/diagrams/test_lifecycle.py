@@ -15,12 +15,13 @@ import pytest
 
 from actlatch.diagrams.diagram import Diagram, diagram
 from actlatch.diagrams.views import lifecycle
-from actlatch.lifecycle.table import GUARDS, TABLE, Row
+from actlatch.lifecycle.table import EDGES, GUARDS, TABLE, Row
 from actlatch.model.errors import ActlatchError
 from actlatch.model.states import Mode, State
 
 ROOT = Path(__file__).parents[2]
-PICTURES = [f"diagrams/{name}.svg" for name in ("lifecycle", "policy", "change", "action")]
+NAMES = ("lifecycle", "policy", "change", "action", "coverage")
+PICTURES = [f"diagrams/{name}.svg" for name in NAMES]
 GENERATED = [
     "diagrams/lifecycle.dot",
     "diagrams/lifecycle.mmd",
@@ -103,7 +104,8 @@ def test_the_main_path_is_one_straight_line_downwards(drawn):
 def test_final_states_doubt_and_operators_moves_differ_in_more_than_colour(drawn):
     nodes, edges = drawn["nodes"], drawn["edges"]
     double = {name for name, node in nodes.items() if node["peripheries"] == "2"}
-    assert double == {"denied", "previewed", "confirmed", "failed"}
+    assert double == {"denied", "previewed", "confirmed"}
+    assert double.isdisjoint(source for source, _, _ in EDGES)
     assert {name for name, node in nodes.items() if "dotted" in node["style"]} == {"unknown"}
     dashed = {edge["move"][1] for edge in edges if edge["style"] == "dashed"}
     assert dashed == {"approve", "reject", "resolve", "reopen"}

@@ -82,7 +82,7 @@ def test_a_policys_heading_says_which_tools_the_hook_passes(seen):
     assert "hook" not in [fact.term for fact in diagram(policy())._graph.facts]
 
 
-def test_each_operations_values_are_on_the_edges_that_they_guard(seen):
+def test_several_operations_get_a_row_each_and_one_alone_has_its_values_on_the_edges(seen):
     rules = f"""{APPROVAL}
 deny_targets = ["board"]
 limits = [{{ count = 5, per = "1h" }}]
@@ -95,14 +95,19 @@ kind = "read"
 targets = ["inbox"]
 """
     found = seen(diagram(policy(rules)))
-    assert found["claim"] == (
-        "notify to * never to board approval if amount > 200 other to x-* text up to 9 characters"
-    )
-    assert found["submit"] == "notify at most 5 per 1h other no limit"
-    assert found["doubt"] == "notify timeout 7s other timeout 30s"
-    assert found["hold"] == "notify approval if amount > 200 other impossible: needs no approval"
-    assert found["expire"] == "notify after 2h"
-    assert "look (own adapter) reads from inbox" in found["all"]
+    assert (
+        "look own adapter, a read to inbox timeout 30s "
+        "notify own adapter to * never to board approval if amount > 200 expire after 2h "
+        "at most 5 per 1h timeout 7s "
+        "other own adapter to x-* text up to 9 characters no limit timeout 30s"
+    ) in found["all"]
+    assert [found[move] for move in ("claim", "submit", "doubt", "expire")] == [""] * 4
+    assert found["hold"] == "other impossible: needs no approval"
+    alone = seen(diagram(policy(rules), operation="notify"))
+    assert alone["claim"] == "to * never to board approval if amount > 200"
+    assert alone["submit"] == "at most 5 per 1h"
+    assert alone["doubt"] == "timeout 7s"
+    assert alone["expire"] == "after 2h"
     assert b"notify" not in diagram(policy(rules), operation="other").render("dot")
 
 
@@ -160,12 +165,14 @@ def test_an_engines_diagram_shows_its_mode_and_its_own_guards(world):
     assert "The policy itself says live" in dot
 
 
-def test_a_hundred_operations_are_drawn_and_what_is_left_out_is_said(seen):
+def test_a_hundred_operations_are_drawn_and_what_is_left_out_is_said(program):
+    program("dot")
     many = json.dumps([f"t{n}" for n in range(50)])
     rules = "".join(f'\n[operations.op{n}]\ntargets = ["only-{n}"]' for n in range(99))
-    claim = seen(diagram(policy(f"targets = {many}{rules}")))["claim"]
-    assert all(f"op{n} to only-{n}" in claim for n in range(99))
-    assert "t19 and 30 more not shown" in claim
+    root = ElementTree.fromstring(diagram(policy(f"targets = {many}{rules}")).render("svg"))
+    words = " ".join(" ".join(root.itertext()).split())
+    assert all(f"op{n} own adapter to only-{n} " in words for n in range(99))
+    assert "t19 and 30 more not shown" in words
 
 
 def test_no_url_or_header_from_the_options_is_drawn():
@@ -410,12 +417,11 @@ def test_an_added_or_removed_key_is_drawn_with_its_old_and_new_value(rule, move,
 def test_a_policy_says_what_has_no_limit_and_explains_the_late_confirmation(seen):
     found = seen(diagram(policy()))
     assert found["submit"] == "no limit"
-    assert "No count or budget caps notify." in found["all"]
+    assert "notify own adapter to * no limit" in found["all"]
     assert found["released", "confirm", "confirmed"] == "if a confirmation comes late"
     each = 'limits = [{ count = 1, per = "1h", each = "target" }]'
     found = seen(diagram(policy(f"{ANY_TARGET}\n{each}")))
     assert found["submit"] == "at most 1 per 1h for each target no limit across targets"
-    assert "No count or budget" not in found["all"]
 
 
 def optional_moves(drawing):
@@ -426,7 +432,8 @@ def test_a_policy_draws_resend_and_absent_only_for_the_operations_that_opt_in(se
     rules = f'{ANY_TARGET}\nidempotent_for = "23h"\n[operations.ask]\n{ANY_TARGET}\n'
     mixed = policy(f'{rules}absent_after = "10m"\n[operations.plain]\n{ANY_TARGET}')
     found = seen(diagram(mixed))
-    assert (found["resend"], found["absent"]) == ("notify within 23h", "ask after 10m")
+    assert (found["resend"], found["absent"]) == ("notify allowed", "ask allowed")
+    assert all(text in found["all"] for text in ("resend within 23h", "absent after 10m"))
     assert optional_moves(diagram(mixed, operation="notify")) == {"resend"}
     assert optional_moves(diagram(mixed, operation="ask")) == {"absent"}
     assert optional_moves(diagram(mixed, operation="plain")) == set()

@@ -7,12 +7,10 @@ import click
 
 from actlatch.cli import options, output
 from actlatch.cli.options import Shared
-from actlatch.diagrams.diagram import FORMATS, Diagram, diagram
+from actlatch.diagrams.diagram import FORMATS, SUFFIXES, Diagram, diagram
 from actlatch.model.errors import ActlatchError
 from actlatch.model.text import printable
 from actlatch.policy.policy import Policy, choose_mode
-
-_EXTENSIONS = {".mmd": "mermaid", ".gv": "dot"} | {f".{format}": format for format in FORMATS}
 
 
 @options.command("diagram", mode="Draw the policy in this mode, or with mock, mock actions.")
@@ -33,9 +31,11 @@ def diagram_command(
 ) -> None:
     """Draw the lifecycle, or a policy (with --policy), a change, an action or traffic."""
     file = None if file == "-" else file
-    format = format or ("dot" if file is None else _EXTENSIONS.get(Path(file).suffix.lower()))
+    format = format or ("dot" if file is None else SUFFIXES.get(Path(file).suffix.lower()))
     if format is None:
-        raise click.UsageError("End the file's name in .dot, .mmd, .svg or .png, or give --format.")
+        raise click.UsageError(
+            "End the file's name in .dot, .mmd, .svg, .png or .json, or give --format."
+        )
     if format == "png" and file is None and (shared.json or sys.stdout.isatty()):
         raise click.UsageError("A PNG is not text. Name a file with -o.")
     drawing = _choose(shared, against, action, traffic, operation).render(format)

@@ -9,7 +9,16 @@ from actlatch.model.errors import ActlatchError
 from actlatch.model.text import printable, suggestion
 from actlatch.policy.policy import Policy
 
-FORMATS = ("dot", "mermaid", "svg", "png")
+FORMATS = ("dot", "mermaid", "svg", "png", "json")
+SUFFIXES = {
+    ".svg": "svg",
+    ".png": "png",
+    ".mmd": "mermaid",
+    ".mermaid": "mermaid",
+    ".dot": "dot",
+    ".gv": "dot",
+    ".json": "json",
+}
 
 _PNG_DPI = 144
 
@@ -21,17 +30,20 @@ class Diagram:
     _graph: Graph = attrs.field(repr=False)
 
     def render(self, format: str) -> bytes:
-        """The diagram as `dot`, `mermaid`, `svg` or `png`.
+        """The diagram as `dot`, `mermaid`, `svg`, `png` or `json`.
 
         A picture needs Graphviz's `dot` program, and raises `ActlatchError` without it.
         """
         from actlatch.diagrams.dot import to_dot
+        from actlatch.diagrams.json_table import to_json
         from actlatch.diagrams.mermaid import to_mermaid
 
         if format not in FORMATS:
             raise ActlatchError(
                 f"{printable(format, 40)} is not a diagram format. {suggestion(format, FORMATS)}"
             )
+        if format == "json":
+            return to_json(self._graph).encode()
         if format == "mermaid":
             return to_mermaid(self._graph).encode()
         source = to_dot(self._graph, dpi=_PNG_DPI if format == "png" else None).encode()

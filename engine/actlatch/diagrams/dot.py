@@ -16,6 +16,7 @@ from actlatch.diagrams.graph import (
     Node,
     NodeKind,
     Stress,
+    Table,
     wrap,
 )
 from actlatch.diagrams.styles import INK, edge_look, node_look
@@ -23,6 +24,7 @@ from actlatch.model.text import printable
 
 _FONT = "Helvetica,Arial,sans-serif"
 _LEGEND_LINE_CHARS = 84
+_CELL_CHARS = 23
 # Many edges meet at the lowest level, and a wide node keeps their arrowheads apart.
 _BOTTOM_WIDTH_INCHES = "9"
 
@@ -39,6 +41,11 @@ def to_dot(graph: Graph, dpi: int | None = None) -> str:
         dot.attr(label=_heading(graph), labelloc="t", labeljust="l")
         # Ids in the SVG start with this, so that several pictures can share a page.
         dot.attr(id="d" + hashlib.sha256(ascii(graph).encode()).hexdigest()[:8])
+    if graph.waits:
+        dot.subgraph(_waits(graph.waits))
+    if graph.overview:
+        dot.attr(rankdir="LR")
+        return str(dot.source)
     main = [edge for edge in graph.edges if edge.kind is EdgeKind.MAIN]
     in_line = {name for edge in main for name in (edge.source, edge.dest)}
     for node in graph.nodes:
@@ -64,6 +71,20 @@ def to_dot(graph: Graph, dpi: int | None = None) -> str:
         dot.attr(label=_legend(graph.legend))
         dot.subgraph(bottom)
     return str(dot.source)
+
+
+def _waits(waits: tuple[tuple[str, str], ...]) -> graphviz.Digraph:
+    cluster = graphviz.Digraph("cluster_waits")
+    cluster.attr(label="<<b>order of steps</b>>", labelloc="t", labeljust="l", color="#c4cbd2")
+    # Numbered, since an operation may be named like a state.
+    names = dict.fromkeys(name for pair in waits for name in pair)
+    ids = {name: f"step{n}" for n, name in enumerate(names)}
+    for name, id in ids.items():
+        label = "<br/>".join(map(_text, wrap(name, _CELL_CHARS)))
+        cluster.node(id, f"<{label}>", style="rounded", fontsize="14")
+    for first, then in waits:
+        cluster.edge(ids[first], ids[then], " then ")
+    return cluster
 
 
 def _text(text: str) -> str:
@@ -125,7 +146,22 @@ def _heading(graph: Graph) -> str:
             _cell(f"{ink}<b>{_text(fact.term)}</b></font>", 'align="left" valign="top" width="80"')
             + _cell(f"{ink}{lines}</font>", 'align="left" width="620"')
         )
-    return _label(_table(rows, 'border="0" cellpadding="3"'), padding=10)
+    parts = [_table(rows, 'border="0" cellpadding="3"')]
+    if graph.table.rows:
+        parts.append(_grid(graph.table))
+    return "<" + _table(map(_cell, parts), 'border="0" cellpadding="10"') + ">"
+
+
+def _grid(table: Table) -> str:
+    def line(text: str) -> str:
+        return f"<b>{_text(text)}</b>" if isinstance(text, Head) else _detail(text, EdgeKind.PLAIN)
+
+    looks = 'align="left" valign="top" balign="left"'
+    rows = ["".join(_cell(line(Head(c)), f'{looks} bgcolor="#e3eefc"') for c in table.columns)]
+    for n, cells in enumerate(table.wrapped(_CELL_CHARS)):
+        stripe = f'{looks} bgcolor="{"#f3f5f7" if n % 2 else "#ffffff"}"'
+        rows.append("".join(_cell(_lines(map(line, cell)) or " ", stripe) for cell in cells))
+    return _table(rows, 'border="1" color="#c4cbd2" cellpadding="6"')
 
 
 def _legend(legend: Legend) -> str:

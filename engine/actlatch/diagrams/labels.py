@@ -41,16 +41,17 @@ def chosen(operation: str | None, *policies: Policy) -> list[str]:
     return names if operation is None else [operation]
 
 
-def _keys() -> dict[str, Key]:
+def shown_keys() -> dict[str, Key]:
+    """Each key that a diagram may show, by its name."""
     on_edges = {name: key for name, key in declared(Approval).items() if key.moves}
     return {**declared(Operation), **on_edges}
 
 
 def keys_on(row: Row, mode: Mode) -> list[str]:
     """The names of the policy keys and options to show on an edge."""
-    keys, moves = _keys().values(), {(source, row.trigger) for source in row.sources}
-    names = [key.name for guard in _guards_on(row, mode) for key in keys if key.guard == guard]
-    names += [key.name for key in keys if moves.intersection(key.moves)]
+    every, moves = shown_keys().values(), {(source, row.trigger) for source in row.sources}
+    names = [key.name for guard in _guards_on(row, mode) for key in every if key.guard == guard]
+    names += [key.name for key in every if moves.intersection(key.moves)]
     if row.dest is State.UNKNOWN:
         names.append("unknown_if")
     if row.trigger == "release" and State.SUBMITTED in row.sources:
@@ -77,7 +78,7 @@ def _guards_on(row: Row, mode: Mode) -> Sequence[str]:
 
 def values(operation: Operation, name: str) -> list[str]:
     """What the operation says for a key or an option, or nothing if it is not set."""
-    key = _keys().get(name)
+    key = shown_keys().get(name)
     if key is None:
         return registry.find(operation.adapter).labels(operation, name)
     table = operation.approval if name in declared(Approval) else operation
@@ -89,7 +90,7 @@ def values(operation: Operation, name: str) -> list[str]:
 
 def unset(name: str) -> list[str]:
     """What a diagram of a change says for the side on which a key or an option is not set."""
-    key = _keys().get(name)
+    key = shown_keys().get(name)
     if key is None:
         return [_UNSET_OPTIONS[name]]
     if key.unset_label:

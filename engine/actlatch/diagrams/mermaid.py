@@ -3,8 +3,9 @@
 import json
 import re
 from collections.abc import Iterable
+from itertools import pairwise
 
-from actlatch.diagrams.graph import Edge, EdgeKind, Graph, Head, NodeKind, Stress, wrap
+from actlatch.diagrams.graph import Edge, EdgeKind, Graph, Head, NodeKind, Stress, Table, wrap
 from actlatch.diagrams.styles import INK, Look, edge_look, node_look
 from actlatch.model.text import printable
 
@@ -26,6 +27,8 @@ _STRESS_NAMES = {
     Stress.TAKEN: "thick",
     Stress.WIDER: "red",
     Stress.NARROWER: "green",
+    Stress.REACHED: "green",
+    Stress.MISSED: "red",
 }
 _DASHES = {"dotted": ",stroke-dasharray:2 4", "dashed": ",stroke-dasharray:8 5"}
 _NOTE_LINE_CHARS = 72
@@ -52,6 +55,28 @@ def to_mermaid(graph: Graph) -> str:
         'subgraph page[" "]',
         "direction TB",
     ]
+    lines += [] if graph.overview else _lifecycle(graph)
+    # Each of these stands above the next.
+    column = []
+    if graph.title:
+        title = map(Head, wrap(graph.title, _NOTE_LINE_CHARS))
+        lines += _note("heading", [*title, *_terms((f.term, f.text) for f in graph.facts)])
+        column.append("heading")
+    if graph.table.rows:
+        lines += _note("rows", _rows(graph.table))
+        column.append("rows")
+    if graph.waits:
+        waits = (("", f"{then} waits for {first}") for first, then in graph.waits)
+        lines += _note("waits", [Head("order of steps"), *_terms(waits)])
+        column.append("waits")
+    column += [] if graph.overview else [graph.nodes[0].name]
+    lines += (f"{above} ~~~ {below}" for above, below in pairwise(column))
+    lines += ["end", "style page fill:#ffffff,stroke:none"]
+    return "\n".join(lines) + "\n"
+
+
+def _lifecycle(graph: Graph) -> list[str]:
+    lines = []
     # Mermaid lays edges out in their order, and keeps the first ones straightest.
     edges = sorted(graph.edges, key=lambda edge: edge.kind is not EdgeKind.MAIN)
     for node in graph.nodes:
@@ -64,14 +89,21 @@ def to_mermaid(graph: Graph) -> str:
     lines += map(_edge, edges)
     for n, edge in enumerate(edges):
         lines.append(f"linkStyle {n} {_stroke(edge_look(edge.kind, edge.stress))}")
-    if graph.title:
-        title = map(Head, wrap(graph.title, _NOTE_LINE_CHARS))
-        lines += _note("heading", [*title, *_terms((f.term, f.text) for f in graph.facts)])
-        lines.append(f"heading ~~~ {graph.nodes[0].name}")
     lines += _note("legend", _legend(graph))
     lines.append(f"{max(graph.nodes, key=lambda node: node.level).name} ~~~ legend")
-    lines += ["end", "style page fill:#ffffff,stroke:none"]
-    return "\n".join(lines) + "\n"
+    return lines
+
+
+def _rows(table: Table) -> list[str]:
+    """A flowchart has no tables, so each row is a name with its cells under it."""
+    lines: list[str] = []
+    for first, *cells in table.wrapped(_NOTE_LINE_CHARS):
+        lines.append(Head(", ".join(first)))
+        named = zip(table.columns[1:], cells, strict=True)
+        lines += _terms(
+            (column, ", ".join(cell).replace(",   ", " ")) for column, cell in named if cell
+        )
+    return lines
 
 
 def _text(text: str) -> str:

@@ -35,6 +35,8 @@ _STRESSED_EDGES = {
     Stress.SHUT: (_PALE, 1, _PALE_INK),
     Stress.WIDER: (_RED, 4, _RED),
     Stress.NARROWER: (_GREEN, 2, _GREEN),
+    Stress.REACHED: (_GREEN, 1, _GREEN),
+    Stress.MISSED: (_RED, 3, _RED),
 }
 
 

@@ -19,8 +19,12 @@ class Figure(NamedTuple):
 
 
 class Figures(NamedTuple):
-    """`undrawn` counts the operations left out, and `trouble` says why drawing stopped."""
+    """`overview` is the address of the policy's picture, if it has several operations.
 
+    `undrawn` counts those without a picture of their own, and `trouble` says why drawing stopped.
+    """
+
+    overview: str | None
     drawn: list[Figure]
     undrawn: int
     trouble: str | None
@@ -29,18 +33,27 @@ class Figures(NamedTuple):
 def draw(admin: Admin) -> Figures:
     names = list(admin.policy.operations)
     drawn: list[Figure] = []
-    room, trouble = _MOST_BYTES, None
+    room, trouble, overview = _MOST_BYTES, None, None
     for name in (None, *names[:MOST_OPERATIONS]):
         try:
             if name is None:
                 svg = diagram(admin, traffic=True).render("svg")
+                if len(names) > 1:
+                    rows = _address(diagram(admin.policy).render("svg"))
+                    overview = rows if len(rows) <= _MOST_BYTES // 2 else None
+                    room -= len(overview or "")
             else:
                 svg = diagram(admin.policy, operation=name).render("svg")
         except ActlatchError as error:
             trouble = str(error)
             break
-        address = f"data:image/svg+xml;base64,{b64encode(svg).decode()}"
+        address = _address(svg)
         if len(address) <= room:
             room -= len(address)
             drawn.append(Figure(name, address))
-    return Figures(drawn, len(names) - sum(f.operation is not None for f in drawn), trouble)
+    undrawn = len(names) - sum(figure.operation is not None for figure in drawn)
+    return Figures(overview, drawn, undrawn, trouble)
+
+
+def _address(svg: bytes) -> str:
+    return f"data:image/svg+xml;base64,{b64encode(svg).decode()}"

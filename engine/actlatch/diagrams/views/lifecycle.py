@@ -29,7 +29,7 @@ STATES = {
     State.SUBMITTED: (NodeKind.PASSING, 3, "on disk, then sent"),
     State.UNKNOWN: (NodeKind.DOUBT, 4, "maybe sent"),
     State.PREVIEWED: (NodeKind.ENDING, 1, "not sent"),
-    State.FAILED: (NodeKind.ENDING, 5, "refused or rejected"),
+    State.FAILED: (NodeKind.RESTING, 5, "refused or rejected"),
     State.DENIED: (NodeKind.ENDING, 1, "not sent"),
 }
 
@@ -66,7 +66,7 @@ def lifecycle_graph(
     node: Callable[[State, Node], Node] = lambda _state, node: node,
     edge: Callable[[Move, Row, Edge], Edge] = lambda _move, _row, edge: edge,
     operations: Iterable[Operation] | None = None,
-    made: Collection[tuple[str, str, str]] = (),
+    made: Collection[tuple[str, ...]] = (),
 ) -> Graph:
     """Every diagram is this graph. `node` and `edge` reword its parts, and can add or drop none.
 
@@ -124,6 +124,7 @@ def _edge(row: Row, source: State) -> Edge:
     return Edge(
         source=source.value,
         dest=row.dest.value,
+        trigger=row.trigger,
         title=row.trigger,
         details=tuple(details),
         tooltip=row.when,

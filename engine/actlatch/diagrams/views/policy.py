@@ -1,4 +1,4 @@
-"""What a policy allows: its values on the edges, and the moves that it makes impossible."""
+"""What a policy allows: a row for each operation, and the moves that it makes impossible."""
 
 from collections.abc import Iterator, Mapping
 
@@ -7,10 +7,10 @@ import attrs
 from actlatch.diagrams import labels
 from actlatch.diagrams.graph import Edge, Fact, Graph, Node, Stress
 from actlatch.diagrams.views.lifecycle import lifecycle_graph, word_lines
-from actlatch.explore.reach import Move, reach
+from actlatch.diagrams.views.rules import rules_table
+from actlatch.explore.reach import ROWS, Move, has_move, reach
 from actlatch.lifecycle.table import Row
 from actlatch.model.states import Mode, State
-from actlatch.policy.keys import glob_list
 from actlatch.policy.operation import Operation
 from actlatch.policy.policy import Policy, internals
 
@@ -18,7 +18,8 @@ _TERMS = (
     ("impossible", "for a new request. An operator can still settle actions that are stored."),
     ("also denied", "an unlisted operation, a malformed request, and any request during a pause"),
 )
-_MOST_NAMES = 100
+# With more operations, the table is the whole picture.
+_MOST_WITH_LIFECYCLE = 3
 
 
 def policy_graph(
@@ -40,9 +41,12 @@ def policy_graph(
         possible = any(move in found.moves for found in reaches.values())
         said = {}
         for name, action in actions.items():
-            said[name] = [
-                text for key in labels.keys_on(row, mode) for text in labels.values(action, key)
-            ]
+            if len(actions) == 1:
+                keys = labels.keys_on(row, mode)
+                said[name] = [text for key in keys for text in labels.values(action, key)]
+            elif row.opt_in and has_move(action, row):
+                # The values of several operations are in the table. An edge only says who has it.
+                said[name] = ["allowed"]
         barred = {
             n: ["impossible:", r.barred[move]] for n, r in reaches.items() if move in r.barred
         }
@@ -60,11 +64,20 @@ def policy_graph(
     graph = lifecycle_graph(node, edge, actions.values())
     sends = State.SUBMITTED in states
     verdict = labels.MODE_MEANS[mode] if sends else "no new request reaches submitted"
+    overview = len(listed) > _MOST_WITH_LIFECYCLE
+    facts = [*_facts(policy, mode, listed, with_hook=operation is None)]
+    if overview:
+        facts += [Fact("own guards", ", ".join(own_guards))] if own_guards else []
+        facts += [Fact("detail", "To see an operation's moves, draw it alone: --operation NAME.")]
     return attrs.evolve(
         graph,
         name="policy",
         title=f"{'Policy' if operation is None else operation} in {mode} mode: {verdict}",
-        facts=tuple(_facts(policy, mode, listed, with_hook=operation is None)),
+        facts=tuple(facts),
+        table=rules_table(listed, reaches, mode),
+        waits=_waits(policy, listed),
+        overview=overview,
+        data={"mode": mode, "operations": [_data(*each, mode) for each in listed.items()]},
         legend=attrs.evolve(graph.legend, terms=_TERMS, stresses=((Stress.SHUT, "impossible"),)),
     )
 
@@ -72,26 +85,8 @@ def policy_graph(
 def _facts(
     policy: Policy, mode: Mode, listed: Mapping[str, Operation], with_hook: bool
 ) -> Iterator[Fact]:
-    actions = [
-        _named(name, operation) for name, operation in listed.items() if operation.kind == "action"
-    ]
-    reads = [(name, operation) for name, operation in listed.items() if operation.kind == "read"]
-    if actions:
-        yield Fact("actions", ", ".join(actions[:_MOST_NAMES]))
-    if free := [
-        n for n, operation in listed.items() if operation.kind == "action" and not operation.limits
-    ]:
-        rest = f" and {len(free[_MOST_NAMES:]):,} more" if free[_MOST_NAMES:] else ""
-        yield Fact("no limit", f"No count or budget caps {', '.join(free[:_MOST_NAMES])}{rest}.")
-    for name, operation in reads[:_MOST_NAMES]:
-        text = f"{_named(name, operation)} reads from {glob_list(operation.targets) or 'no target'}"
-        text += (
-            f", never from {glob_list(operation.deny_targets)}" if operation.deny_targets else ""
-        )
-        timeout = labels.values(operation, "timeout")[0]
-        yield Fact("read", f"{text}, {timeout}. It runs in every mode, outside this lifecycle.")
-    if more := len(actions[_MOST_NAMES:]) + len(reads[_MOST_NAMES:]):
-        yield Fact("not named", f"{more:,} more operations")
+    if any(operation.kind == "read" for operation in listed.values()):
+        yield Fact("reads", "A read runs in every mode, outside the lifecycle.")
     hook = internals(policy).hook
     if with_hook and hook.allow:
         yield Fact("hook", labels.hook(hook))
@@ -101,5 +96,29 @@ def _facts(
     yield Fact("policy", f"{policy.digest}{owner}")
 
 
-def _named(name: str, operation: Operation) -> str:
-    return f"{name} ({operation.adapter or 'own adapter'})"
+def _waits(policy: Policy, listed: Mapping[str, Operation]) -> tuple[tuple[str, str], ...]:
+    """What the listed operations wait for, and what waits for them."""
+    pairs = (
+        (step.operation, name)
+        for name, operation in policy.operations.items()
+        for step in operation.requires
+    )
+    return tuple(pair for pair in dict.fromkeys(pairs) if not listed.keys().isdisjoint(pair))
+
+
+def _data(name: str, operation: Operation, mode: Mode) -> dict[str, object]:
+    why_not = reach(operation, mode).why_not
+    moves = [
+        dict(zip(("source", "trigger", "state"), move, strict=True))
+        | {"allowed": move not in why_not, "why_not": why_not.get(move)}
+        for move in ROWS
+    ]
+    rules = {key: said for key in labels.shown_keys() if (said := labels.values(operation, key))}
+    return {
+        "operation": name,
+        "kind": operation.kind,
+        "adapter": operation.adapter,
+        "rules": rules,
+        "waits_for": [*dict.fromkeys(step.operation for step in operation.requires)],
+        "transitions": moves,
+    }
