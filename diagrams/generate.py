@@ -2,6 +2,7 @@
 
 import argparse
 import hashlib
+import itertools
 import json
 import re
 import sys
@@ -10,14 +11,18 @@ from datetime import UTC, datetime
 from pathlib import Path
 from xml.etree import ElementTree
 
-from actlatch import Attempt, Engine, Policy, Request, diagram
+from actlatch import Attempt, Engine, Observation, Policy, Request, diagram
 from actlatch.adapters.policy_schema import policy_schema
 from actlatch.diagrams.diagram import Diagram
+from actlatch.diagrams.views.coverage import coverage_graph
 from actlatch.diagrams.views.lifecycle import GUARD_GROUPS, guard_terms
+from actlatch.engine import runner_of
 from actlatch.lifecycle.table import ACTION_GUARDS, GUARDS, TABLE
 from actlatch.model.errors import ActlatchError, InDoubt
 from actlatch.model.states import Mode
 from actlatch.store.sqlite.store import SqliteStore
+from actlatch.testing.coverage.tally import Tally
+from actlatch.testing.scripted_mock import ScriptedMock
 
 HERE = Path(__file__).parent
 SVG = "{http://www.w3.org/2000/svg}"
@@ -115,6 +120,47 @@ def sample_action(policy: Policy) -> Diagram:
             return diagram(engine, action=refund.id)
 
 
+def sample_coverage(policy: Policy) -> Diagram:
+    """What a suite reaches that tries the usual cases, and forgets the rarer ones."""
+    tally, mock, ids = Tally(HERE.resolve()), ScriptedMock(), itertools.count()
+    adapters = dict.fromkeys(policy.operations, mock)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Engine(policy, store=Path(folder, "actlatch.db"), mode="mock", adapters=adapters) as engine,
+    ):
+        tally.watch_runner(runner_of(engine))
+
+        def run(operation: str, target: str, **payload: object) -> Request:
+            request = Request(f"{operation}:{next(ids)}", operation, target, payload)
+            engine.run(request)
+            return request
+
+        for operation, target in (("refund", "order-17"), ("notify", "team-a")):
+            sent = run(operation, target, amount=20)
+            engine.run(Request(sent.id, operation, target, {"amount": 21}))
+            run(operation, "everyone", amount=20)
+            mock.script("refused", "not_sent")
+            engine.reopen(run(operation, target, amount=20).id, "The account is open again")
+            engine.run(run(operation, target, amount=20))
+            for word in ("complete", "failed", "safe"):
+                mock.script("error")
+                unknown = run(operation, target, amount=20)
+                run(operation, target, amount=20)
+                engine.resolve(unknown.id, word, "The destination's records say so")
+            engine.resolve(unknown.id, "complete", "It arrived after all")
+            mock.script(None, "refused", "not_sent", late=True)
+            for _ in range(3):
+                run(operation, target, amount=20)
+            mock.script_recheck(Observation(target="another"))
+            run(operation, target, amount=20)
+        engine.approve(run("refund", "order-17", amount=640).id)
+        engine.run_approved()
+        engine.reject(run("refund", "order-17", amount=640).id)
+        run("refund", "order-17", amount=5000)
+        run("refund", "order-17")
+    return Diagram(coverage_graph(tally.results()))
+
+
 def generated() -> dict[str, bytes]:
     before, after = Policy.load(HERE / "before.toml"), Policy.load(HERE / "after.toml")
     return {
@@ -124,6 +170,7 @@ def generated() -> dict[str, bytes]:
         "diagrams/policy.svg": stamped_svg(diagram(after)),
         "diagrams/change.svg": stamped_svg(diagram(after, against=before)),
         "diagrams/action.svg": stamped_svg(sample_action(after)),
+        "diagrams/coverage.svg": stamped_svg(sample_coverage(after)),
         "docs/reference/transitions.md": reference_page().encode(),
         "docs/reference/policy.schema.json": f"{json.dumps(policy_schema(), indent=2)}\n".encode(),
     }

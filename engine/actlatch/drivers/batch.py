@@ -78,25 +78,27 @@ class Consumer:
         """Called for each request whose run raised, and so has no outcome."""
 
 
-def seconds_until_retry(outcome: Outcome[Any], outages: int) -> float | None:
+def seconds_until_retry(
+    outcome: Outcome[Any], outages: int, clock: Callable[[], float] = time.time
+) -> float | None:
     """How long until a limit, the hours or the destination allow it, if waiting can help."""
     if outcome.retry_at is None or outcome.state is State.UNKNOWN:
         return None
     is_the_policy = outcome.reason in (Reason.LIMIT_REACHED, Reason.OUTSIDE_HOURS)
     if not is_the_policy and outages >= _MOST_WAITS_FOR_A_DESTINATION:
         return None
-    return max(outcome.retry_at.timestamp() - time.time(), 0.01)
+    return max(outcome.retry_at.timestamp() - clock(), 0.01)
 
 
 class Collector(Consumer):
     """Collects the outcomes. With `wait`, a request that has a `retry_at` runs again then."""
 
-    def __init__(self, wait: bool = False) -> None:
+    def __init__(self, wait: bool = False, clock: Callable[[], float] = time.time) -> None:
         self.outcomes: list[Outcome[Any]] = []
-        self._wait = wait
+        self._wait, self._clock = wait, clock
 
     def rerun_in(self, outcome: Outcome[Any], outages: int) -> float | None:
-        return seconds_until_retry(outcome, outages) if self._wait else None
+        return seconds_until_retry(outcome, outages, self._clock) if self._wait else None
 
     def take(self, request: Request, outcome: Outcome[Any]) -> None:
         self.outcomes.append(outcome)
@@ -138,6 +140,7 @@ class Batch:
         self._ended_calls: SimpleQueue[tuple[_Slot, Call] | None] = driver.threads.new_queue()
         self._stopping = self._interrupted = False
         self._failure: Exception | None = None
+        self._shift_s = driver.store.shift_s
 
     def drive(self) -> None:
         """An error stops the batch once the runs under way have ended. Ctrl-C cancels them."""
@@ -205,10 +208,19 @@ class Batch:
         for (slot, _), answer in zip(served, answers, strict=True):
             self._advance(slot, answer)
 
+    def _follow_the_clock(self) -> None:
+        """If a test has moved the store's time on, shorten each wait for a `retry_at` as much."""
+        before_s, self._shift_s = self._shift_s, self._driver.store.shift_s
+        if self._shift_s > before_s:
+            for slot in self._active.values():
+                if slot.steps is None:
+                    slot.wake_at -= self._shift_s - before_s
+
     def _wake(self, block: bool) -> None:
         """Go on with each run whose call has ended or whose time has come."""
+        self._follow_the_clock()
         wake_at = min((slot.wake_at for slot in self._active.values()), default=math.inf)
-        wait_s = max(0.0, min(wake_at - time.monotonic(), 60.0)) if block else 0.0
+        wait_s = max(0.0, min(wake_at - time.monotonic(), 0.5)) if block else 0.0
         with suppress(Empty):
             while wait_s or not self._ended_calls.empty():
                 ended = next_within(self._ended_calls, wait_s)

@@ -50,6 +50,16 @@ def renew(leases: Sequence[Lease], tx: Transaction) -> None:
     actions.renew_leases(tx, leases[0].space, tokens, RENEWAL_S)
 
 
+def shift(leases: Sequence[Lease], by_s: float, tx: Transaction) -> None:
+    """Move the leases along with a test's clock, so that each has as long left as before."""
+    for lease in leases:
+        action = actions.load(tx, lease.space, lease.id)
+        if action is not None and action.token == lease.token and action.is_leased(tx.now):
+            start, end = action.leased_at or 0.0, action.lease_until or 0.0
+            action.lease(start + by_s, end - start)
+            actions.save(tx, action)
+
+
 def renewal(leases: Sequence[Lease]) -> Write:
     """The write that renews the leases.
 
@@ -75,6 +85,9 @@ class LeaseKeeper:
         If the keeper's thread cannot start, the lease's call is refused and nothing is sent.
         """
         self._keeper.get().keep(lease)
+
+    def kept(self) -> list[Lease]:
+        return self._keeper.get().kept()
 
     def close(self) -> None:
         self._closed.set()
@@ -105,6 +118,10 @@ class _Keeper:
                 raise
             for unkept in list(self._leases):
                 unkept.call.refuse(NoThread())
+
+    def kept(self) -> list[Lease]:
+        with self._lock:
+            return list(self._leases)
 
     def _work(self) -> None:
         renew_at = 0.0

@@ -58,6 +58,7 @@ class Runner:
         self._closed = False
         self._requester: ContextVar[str] = ContextVar("requester")
         self._login = login_name()
+        self.supplied, self.traced = adapters, traced
         for name, operation in setting.policy.operations.items():
             adapter, adapter_name = adapters.get(name), None
             if adapter is None and (adapter := bindings.bundled(operation)) is not None:
@@ -66,6 +67,10 @@ class Runner:
             self.bindings[name] = bindings.bind(operation, adapter, setting.mode, adapter_name)
             if verify and name in verify and setting.mode is Mode.LIVE:
                 self.bindings[name] = attrs.evolve(self.bindings[name], verify=verify[name])
+
+    @property
+    def is_closed(self) -> bool:
+        return self._closed
 
     def binding(self, request: Request) -> Binding:
         if not isinstance(request, Request):
@@ -96,10 +101,10 @@ class Runner:
         run = self.new_run(request, binding)
         operation = run.binding.operation
         if operation is not None and operation.kind == "read":
-            return run, traced(run, reads.read_steps(run))
+            return run, self.traced(run, reads.read_steps(run))
         if operation is not None and operation.tries > 1:
-            return run, traced(run, tries.tried_steps(run, operation))
-        return run, traced(run, steps.action_steps(run))
+            return run, self.traced(run, tries.tried_steps(run, operation))
+        return run, self.traced(run, steps.action_steps(run))
 
     def steps(self, request: Request, binding: Binding | None = None) -> Steps[Outcome[Any]]:
         return self.start(request, binding)[1]
@@ -107,7 +112,7 @@ class Runner:
     def read_steps(self, request: Request) -> Steps[Outcome[Any]]:
         """`steps`, but they deny an operation that is not a read."""
         run = self.new_run(request)
-        return traced(run, reads.read_steps(run))
+        return self.traced(run, reads.read_steps(run))
 
     def drive(self, run_steps: Steps[Outcome[Any]]) -> Outcome[Any]:
         outcome = self.driver.drive(run_steps)
@@ -199,7 +204,7 @@ class Runner:
     def collect(
         self, jobs: Iterable[Job], concurrency: int, wait: bool = False
     ) -> list[Outcome[Any]]:
-        collector = Collector(wait)
+        collector = Collector(wait, self.setting.clock)
         Batch(self.driver, jobs, concurrency, collector).drive()
         self.listeners.catch_up()
         for outcome in collector.outcomes:

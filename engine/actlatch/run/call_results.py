@@ -68,7 +68,10 @@ def result_of(run: Run, call: Call, cancelled: bool) -> CallResult:
     run.invocations = 1
     if call.answer is None:
         return INTERRUPTED if cancelled else OVERDUE
-    return read_answer(call.answer, keeps_result(run))
+    result = read_answer(call.answer, keeps_result(run))
+    if result.retry_at is None:
+        return result
+    return result._replace(retry_at=result.retry_at + run.setting.shift_s())
 
 
 def keeps_result(run: Run) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from actlatch.model.states import Mode
@@ -9,6 +10,7 @@ from actlatch.policy.policy import Policy, choose_mode, store_path
 from actlatch.run.setting import Setting
 from actlatch.store.base import Store
 from actlatch.store.opening import open_store
+from actlatch.store.sqlite.memory import MemoryStore
 
 
 def open_under(
@@ -32,5 +34,17 @@ def open_under(
         flags += ["--store", opened.name]
     if (chosen is Mode.MOCK) != (policy.mode is Mode.MOCK):
         flags += ["--mode", chosen]
-    setting = Setting(policy=policy, mode=chosen, key=opened.key, clock=time.time, flags=(*flags,))
+    setting = Setting(
+        policy=policy,
+        mode=chosen,
+        key=opened.key,
+        clock=lambda: time.time() + opened.shift_s,
+        shift_s=lambda: opened.shift_s,
+        flags=(*flags,),
+    )
     return opened, setting
+
+
+def open_throwaway(clock: Callable[[], float]) -> MemoryStore:
+    """An empty store that no file backs, and whose time is `clock`."""
+    return MemoryStore(clock)

@@ -152,6 +152,8 @@ class Run:
         if self.call is not None and self.invocations:
             effects = _SIDE_EFFECTS.get(state, effects)
         verdicts = self.checks.verdicts
+        if self.setting.on_verdicts:
+            self.setting.on_verdicts(self.request.operation, verdicts)
         self._write(
             tx,
             ledger.Progress(

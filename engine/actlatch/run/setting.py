@@ -9,7 +9,7 @@ import attrs
 
 from actlatch.model.payload import FrozenDict
 from actlatch.model.request import Request
-from actlatch.model.states import Mode
+from actlatch.model.states import Mode, Verdict
 from actlatch.policy.policy import Policy
 
 GuardFunction = Callable[[Request], Any]
@@ -26,6 +26,10 @@ class Setting:
     mode: Mode
     key: bytes = attrs.field(repr=False)
     clock: Callable[[], float]
+    # How far a test has moved `clock` from the real time, which adapters go by.
+    shift_s: Callable[[], float] = float
+    # Given the operation and the guards' verdicts at the end of each run.
+    on_verdicts: Callable[[str, Mapping[str, Verdict]], None] | None = None
     flags: tuple[str, ...] = ()
     guards: Mapping[str, GuardFunction] = FrozenDict()
     space: str = attrs.field(init=False)

@@ -93,6 +93,8 @@ class Store:
     name: str
     # Where the store went, if it was migrated. It can then be read, and not written.
     moved_to: str | None = None
+    # How far a test has moved this store's time.
+    shift_s = 0.0
     on_commit: Callable[[list[tuple[StoredAction, Entry]]], None] | None = None
 
     def read(self, body: Callable[[Transaction], T]) -> T:

@@ -80,10 +80,10 @@ class PostgresStore(Store):
 
         def read_all(db: Connection) -> T:
             if single:
-                return body(PostgresTransaction(db, self._skew()))
+                return body(PostgresTransaction(db, self._skew() + self.shift_s))
             db.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
             try:
-                return body(PostgresTransaction(db, self._skew()))
+                return body(PostgresTransaction(db, self._skew() + self.shift_s))
             finally:
                 # Not a rollback, at which psycopg forgets its prepared statements.
                 with suppress(psycopg.Error):
@@ -133,7 +133,7 @@ class PostgresStore(Store):
 
     def _lock(self, sync: bool, db: Connection) -> PostgresTransaction:
         db.execute(self._begin[sync], prepare=False)
-        return LockedTransaction(db, self._skew(), self._recognise)
+        return LockedTransaction(db, self._skew() + self.shift_s, self._recognise)
 
     def _recognise(self, identity: str) -> None:
         if identity != self._identity:

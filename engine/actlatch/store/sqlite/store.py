@@ -118,7 +118,7 @@ class SqliteStore(Store):
             try:
                 self._busy = True
                 db = self._patiently(self._begin, sync, asked_at)
-                tx = _SqliteTransaction(db, self._clock(), True)
+                tx = _SqliteTransaction(db, self._clock() + self.shift_s, True)
                 value = body(tx)
                 db.commit()
                 if tx.erased and not self._scrub_due:
@@ -161,7 +161,7 @@ class SqliteStore(Store):
         db = self._db or self._connect()
         if not (isinstance(body, SingleQuery) or db.in_transaction):
             db.execute("BEGIN")
-        return body(_SqliteTransaction(db, self._clock(), False))
+        return body(_SqliteTransaction(db, self._clock() + self.shift_s, False))
 
     def _begin(self, sync: bool) -> sqlite3.Connection:
         db = self._db or self._connect()
