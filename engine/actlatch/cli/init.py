@@ -14,7 +14,7 @@ from actlatch.cli import options, output
 from actlatch.cli.options import Shared
 from actlatch.engine import Engine
 from actlatch.model.errors import ActlatchError, NoStore
-from actlatch.model.store_address import is_url, store_name
+from actlatch.model.store_address import is_url, store_name, without_secrets
 from actlatch.model.text import printable
 from actlatch.policy.policy import Policy, store_path
 
@@ -87,7 +87,7 @@ def init_command(shared: Shared, service: str | None) -> None:
     store = "actlatch.db"
     if shared.store is not None and is_url(shared.store):
         # A password does not belong in a policy. PGPASSWORD or ${NAME} can supply it.
-        store = store_name(shared.store)
+        store = without_secrets(shared.store)
     elif shared.store is not None:
         store = shared.store
         if not Path(store).is_absolute():

@@ -100,7 +100,7 @@ def test_no_message_log_or_output_holds_the_password(world, caplog):
         f"{world.url}?nonsense={PASSWORD}",
         f"postgresql://stranger@{host}/postgres?password={PASSWORD}",
         *(f"postgresql://tester:a{odd}{PASSWORD}@{host}/postgres" for odd in "@/?#%["),
-        f"postgresql+psycopg://tester:{PASSWORD}@{host}/postgres",
+        f"mysql+pymysql://tester:{PASSWORD}@{host}/postgres",
         f"jdbc:postgresql://{host}/postgres?password={PASSWORD}",
         f"'{world.url}'",
         f"postgresql://tester@{host}/postgres&password={PASSWORD}",

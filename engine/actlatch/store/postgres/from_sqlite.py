@@ -79,7 +79,7 @@ def _copy(
     for table in _TABLES:
         _copy_table(tx, db, table)
     schema.write_meta(db, {"key": source.key.hex()})
-    db.execute("DELETE FROM actlatch.meta WHERE name = 'incoming'")
+    db.execute("DELETE FROM meta WHERE name = 'incoming'")
     for item in (("moved_to", name), ("moved_place", place)):
         tx.queue("INSERT OR IGNORE INTO meta VALUES (?, ?)", item)
     # Triggers, so that processes which already have the file open are stopped too.
@@ -96,14 +96,14 @@ def _copy(
 def _copy_table(tx: Transaction, db: Connection, table: str) -> None:
     rows: Any = tx.execute(f"SELECT * FROM {table}", ())
     columns = ", ".join(column[0] for column in rows.description)
-    with db.cursor().copy(f"COPY actlatch.{table} ({columns}) FROM STDIN") as copy:
+    with db.cursor().copy(f"COPY {table} ({columns}) FROM STDIN") as copy:
         expected = _digest(rows, copy.write_row)
     with db.cursor("verify", binary=True) as stored:
         stored.itersize = 5000
-        stored.execute(f"SELECT {columns} FROM actlatch.{table}")
+        stored.execute(f"SELECT {columns} FROM {table}")
         if _digest(stored, len) != expected:
             raise StoreError(f"The copy of the table {table} differs, so nothing was moved.")
-    db.execute(f"ANALYZE actlatch.{table}")
+    db.execute(f"ANALYZE {table}")
 
 
 def _digest(rows: Iterable[Sequence[Any]], visit: Callable[[Sequence[Any]], object]) -> int:
@@ -116,5 +116,5 @@ def _digest(rows: Iterable[Sequence[Any]], visit: Callable[[Sequence[Any]], obje
 
 
 def _count(db: Connection, table: str) -> int:
-    (count,) = db.execute(f"SELECT COUNT(*) FROM actlatch.{table}").fetchone() or (0,)
+    (count,) = db.execute(f"SELECT COUNT(*) FROM {table}").fetchone() or (0,)
     return int(count)

@@ -1,5 +1,9 @@
-"""Connecting to PostgreSQL, and the store's tables there. They live in the schema `actlatch`."""
+"""Connecting to PostgreSQL, and the store's tables there.
 
+They live in the schema that the URL names. Here `name` is the store's `safe_name`, which keeps it.
+"""
+
+import hashlib
 import itertools
 import os
 import re
@@ -9,8 +13,10 @@ from typing import Any
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.sql import Identifier
 
 from actlatch.model.errors import StoreError
+from actlatch.model.store_address import DEFAULT_SCHEMA, read_url
 from actlatch.model.text import printable
 from actlatch.store.base import locked_store, newer_store
 from actlatch.store.migrations import migrations, tables
@@ -40,9 +46,35 @@ def translate(sql: str) -> str:
     return re.sub(r"\?", lambda _: f"${next(numbers)}", _TABLE.sub(r"\1 actlatch.\2", sql))
 
 
+def schema_name(name: str) -> str:
+    return read_url(name).schema
+
+
+def quoted_schema(name: str) -> str:
+    return Identifier(schema_name(name)).as_string()
+
+
+def search_path(name: str) -> str:
+    """For `SET LOCAL search_path`. Unless it is listed, `pg_temp` would be searched first."""
+    return f"{quoted_schema(name)}, pg_temp"
+
+
+def store_lock(name: str) -> int:
+    """The advisory lock on the whole store. Such locks belong to a database, not to a schema."""
+    schema = schema_name(name)
+    digest = hashlib.sha256(schema.encode()).digest()
+    return WRITE_LOCK if schema == DEFAULT_SCHEMA else int.from_bytes(digest[:8], signed=True)
+
+
 def connection_options(url: str, name: str) -> dict[str, Any]:
     with suppress(psycopg.Error, ValueError):
-        return {**_DEFAULTS, **conninfo_to_dict(url), "client_encoding": "UTF8", "autocommit": True}
+        given = conninfo_to_dict(read_url(url).for_libpq())
+        if any("," in str(given.get(key)) for key in ("host", "hostaddr")):
+            # Or libpq would settle for the first that answers, which may be a standby.
+            given.setdefault("target_session_attrs", "primary")
+        # Behind PgBouncer, a prepared statement would reach other clients.
+        fixed = {"client_encoding": "UTF8", "autocommit": True, "prepare_threshold": None}
+        return {**_DEFAULTS, **given, **fixed}
     # Raised outside the `except`, so that the library's error, which quotes the URL, is not
     # chained.
     raise StoreError(f"The URL of {name} is malformed, or has an unknown option.")
@@ -58,46 +90,50 @@ def failure(name: str, error: psycopg.Error) -> StoreError:
 
 def read_meta(db: Connection, name: str) -> dict[str, str]:
     """Empty if there is no store yet. Refuses one that this release must not use."""
-    sql = "SELECT tablename FROM pg_tables WHERE schemaname = 'actlatch'"
-    found = {table for (table,) in db.execute(sql)}
+    sql = "SELECT tablename FROM pg_tables WHERE schemaname = %s"
+    found = {table for (table,) in db.execute(sql, (schema_name(name),))}
     if not found:
         return {}
     meta = {}
     if {"meta", "actions"} <= found:
-        meta = dict(db.execute("SELECT name, value FROM actlatch.meta").fetchall())
+        meta = dict(db.execute(f"SELECT name, value FROM {quoted_schema(name)}.meta").fetchall())
     if not (
         meta.get("version", "").isdecimal() and re.fullmatch("[0-9a-f]{64}", meta.get("key", ""))
     ):
-        raise StoreError(f"The schema actlatch of {name} is not a store, and was left untouched.")
+        raise StoreError(
+            f"The schema {schema_name(name)} of {name} is not a store, and was left untouched."
+        )
     if int(meta["version"]) > len(migrations()):
         raise newer_store(name, int(meta["version"]))
     return meta
 
 
 def build(db: Connection, name: str, timeouts: str = "") -> dict[str, str]:
-    """Take the write lock, and bring the schema up to date. The caller commits."""
+    """Lock the store, enter its schema and bring that up to date. The caller commits."""
     db.execute(f"BEGIN ISOLATION LEVEL READ COMMITTED; {timeouts}")
-    db.execute("SET LOCAL synchronous_commit = on")
-    db.execute("SELECT pg_advisory_xact_lock(%s)", (WRITE_LOCK,))
+    db.execute(f"SET LOCAL synchronous_commit = on; SET LOCAL search_path = {search_path(name)}")
+    db.execute("SELECT pg_advisory_xact_lock(%s)", (store_lock(name),))
     if db.info.parameter_status("server_encoding") != "UTF8":
         raise StoreError(f"The database of {name} must have the encoding UTF8.")
     meta = read_meta(db, name)
     # Asked first, since even IF NOT EXISTS needs the right to create one.
-    if db.execute("SELECT 1 FROM pg_namespace WHERE nspname = 'actlatch'").fetchone() is None:
-        db.execute("CREATE SCHEMA actlatch")
+    sql = "SELECT 1 FROM pg_namespace WHERE nspname = %s"
+    if db.execute(sql, (schema_name(name),)).fetchone() is None:
+        db.execute(f"CREATE SCHEMA {quoted_schema(name)}")
     for statements in migrations()[int(meta.get("version", 0)) :]:
         for statement in statements:
             typed = re.sub(rf"\b({'|'.join(_TYPES)})\b", lambda word: _TYPES[word[0]], statement)
-            db.execute(translate(typed))
+            db.execute(typed)
     meta = {"key": os.urandom(32).hex(), **meta, "version": str(len(migrations()))}
     write_meta(db, meta)
     return meta
 
 
 def write_meta(db: Connection, meta: dict[str, str]) -> None:
+    """Only in the transaction that `build` began."""
     for item in meta.items():
         db.execute(
-            "INSERT INTO actlatch.meta VALUES (%s, %s) "
+            "INSERT INTO meta VALUES (%s, %s) "
             "ON CONFLICT (name) DO UPDATE SET value = excluded.value",
             item,
         )
