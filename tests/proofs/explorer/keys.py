@@ -7,6 +7,8 @@ counts until it is listed here. Left out is what the engine writes and never dec
 - History and the ledger, with the counts and row numbers that point into them, and lifted pauses.
   Each history is audited before its store is merged, and what a step adds to it follows from the
   key. Whether a run has a ledger row at all does decide something, and is kept.
+- Who asked for an action, since no scenario names approvers, and the last answer of `verify`,
+  which only a person reads.
 - An action's reason, code and mark, the text of messages and errors, and the length of a sleep.
 - Exact times. The clock moves only in jumps past every lease, or past every approval as well, and
   a trace is too short for the small jumps to outlast an approval or any to outlast a limit's
@@ -43,7 +45,7 @@ from actlatch.store.rows import StoredAction
 START = 2_000_000_000.0
 PAST_LEASES_S, PAST_APPROVALS_S = 60.0, 2 * 86_400.0
 
-_RECORDS = ("history", "ledger")
+_RECORDS = ("history", "ledger", "requesters", "verify_answers")
 _COLUMNS = ("entries", "ledger_seq", "reason", "code", "mark")
 _VARIABLES = ("poll_s", "started_at", "ledger_seq")
 _ONLY_FOR_DOUBT = ("first_sent_at", "call_ended_at", "submission")
