@@ -14,7 +14,7 @@ from actlatch.engine import Engine
 from actlatch.explore.drill import report
 from actlatch.explore.drill.checklist import CHECKLIST
 from actlatch.explore.drill.fixture import PLANTED_SECRET, Fixture
-from actlatch.explore.drill.samples import Sampler
+from actlatch.explore.samples.sampler import Sampler
 from actlatch.lifecycle import guards
 from actlatch.model.states import State
 from actlatch.run import call_results, guard_facts, reads, steps
@@ -127,7 +127,7 @@ def test_a_strict_policy_is_drilled_with_its_own_settings_and_each_change_is_sta
     assert rows["source_unavailable"]["invocations"] == 2
     assert rows["proposed_side_effect"]["reason"] == "approval_required"
     assert rows["invalid_input"]["did"] == "Ran refund without the field amount."
-    assert "customer-x. It was held" in rows["timeout_after_typing"]["did"]
+    assert "customer-sample. It was held" in rows["timeout_after_typing"]["did"]
     evidence = (tmp_path / "out.md").read_text()
     for said in ("in place of 5m", "lasts 1m, in place of 0.001s", "closed accepts: it lists no"):
         assert said in result.err

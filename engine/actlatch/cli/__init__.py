@@ -32,6 +32,7 @@ COMMANDS = {
     "migrate": "maintenance",
     "diagram": "diagram",
     "report": "report",
+    "explore": "explore",
     "drill": "drill",
     "rehearse": "rehearse",
     "hook": "hook",

@@ -1,19 +1,12 @@
 """The command `drill`."""
 
-from contextlib import suppress
-from pathlib import Path
-
 import click
 
-from actlatch.cli import exits, options, output
+from actlatch.cli import exits, options, output, policy_tests
 from actlatch.cli.options import Shared
 from actlatch.cli.output import Styled, say
 from actlatch.explore.drill.evidence import markdown
-from actlatch.explore.drill.report import Report, drill
-from actlatch.model.errors import ActlatchError, PolicyError, RequestError
-from actlatch.model.text import printable
-from actlatch.policy.policy import Policy, store_path
-from actlatch.request_files import read_requests
+from actlatch.explore.drill.report import Report, drill, drill_all
 
 
 @options.command("drill", mode=None)
@@ -24,32 +17,31 @@ from actlatch.request_files import read_requests
     multiple=True,
     help="The read or the action to drill; give it twice for both. Default: the first of each.",
 )
-@click.option("--sample", metavar="FILE", help="A request file to take the sample requests from.")
+@click.option("--all", "every", is_flag=True, help="Drill every operation.")
+@policy_tests.sample
 @click.option("-o", "--output", "file", metavar="FILE", help="Write the evidence, as Markdown.")
 def drill_command(
-    shared: Shared, names: tuple[str, ...], sample: str | None, file: str | None
+    shared: Shared, names: tuple[str, ...], every: bool, sample: str | None, file: str | None
 ) -> int:
     """Put the policy through six cases, against fixtures.
 
-    No destination is contacted, and the real store is not opened. Exits 1 if a case fails.
+    No destination is contacted, and the real store is not opened. Exits 1 if a case fails, or
+    if --all has no sample for an operation.
     """
     if file == "-" and shared.json:
         raise click.UsageError("Standard output takes either --json or -o -, not both.")
+    if every and names:
+        raise click.UsageError("Give either --all or --operation.")
     policy = shared.load_policy()
     if file is not None:
-        _refuse_to_overwrite(file, policy, shared.store, sample)
-    samples = () if sample is None else read_requests(sample)
-    if sample is not None and not samples:
-        raise RequestError(f"{printable(sample)} holds no request.")
+        policy_tests.refuse_to_overwrite(file, policy, shared.store, sample)
+    samples = policy_tests.read_samples(sample)
     if shared.store is not None:
         output.warn("The drill uses a throwaway store, so --store is not opened.")
-    report = drill(policy, names, samples)
-    try:
-        # Before the rows, so that a closed standard output cannot lose the evidence.
-        if file not in (None, "-"):
-            Path(str(file)).write_bytes(markdown(report).encode())
-    except OSError as error:
-        raise ActlatchError(f"Cannot write {printable(str(file))}: {error.strerror}.") from None
+    report = drill_all(policy, samples) if every else drill(policy, names, samples)
+    # Before the rows, so that a closed standard output cannot lose the evidence.
+    if file not in (None, "-"):
+        policy_tests.write(str(file), markdown(report))
     for warning in report.warnings:
         output.warn(warning)
     if file == "-":
@@ -60,19 +52,7 @@ def drill_command(
         _say_changes(report, err=True)
     else:
         _summarise(report, file)
-    return exits.OK if report.passed else exits.NOT_ALL_WELL
-
-
-def _refuse_to_overwrite(file: str, policy: Policy, store: str | None, sample: str | None) -> None:
-    stores: list[str | Path] = [store] if store else []
-    with suppress(PolicyError):
-        stores.append(store_path(policy))
-    kept = [("the policy", policy.path), ("the sample", sample)]
-    kept += [("the store", f"{path}{end}") for path in stores for end in ("", "-wal", "-shm")]
-    for what, path in kept:
-        with suppress(OSError):
-            if path and (Path(file).resolve() == Path(path).resolve() or Path(file).samefile(path)):
-                raise click.UsageError(f"-o names {what}. Write the evidence to another file.")
+    return exits.OK if report.passed and not (every and report.not_drilled) else exits.NOT_ALL_WELL
 
 
 def _summarise(report: Report, file: str | None) -> None:
@@ -85,7 +65,7 @@ def _summarise(report: Report, file: str | None) -> None:
         ("case", "state", "reason", "invocations", "result"),
         (
             (
-                row.case,
+                row.title,
                 row.state or "",
                 row.reason or "",
                 str(row.invocations),
@@ -99,7 +79,7 @@ def _summarise(report: Report, file: str | None) -> None:
     say()
     for row in report.rows:
         for problem in row.problems:
-            say(f"{row.case} failed: {problem}.")
+            say(f"{row.title} failed: {problem}.")
     say(f"{sum(row.passed for row in report.rows)} of {len(report.rows)} cases passed.")
     if file is not None:
         say(f"Wrote {file}.")

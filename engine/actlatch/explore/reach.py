@@ -4,13 +4,15 @@ The answer comes from running the machine, and is about a new request: an operat
 actions that an earlier policy stored. `explore`, transition coverage and the diagrams all use it.
 """
 
-from decimal import Decimal
+from collections.abc import Mapping
 
 import attrs
 
+from actlatch.explore.dead_rules import denies_all, never_held, never_ready
 from actlatch.lifecycle import guards
 from actlatch.lifecycle.machine import fire
 from actlatch.lifecycle.table import ACTION_GUARDS, GUARDS, HAS_PAYLOAD, TABLE, Row
+from actlatch.model.payload import FrozenDict
 from actlatch.model.states import Mode, State, Verdict
 from actlatch.policy.operation import Operation
 
@@ -53,13 +55,18 @@ def has_move(operation: Operation, row: Row) -> bool:
     return row.opt_in is None or getattr(operation, row.opt_in) is not None
 
 
-def reach(operation: Operation | None, mode: Mode) -> Reach:
-    """A guard counts as passed unless the policy alone makes it fail. None is an unlisted name."""
-    failing = _always_failing(operation, mode)
+def reach(
+    operation: Operation | None, mode: Mode, operations: Mapping[str, Operation] = FrozenDict()
+) -> Reach:
+    """A guard counts as passed unless the policy alone makes it fail. None is an unlisted name.
+
+    `operations` are the policy's. Without them, every required step is taken to be possible.
+    """
+    failing = _always_failing(operation, mode, operations)
     names = (*GUARDS, *ACTION_GUARDS)
     best = {g: Verdict.FAILED if g in failing else Verdict.PASSED for g in names}
-    cases = [best]
-    if operation is not None and operation.approval is not None:
+    cases, no_hold = [best], _why_no_hold(operation)
+    if no_hold is None:
         cases.append(best | {"approved": Verdict.FAILED})
     rows = [row for row in TABLE if operation is None or has_move(operation, row)]
     states, moves, barred = [State.REQUESTED], set(), {}
@@ -71,7 +78,7 @@ def reach(operation: Operation | None, mode: Mode) -> Reach:
                 if row.dest not in states:
                     states.append(row.dest)
             else:
-                barred[move] = _cause(row, mode, failing)
+                barred[move] = _cause(row, mode, failing) or no_hold or _NO_APPROVAL
     why_not = {
         move: _sentence(move, barred, row in rows)
         for move, row in ROWS.items()
@@ -81,37 +88,41 @@ def reach(operation: Operation | None, mode: Mode) -> Reach:
     return Reach(frozenset(states), frozenset(moves), why_not, labels)
 
 
-def _always_failing(operation: Operation | None, mode: Mode) -> dict[str, Cause]:
+def _why_no_hold(operation: Operation | None) -> Cause | None:
+    if operation is None or operation.approval is None:
+        return _NO_APPROVAL
+    clause = never_held(operation)
+    return None if clause is None else Cause("none is over the threshold", clause)
+
+
+def _always_failing(
+    operation: Operation | None, mode: Mode, operations: Mapping[str, Operation]
+) -> dict[str, Cause]:
     failing = {"mode_permits": _in_mode(mode)} if guards.mode_permits(mode) else {}
     if operation is None or operation.kind == "read":
         clause = "the policy lists no action of this name"
         return failing | {"operation_allowed": Cause("no action is listed", clause)}
-    if all(_is_denied(glob, operation) for glob in operation.targets):
-        failing["target_allowed"] = Cause("no target is allowed", "no target is allowed")
-    if operation.approval is None and operation.keep_payload is None:
-        clause = "the operation has neither approval nor keep_payload"
+    if why := denies_all(operation):
+        # Each move that one of the request's guards bars is barred by all of them.
+        failing["target_allowed"] = Cause(why.partition(", since")[0], why)
+    if why := never_ready(operation, operations):
+        failing["steps_done"] = Cause("a required step is never sent", why)
+    if _why_no_hold(operation) and operation.keep_payload is None:
+        clause = "no request is approved, and the operation does not set keep_payload"
+        if operation.approval is None:
+            clause = "the operation has neither approval nor keep_payload"
         failing[HAS_PAYLOAD] = Cause(_NO_APPROVAL.label, clause)
-    for limit in operation.limits:
-        if guards.within_limit(limit, Decimal(1 if limit.sum is None else 0), Decimal(0), ()):
-            failing["within_limits"] = Cause(f"the limit is {limit}", f"the limit is {limit}")
     return failing
-
-
-def _is_denied(glob: str, operation: Operation) -> bool:
-    """True only where it is certain, since a move called impossible is a promise."""
-    if set(glob).isdisjoint("*?["):
-        return operation.denies(glob)
-    return glob in operation.deny_targets or "*" in operation.deny_targets
 
 
 def _in_mode(mode: Mode) -> Cause:
     return Cause(f"the mode is {mode}", f"the mode is {mode}")
 
 
-def _cause(row: Row, mode: Mode, failing: dict[str, Cause]) -> Cause:
+def _cause(row: Row, mode: Mode, failing: dict[str, Cause]) -> Cause | None:
     if mode not in row.modes:
         return _in_mode(mode)
-    return next((failing[g] for g in row.guards if g in failing), _NO_APPROVAL)
+    return next((failing[g] for g in row.guards if g in failing), None)
 
 
 def _sentence(move: Move, barred: dict[Move, Cause], opted_in: bool) -> str:

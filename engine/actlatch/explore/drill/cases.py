@@ -77,6 +77,11 @@ class Case(NamedTuple):
     reasons: tuple[Reason | None, ...]
     invocations: int
 
+    def is_about(self, kind: str) -> bool:
+        """Whether the case tests an operation of this kind."""
+        others = (_dry_run, _timeout) if kind == "read" else (_valid_read, _outage)
+        return self.run not in others
+
 
 def cases(plan: Plan) -> tuple[Case, ...]:
     tries = 2 if plan.read.operation.retry else 1
@@ -115,7 +120,8 @@ def _valid_read(stage: Stage, id: str) -> Seen:
 def _invalid_input(stage: Stage, id: str) -> Seen:
     plan = stage.plan
     found = (s.sampler.spoil(_request(s, id)) for s in (plan.action, plan.read))
-    malformed = attrs.evolve(plan.action.sample, id=id, target="")
+    subject = plan.read if plan.read.own and not plan.action.own else plan.action
+    malformed = attrs.evolve(subject.sample, id=id, target="")
     request, how = next(filter(None, found), (malformed, "with an empty target"))
     outcome = stage.engine.run(request)
     claims = {"no action is stored": not stage.engine.list()}

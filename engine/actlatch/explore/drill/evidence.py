@@ -52,13 +52,14 @@ def _blocks(report: Report) -> Iterator[str]:
     yield "Invocations are counted at the fixtures."
     yield _matrix(report.rows)
     for row in report.rows:
-        yield f"### {row.case}"
+        yield f"### {_text(row.title)}"
         said = [f"The engine said: {row.message}"] if row.message else []
         yield _bullets([row.did, *said, *(f"FAILED: {problem}." for problem in row.problems)])
     yield "## Changes made to the policy for the drill"
     yield _bullets(report.changes)
-    yield "## Timeout decision"
-    yield _decision(next(row for row in report.rows if row.case == TIMEOUT_CASE))
+    if timeouts := [row for row in report.rows if row.case == TIMEOUT_CASE]:
+        yield "## Timeout decision"
+        yield _decision(min(timeouts, key=lambda row: row.passed))
     yield "## Redacted ledger"
     yield (
         f"{len(report.ledger)} rows, checked for the policy's credentials, common shapes of token "
@@ -91,7 +92,7 @@ def _matrix(rows: Iterable[Row]) -> str:
     table = [("case", "expected", "state", "reason", "invocations", "passed"), ("---",) * 6]
     for row in rows:
         seen = (row.state or "", row.reason or "", str(row.invocations))
-        table.append((row.case, row.expected, *seen, "yes" if row.passed else "NO"))
+        table.append((row.title, row.expected, *seen, "yes" if row.passed else "NO"))
     return "\n".join(f"| {' | '.join(map(_text, cells))} |" for cells in table)
 
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import attrs
 
-from actlatch.explore.drill.samples import Refusal, Sampler
+from actlatch.explore.samples.sampler import Refusal, Sampler, require_listed
 from actlatch.model.errors import PolicyError, RequestError
 from actlatch.model.payload import FrozenDict
 from actlatch.model.request import Request
 from actlatch.model.states import Mode
-from actlatch.model.text import duration, printable, suggestion
+from actlatch.model.text import duration
 from actlatch.policy.operation import Operation
 from actlatch.policy.policy import Policy
 from actlatch.policy.reading import Seconds
@@ -44,13 +44,17 @@ class Plan:
 
 
 def make_plan(
-    policy: Policy, names: Sequence[str], samples: Sequence[Request], timeout_s: float
+    policy: Policy,
+    names: Sequence[str],
+    samples: Sequence[Request],
+    timeout_s: float,
+    alone: bool = False,
 ) -> Plan:
-    """`names` and `samples` are the user's choices, so one that cannot be used is an error."""
-    for name in (*names, *(sample.operation for sample in samples)):
-        if name not in policy.operations:
-            advice = suggestion(name, policy.operations)
-            raise PolicyError(f"The policy has no operation {printable(name, 80)}. {advice}")
+    """`names` and `samples` are the user's choices, so one that cannot be used is an error.
+
+    With `alone`, `policy` has one operation, and only the cases about that one will be run.
+    """
+    require_listed(policy, names, samples)
     changes = [
         f"The policy's mode is {policy.mode}. The proposed side effect runs in dry-run mode, and "
         "the other cases in mock mode, which takes the same steps as live.",
@@ -64,7 +68,8 @@ def make_plan(
             subject = _stand_in(policy, kind)
             listed = any(operation.kind == kind for operation in policy.operations.values())
             lack = f"no {kind} with a sample" if listed else f"no {kind}"
-            changes.append(f"The policy has {lack}, so the drill supplies one: {subject.name}.")
+            if not alone:
+                changes.append(f"The policy has {lack}, so the drill supplies one: {subject.name}.")
         subjects.append(subject)
     read, action = subjects
     if not policy.owner:
@@ -95,10 +100,7 @@ def _choose(
         if sample.operation in (named or rules):
             operation = rules[sample.operation]
             sampler = Sampler(sample.operation, operation)
-            if refusal := sampler.refusal(sample):
-                raise RequestError(
-                    f"The policy does not accept the sample for {sample.operation}: {refusal.why}."
-                )
+            sampler.require_accepted(sample)
             return Subject(operation=operation, sampler=sampler, sample=sample)
     if any(sample.operation in rules for sample in samples):
         raise RequestError(f"The samples have no request for {named[0]}.")
@@ -139,6 +141,16 @@ def _for_the_drill(action: Subject, timeout_s: float, changes: list[str]) -> Ope
         changes.append(f"{action.name} has no idempotent_for, since a fixture drops no repeat.")
     if operation.tries > 1:
         changes.append(f"{action.name} has one try, in place of {operation.tries}.")
+    if operation.requires:
+        changes.append(f"{action.name} requires no earlier step, since the drill sends none.")
+    if operation.hours is not None:
+        changes.append(f"{action.name} has no hours, so that the drill can run at any time.")
     return attrs.evolve(
-        operation, timeout=Seconds(timeout_s), approval=approval, tries=1, idempotent_for=None
+        operation,
+        timeout=Seconds(timeout_s),
+        approval=approval,
+        tries=1,
+        idempotent_for=None,
+        requires=(),
+        hours=None,
     )

@@ -11,7 +11,9 @@ import attrs
 from actlatch.explore.drill.cases import Case, Stage, cases
 from actlatch.explore.drill.plan import Plan, make_plan
 from actlatch.explore.drill.redaction import REDACTED, Redactor
+from actlatch.explore.samples.sampler import require_listed
 from actlatch.model.errors import StoreError
+from actlatch.model.payload import FrozenDict
 from actlatch.model.request import Request
 from actlatch.model.states import Mode, State
 from actlatch.model.text import describe_error
@@ -23,9 +25,13 @@ _TIMEOUTS_S = (0.25, 5.0)
 
 @attrs.frozen(kw_only=True)
 class Row:
-    """One case. `invocations` is the fixtures' count, and `state` is None if the case raised."""
+    """One case. `invocations` is the fixtures' count, and `state` is None if the case raised.
+
+    `operation` is set only where each operation has cases of its own.
+    """
 
     case: str
+    operation: str | None = None
     state: State | None
     reason: str | None
     invocations: int
@@ -34,6 +40,10 @@ class Row:
     did: str
     message: str
     problems: tuple[str, ...]
+
+    @property
+    def title(self) -> str:
+        return self.case if self.operation is None else f"{self.operation}: {self.case}"
 
 
 @attrs.frozen(kw_only=True)
@@ -58,8 +68,39 @@ class Report:
 
 def drill(policy: Policy, names: Sequence[str] = (), samples: Sequence[Request] = ()) -> Report:
     """Run the six cases on one read and one action, which `names` and `samples` may choose."""
+    return _drill(policy, names, samples, None)
+
+
+def drill_all(policy: Policy, samples: Sequence[Request] = ()) -> Report:
+    """Run the four cases of its kind on each operation. One with no sample gets a warning."""
+    require_listed(policy, (), samples)
+    if not policy.operations:
+        return drill(policy)
+    reports = [
+        _drill(policy, (), [sample for sample in samples if sample.operation == name], name)
+        for name in policy.operations
+    ]
+    drilled = tuple(name for report in reports for name in report.drilled)
+    return attrs.evolve(
+        reports[0],
+        rows=tuple(row for report in reports for row in report.rows),
+        ledger=tuple(run for report in reports for run in report.ledger),
+        secret_like=sum(report.secret_like for report in reports),
+        changes=tuple(dict.fromkeys(change for report in reports for change in report.changes)),
+        warnings=tuple(warning for report in reports for warning in report.warnings),
+        drilled=drilled,
+        not_drilled=tuple(name for report in reports for name in report.not_drilled),
+    )
+
+
+def _drill(
+    policy: Policy, names: Sequence[str], samples: Sequence[Request], only: str | None
+) -> Report:
+    part = policy
+    if only is not None:
+        part = attrs.evolve(policy, operations=FrozenDict({only: policy.operations[only]}))
     for timeout_s in _TIMEOUTS_S:
-        plan = make_plan(policy, names, samples, timeout_s)
+        plan = make_plan(part, names, samples, timeout_s, alone=only is not None)
         try:
             folder = tempfile.TemporaryDirectory(prefix="actlatch-drill-")
         except OSError as error:
@@ -68,7 +109,7 @@ def drill(policy: Policy, names: Sequence[str] = (), samples: Sequence[Request] 
             store = Path(folder.name, "drill.db")
             stage = Stage(plan, store)
             try:
-                report = _observe(policy, plan, stage, store)
+                report = _observe(policy, plan, stage, store, only)
             finally:
                 stage.close()
         if not stage.too_slow:
@@ -76,7 +117,7 @@ def drill(policy: Policy, names: Sequence[str] = (), samples: Sequence[Request] 
     return report
 
 
-def _observe(policy: Policy, plan: Plan, stage: Stage, store: Path) -> Report:
+def _observe(policy: Policy, plan: Plan, stage: Stage, store: Path, only: str | None) -> Report:
     redactor, at = Redactor(policy), datetime.now(UTC)
 
     def clean(text: str) -> str:
@@ -84,9 +125,12 @@ def _observe(policy: Policy, plan: Plan, stage: Stage, store: Path) -> Report:
 
     ledger: list[dict[str, Any]] = []
     rows, secret_like = [], 0
+    drilled = [subject.name for subject in (plan.read, plan.action) if subject.own]
     for case in cases(plan):
+        if only is not None and not (drilled and case.is_about(policy.operations[only].kind)):
+            continue
         id = f"drill-{case.name}"
-        row = _run(case, stage, id, redactor, clean)
+        row = attrs.evolve(_run(case, stage, id, redactor, clean), operation=only and clean(only))
         runs = [run for run in _ledger(stage) if run["id"].startswith(id)]
         leaks = [key for run in runs for key, value in run.items() if redactor.finds(value)]
         found = (f"the ledger's {key} holds a secret-like value" for key in dict.fromkeys(leaks))
@@ -97,7 +141,7 @@ def _observe(policy: Policy, plan: Plan, stage: Stage, store: Path) -> Report:
         # The policy lets its own ledger hold these values, but evidence travels further.
         hidden = (run | {"shown": dict.fromkeys(run["shown"], REDACTED)} for run in runs)
         ledger += map(redactor.clean, hidden)
-    drilled = [subject.name for subject in (plan.read, plan.action) if subject.own]
+    listed = policy.operations if only is None else (only,)
     return Report(
         at=at,
         policy=clean(policy.path.name if policy.path else "given as text"),
@@ -108,7 +152,7 @@ def _observe(policy: Policy, plan: Plan, stage: Stage, store: Path) -> Report:
         changes=tuple(map(clean, plan.changes)),
         warnings=tuple(map(clean, plan.warnings)),
         drilled=tuple(map(clean, drilled)),
-        not_drilled=tuple(clean(name) for name in policy.operations if name not in drilled),
+        not_drilled=tuple(clean(name) for name in listed if name not in drilled),
     )
 
 

@@ -39,7 +39,8 @@ class MemoryStore(SqliteStore):
             tx.execute(
                 "WITH RECURSIVE copies(n) AS (VALUES (1) UNION ALL SELECT n + 1 FROM copies "
                 "WHERE n < ?) INSERT INTO usage "
-                "SELECT space, operation, scope, at, action, -n, counted, amounts FROM usage, copies "
+                "SELECT space, operation, scope, at, action, -n, counted, amounts "
+                "FROM usage, copies "
                 "WHERE action = (SELECT seq FROM actions WHERE space = ? AND id = ?)",
                 (times, space, id),
             )

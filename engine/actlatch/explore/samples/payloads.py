@@ -6,15 +6,15 @@ from typing import Any
 
 import attrs
 
-from actlatch.explore.drill.patterns import LONGEST_GUESS, regex_guess
+from actlatch.explore.samples.patterns import LONGEST_GUESS, regex_guess
 
-WORD = "drill"
+WORD = "sample"
 
 _MOST_STEPS = 2000
 _DEEPEST = 12
 _FORMATS = {
-    "email": "drill@example.com",
-    "idn-email": "drill@example.com",
+    "email": "sample@example.com",
+    "idn-email": "sample@example.com",
     "date": "2000-01-01",
     "time": "00:00:00Z",
     "date-time": "2000-01-01T00:00:00Z",
