@@ -11,6 +11,7 @@ from support import policy_text, request
 
 pytestmark = pytest.mark.long
 
+USUAL_EDGES = {edge for edge in EDGES if edge[1] not in ("resend", "absent")}
 AWKWARD = [
     '"]; a --> b["',
     "<img src=x> &amp; #35;",
@@ -54,21 +55,30 @@ def page(program, tmp_path_factory):
         yield page
 
 
-def shown(page, drawing):
+def shown(page, drawing, expected=USUAL_EDGES):
     edges, text, tags = page.evaluate(DRAW, drawing.render("mermaid").decode())
     moves = [
         (source, label.split("<br")[0].replace("<b>", "").replace("</b>", "").split()[-1], dest)
         for source, label, dest in edges
     ]
-    assert sorted(moves) == sorted(EDGES)
+    assert sorted(moves) == sorted(expected)
     assert set(tags) <= {"div", "span", "p", "b", "br", "wbr"}
     return " ".join(text.split())
 
 
 def test_mermaid_finds_exactly_the_tables_edges_and_refuses_a_broken_text(page):
-    assert "[mock or live, target guards]" in shown(page, diagram())
+    assert "[mock or live, has_token, target guards]" in shown(page, diagram(), EDGES)
     with pytest.raises(Exception, match="Parse error"):
         page.evaluate(DRAW, diagram().render("mermaid").decode().replace('"|', "|", 1))
+
+
+def test_an_overview_has_each_row_and_the_order_of_steps(page):
+    names = [json.dumps(text, ensure_ascii=False) for text in AWKWARD]
+    rules = "".join(f'\n[operations.{name}]\ntargets = ["a"]' for name in names)
+    rules += '\nrequires = [{ operation = "end", id = "x" }]'
+    words = shown(page, diagram(Policy.parse(rules)), ())
+    assert all(f"{text}, own adapter what: to a" in words for text in AWKWARD)
+    assert f"{AWKWARD[-1]} waits for end" in words
 
 
 @pytest.mark.parametrize("text", AWKWARD)

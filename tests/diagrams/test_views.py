@@ -97,7 +97,7 @@ targets = ["inbox"]
     found = seen(diagram(policy(rules)))
     assert (
         "look own adapter, a read to inbox timeout 30s "
-        "notify own adapter to * never to board approval if amount > 200 expire after 2h "
+        "notify own adapter to * never to board if amount > 200 expire after 2h "
         "at most 5 per 1h timeout 7s "
         "other own adapter to x-* text up to 9 characters no limit timeout 30s"
     ) in found["all"]

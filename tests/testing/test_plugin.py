@@ -29,6 +29,7 @@ def test_the_testing_package_has_only_its_pinned_names_and_fixtures():
         "check_adapter",
         "control_and_guarded",
         "crash_sweep",
+        "policy_paths",
     ]
     fixtures = {n for n, value in vars(plugin).items() if "fixture" in type(value).__name__.lower()}
     names = ("clock", "engine", "https_receiver", "mock", "openai", "receiver")

@@ -39,6 +39,7 @@ def _row(name: str, operation: Operation, found: Reach | None, mode: Mode) -> di
         if key.only_for in (None, operation.kind):
             for text in labels.values(operation, key.name):
                 said = f"{key.moves[0][1]} {text}" if key.name in _NEED_THEIR_MOVE else text
+                said = said.removeprefix("approval ")
                 is_open = text.startswith("no limit")
                 cells[_column(key)].append(Judged(said, Stress.WIDER) if is_open else said)
     for option in ("unknown_if", "not_sent_status"):
