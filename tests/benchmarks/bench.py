@@ -4,7 +4,6 @@ Name groups to run only those. Stores go in the temporary folder, so set TMPDIR 
 """
 
 import json
-import multiprocessing
 import os
 import platform
 import shutil
@@ -20,7 +19,9 @@ from statistics import median
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import subjects
-from subjects import AT_ONCE, LIMIT, Subject
+from relay import relayed
+from subjects import AT_ONCE, LIMIT, LIMIT_FOR_EACH, Subject
+from workers import Workers
 
 MILLION = 1_000_000
 COMMAND = [sys.executable, "-m", "actlatch"]
@@ -63,16 +64,50 @@ def sqlite(stack, folder):
         many=(subject("many").many, 1280),
         replay=(subject("replay").replay, 2000),
         slow=(subject("slow", seconds=0.02).many, 640),
-        dbos=(subjects.dbos(stack, folder / "dbos"), 30),
+        dbos=(subjects.dbos(stack, f"sqlite:///{folder}/dbos"), 30),
     )
-    compare("`engine.run`, to the floor", rates["one"], rates["floor"], 0.5)
+    compare("`engine.run`, to the floor", rates["one"], rates["floor"], 0.4)
     compare("the same with `inline`, so with no thread", rates["inline"], rates["floor"])
     compare("the floor with a bare thread between its commits", rates["handed"], rates["floor"])
     compare("`engine.run`, to DBOS on SQLite", rates["one"], rates["dbos"], 5)
-    compare(f"`run_many`, {AT_ONCE} at once, to the floor", rates["many"], rates["floor"], 1.5)
+    compare(f"`run_many`, {AT_ONCE} at once, to the floor", rates["many"], rates["floor"], 1.2)
     ideal = [AT_ONCE / 0.02] * len(rates["slow"])
     compare("the same at a 20 ms destination, to the ideal", rates["slow"], ideal, 0.8)
     compare("a replay, to the floor", rates["replay"], rates["floor"], 3)
+
+
+def http(stack, folder):
+    """Each contender is a new process for each round, and reads the same file of new rows."""
+    import httpx
+
+    rows, threads, here = int(os.environ.get("ROWS", 4000)), "16", Path(__file__).parent
+    server = subprocess.Popen([sys.executable, here / "slow_server.py"], stdout=subprocess.PIPE)
+    stack.enter_context(server)
+    stack.callback(server.kill)
+    url = f"http://127.0.0.1:{int(server.stdout.readline())}"
+    (folder / "actlatch.toml").write_text(
+        'mode = "live"\n[operations.notify]\nadapter = "http"\ntargets = ["*"]\n'
+        f'options = {{ url = "{url}/{{target}}" }}'
+    )
+
+    def rates(*command):
+        started = time.perf_counter()
+        subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL, check=True)
+        whole_s = time.perf_counter() - started
+        arrived, sending_s = httpx.get(url, trust_env=False).json()
+        assert arrived == rows
+        return rows / whole_s, rows / sending_s
+
+    guarded, bare = [], []
+    for _ in range(1 + 5):
+        lines = (f"{id},notify,room-{id[:3]},Hello\n" for id in subjects.new_ids(rows))
+        (folder / "rows.csv").write_text("id,operation,target,text\n" + "".join(lines))
+        guarded.append(rates(*COMMAND, "run", "rows.csv", "--concurrency", threads))
+        bare.append(rates(sys.executable, here / "httpx_loop.py", "rows.csv", url, threads))
+    whole, sending = zip(zip(*guarded[1:], strict=True), zip(*bare[1:], strict=True), strict=True)
+    what = f"`actlatch run` of {rows:,} rows, {threads} at once, to an httpx loop; start to exit"
+    compare(what, *whole, 0.8)
+    compare("the same from the first request to the last answer", *sending)
 
 
 def large(stack, folder):
@@ -157,44 +192,36 @@ def start_up(_stack, folder):
     report("Python's own start", f"{wall_ms([sys.executable, '-c', ''], folder, 21):.0f} ms")
 
 
-def serve(url, pipe):
-    with closing(Subject(url)) as subject:
-        while count := pipe.recv():
-            subject.one(count)
-            pipe.send(None)
-
-
 def postgresql(stack, _folder):
+    """Set ROUNDS to try it with fewer than nine."""
     from support.postgres import Server, add_to_path
 
     add_to_path()
-    url = stack.enter_context(Server(shutil.which("initdb"), durable=True)).url()
-    context, pipes = multiprocessing.get_context("spawn"), []
-    for _ in range(8):
-        ours, theirs = context.Pipe()
-        process = context.Process(target=serve, args=(url, theirs))
-        process.start()
-        stack.callback(process.join)
-        stack.callback(ours.send, 0)
-        pipes.append(ours)
+    server = stack.enter_context(Server(shutil.which("initdb"), durable=True))
+    far = stack.enter_context(relayed(server.port, delay_s=0.001))
 
-    def together(count):
-        for pipe in pipes:
-            pipe.send(count // len(pipes))
-        for pipe in pipes:
-            pipe.recv()
+    def workers(open_subject, *arguments):
+        return Workers(stack, 8, open_subject, server.url(server.new_database(), far), *arguments)
 
-    rates = interleave(
-        11,
-        floor=(subjects.postgres_floor(stack, url), 300),
-        one=(stack.enter_context(closing(Subject(url))).one, 200),
-        together=(together, 320),
-    )
-    compare("PostgreSQL, one caller, to two bare commits", rates["one"], rates["floor"], 0.5)
-    compare("PostgreSQL, 8 processes, to one caller", rates["together"], rates["one"], 0.7)
+    bare, dbos = workers(subjects.postgres_floor), workers(subjects.dbos)
+    each, whole = (workers(subjects.engine_run, rules) for rules in (LIMIT_FOR_EACH, LIMIT))
+    turns = [(bare, 1), (each, 1), (bare, 8), (each, 8), (dbos, 8), (whole, 8)]
+    rounds = [
+        [contender.rate(processes, seconds=1.5) for contender, processes in turns]
+        for _ in range(int(os.environ.get("ROUNDS", 9)) + 1)
+    ]
+    bare_1, each_1, bare_8, each_8, dbos_8, whole_8 = zip(*rounds[1:], strict=True)
+    what = "PostgreSQL 2 ms away, eight processes, a limit for each target, to bare psycopg"
+    compare(what, each_8, bare_8, 0.8)
+    compare("the same, to DBOS", each_8, dbos_8, 1.5)
+    what = "the same with one limit for the whole operation, to bare psycopg"
+    compare(what, whole_8, bare_8, 0.4)
+    compare("PostgreSQL 2 ms away, one process, to bare psycopg", each_1, bare_1, 1.0)
 
 
-GROUPS = {group.__name__: group for group in (sqlite, large, console, start_up, postgresql, memory)}
+GROUPS = {
+    group.__name__: group for group in (sqlite, http, large, console, start_up, postgresql, memory)
+}
 
 if __name__ == "__main__":
     names = sys.argv[1:] or GROUPS

@@ -11,6 +11,7 @@ from actlatch import Engine, Policy, Request
 
 AT_ONCE = 32
 LIMIT = 'limits = [{ count = 100000000, per = "30d" }]'
+LIMIT_FOR_EACH = 'limits = [{ count = 100000000, per = "30d", each = "target" }]'
 
 
 def new_ids(count):
@@ -63,16 +64,19 @@ def postgres_floor(stack, url):
     import psycopg
 
     db = stack.enter_context(psycopg.connect(url, autocommit=True))
-    db.execute("CREATE TABLE actions (id text PRIMARY KEY, state text, at float8)")
-    db.execute("CREATE TABLE history (seq bigserial PRIMARY KEY, id text, state text, at float8)")
+    db.execute("CREATE TABLE IF NOT EXISTS actions (id text PRIMARY KEY, state text, at float8)")
+    db.execute(
+        "CREATE TABLE IF NOT EXISTS history (seq bigserial PRIMARY KEY, "
+        "id text, state text, at float8)"
+    )
     return floor_on(db, db.transaction, "%s")
 
 
-def dbos(stack, path):
-    """One workflow of one step for each action, on DBOS's default SQLite settings."""
+def dbos(stack, url):
+    """One workflow of one step for each action, on DBOS's default settings."""
     from dbos import DBOS, SetWorkflowID
 
-    DBOS(config={"name": "bench", "system_database_url": f"sqlite:///{path}", "log_level": "ERROR"})
+    DBOS(config={"name": "bench", "system_database_url": url, "log_level": "ERROR"})
 
     @DBOS.step()
     def effect():
@@ -133,6 +137,10 @@ class Subject:
     def _expect(self, effects):
         assert len(self.destination.effects) == effects
         self.destination.effects.clear()
+
+
+def engine_run(stack, store, rules):
+    return stack.enter_context(closing(Subject(store, rules))).one
 
 
 def _request(id):
