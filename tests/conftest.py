@@ -96,6 +96,23 @@ def postgres(program):
         yield server
 
 
+@pytest.fixture(scope="session")
+def bouncer(program, postgres):
+    from support.postgres import Bouncer
+
+    with Bouncer(program("pgbouncer"), postgres) as bouncer:
+        yield bouncer
+
+
+@pytest.fixture
+def bouncer_world(tmp_path, actlatch_receiver, postgres, bouncer):
+    from support.postgres import PostgresWorld
+
+    world = PostgresWorld(tmp_path, actlatch_receiver, postgres, bouncer)
+    yield world
+    world.close()
+
+
 @pytest.fixture
 def postgres_world(tmp_path, actlatch_receiver, postgres):
     from support.postgres import PostgresWorld

@@ -1,4 +1,4 @@
-"""A real throwaway PostgreSQL server on loopback."""
+"""Real throwaway servers on loopback: PostgreSQL, a standby of it, and PgBouncer."""
 
 import itertools
 import os
@@ -8,7 +8,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psycopg
@@ -16,40 +16,70 @@ import psycopg
 from actlatch import Engine, Policy
 from actlatch.store.migrations import tables
 from actlatch.store.postgres.store import PostgresStore
-from support import Poster, World, policy_text, request
+from support import Poster, World, eventually, policy_text, request
 
 PASSWORD = "SECRET-password"
+# Neither PostgreSQL nor PgBouncer runs as root.
+_UNPRIVILEGED = {"user": "nobody", "cwd": "/"} if os.geteuid() == 0 else {}
 
 
 def add_to_path():
-    """Debian keeps the server's programs off the PATH."""
+    """Debian keeps the servers' programs off a user's PATH."""
+    os.environ["PATH"] += os.pathsep + "/usr/sbin"
     for folder in sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)[:1]:
         os.environ["PATH"] += os.pathsep + str(folder)
+
+
+def _new_folder(**files):
+    folder = Path(tempfile.mkdtemp(prefix="actlatch-postgres-"))
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    for path in (folder, *folder.iterdir()) if _UNPRIVILEGED else ():
+        shutil.chown(path, "nobody")
+    return folder
+
+
+def _free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def _launch(command, url):
+    process = None
+    for _ in range(1500):
+        # After a kill, PostgreSQL refuses to start until the last of its old children has gone.
+        if process is None or process.poll() is not None:
+            process = subprocess.Popen(command, stderr=subprocess.DEVNULL, **_UNPRIVILEGED)
+        with suppress(psycopg.OperationalError), psycopg.connect(url):
+            return process
+        time.sleep(0.02)
+    process.kill()
+    raise TimeoutError(f"{command[0]} did not start.")
+
+
+def sql(url, statement, values=None):
+    with psycopg.connect(url, autocommit=True) as db:
+        cursor = db.execute(statement, values)
+        return cursor.fetchall() if cursor.description else None
 
 
 class Server:
     """`durable` syncs to disk, which only a benchmark needs: a kill loses nothing without it."""
 
-    def __init__(self, initdb, durable=False):
+    def __init__(self, initdb, durable=False, standby_of=None):
         self._programs = Path(initdb).resolve().parent
-        self._folder = Path(tempfile.mkdtemp(prefix="actlatch-postgres-"))
+        self._folder = _new_folder(password=PASSWORD)
         self._names = itertools.count()
         self._durable = durable
-        # PostgreSQL refuses to run as root.
-        self._as = {"user": "nobody", "cwd": "/"} if os.geteuid() == 0 else {}
-        (self._folder / "password").write_text(PASSWORD)
-        if self._as:
-            for path in (self._folder, self._folder / "password"):
-                shutil.chown(path, "nobody")
-        options = ["--no-sync", "--encoding=UTF8", "--locale=C", "--auth=password", "-U", "tester"]
-        subprocess.run(
-            [initdb, *options, f"--pwfile={self._folder}/password", self._folder / "data"],
-            check=True,
-            capture_output=True,
-            **self._as,
-        )
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        if standby_of is None:
+            command = [initdb, "--encoding=UTF8", "--locale=C", "--auth=password", "-U", "tester"]
+            command.append(f"--pwfile={self._folder}/password")
+        else:
+            command = [self._programs / "pg_basebackup", "--write-recovery-conf", "-c", "fast"]
+            command.append(f"--dbname={standby_of.url()}")
+        command += ["--no-sync", "-D", self._folder / "data"]
+        subprocess.run(command, check=True, capture_output=True, **_UNPRIVILEGED)
+        self.port = _free_port()
         self.start()
 
     def __enter__(self):
@@ -63,15 +93,16 @@ class Server:
     def url(self, database="postgres", port=None):
         return f"postgresql://tester:{PASSWORD}@127.0.0.1:{port or self.port}/{database}"
 
+    def sql(self, statement, values=None):
+        return sql(self.url(), statement, values)
+
     def new_database(self):
         name = f"test{next(self._names)}"
-        with psycopg.connect(self.url(), autocommit=True) as db:
-            db.execute(f"CREATE DATABASE {name}")
+        self.sql(f"CREATE DATABASE {name}")
         return name
 
     def drop_database(self, name):
-        with psycopg.connect(self.url(), autocommit=True) as db:
-            db.execute(f"DROP DATABASE {name} WITH (FORCE)")
+        self.sql(f"DROP DATABASE {name} WITH (FORCE)")
 
     def start(self):
         settings = {
@@ -79,18 +110,33 @@ class Server:
             "port": self.port,
             "unix_socket_directories": "",
             "fsync": "on" if self._durable else "off",
+            "max_connections": 200,
         }
         command = [self._programs / "postgres", "-D", self._folder / "data"]
         command += [f"--{name}={value}" for name, value in settings.items()]
-        self._process = None
-        for _ in range(1500):
-            # After a kill it refuses to start until the last of its old children has gone.
-            if self._process is None or self._process.poll() is not None:
-                self._process = subprocess.Popen(command, stderr=subprocess.DEVNULL, **self._as)
-            with suppress(psycopg.OperationalError), psycopg.connect(self.url()):
-                return
-            time.sleep(0.02)
-        raise TimeoutError("PostgreSQL did not start.")
+        self._process = _launch(command, self.url())
+
+    def standby(self, synchronous):
+        """A new server that follows this one."""
+        with ExitStack() as stack:
+            standby = stack.enter_context(Server(self._programs / "initdb", standby_of=self))
+            if synchronous:
+                self.sql("ALTER SYSTEM SET synchronous_standby_names = '*'")
+                self.sql("SELECT pg_reload_conf()")
+            streaming = [("streaming", "sync" if synchronous else "async")]
+            query = "SELECT state, sync_state FROM pg_stat_replication"
+            eventually(lambda: self.sql(query) == streaming, 60)
+            stack.pop_all()
+        return standby
+
+    def stop_following(self):
+        """Cut this standby off from its primary, as a broken link would."""
+        self.sql("ALTER SYSTEM SET primary_conninfo = ''")
+        self.sql("SELECT pg_reload_conf()")
+        eventually(lambda: not self.sql("SELECT pid FROM pg_stat_wal_receiver"), 60)
+
+    def promote(self):
+        assert self.sql("SELECT pg_promote()") == [(True,)]
 
     def kill(self):
         """SIGKILL for the server and each of its children, so that nothing is tidied up."""
@@ -103,21 +149,51 @@ class Server:
         self._process.wait()
 
 
-class PostgresWorld(World):
-    """A `World` whose store is a database of its own."""
+class Bouncer:
+    """PgBouncer in transaction mode, before every database of a server."""
 
-    def __init__(self, folder, receiver, server):
+    def __init__(self, pgbouncer, server):
+        self._server, self.port = server, _free_port()
+        self._folder = _new_folder(users=f'"tester" "{PASSWORD}"\n', settings="")
+        (self._folder / "settings").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={server.port}\n[pgbouncer]\n"
+            f"listen_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            f"auth_type = plain\nauth_file = {self._folder}/users\n"
+            "pool_mode = transaction\nserver_round_robin = 1\nmax_client_conn = 400\n"
+        )
+        command = [pgbouncer, self._folder / "settings"]
+        self._process = _launch(command, server.url(port=self.port))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_exception):
+        self._process.kill()
+        self._process.wait()
+        shutil.rmtree(self._folder)
+
+    def url(self, database):
+        """Three server connections are opened, so a client's next transaction gets another."""
+        url = self._server.url(database, self.port)
+        with ExitStack() as stack:
+            for _ in range(3):
+                stack.enter_context(psycopg.connect(url)).execute("SELECT 1")
+        return url
+
+
+class PostgresWorld(World):
+    """A `World` whose store is a database of its own, reached directly or through `bouncer`."""
+
+    def __init__(self, folder, receiver, server, bouncer=None):
         super().__init__(folder, receiver)
         self.server, self.database = server, server.new_database()
-        self.url = server.url(self.database)
+        self.url = (bouncer or server).url(self.database)
 
     def store(self, **options):
         return PostgresStore(self.url, skew=lambda: self.clock.offset, **options)
 
     def sql(self, statement):
-        with psycopg.connect(self.url, autocommit=True) as db:
-            cursor = db.execute(statement)
-            return cursor.fetchall() if cursor.description else None
+        return sql(self.server.url(self.database), statement)
 
     def stored_bytes(self):
         return repr([self.sql(f"SELECT * FROM actlatch.{table}") for table in tables()]).encode()
