@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -80,7 +80,7 @@ class Admin(AdminBase):
         state: str | None = None,
         reason: str | None = None,
         operation: str | None = None,
-        since: datetime | None = None,
+        since: datetime | timedelta | None = None,
         target: str | None = None,
         prefix: str | None = None,
         limit: int | None = None,
@@ -92,7 +92,7 @@ class Admin(AdminBase):
         """`show`, with what someone needs who is to decide on the action."""
         id = self._checked(id)
         self._settle(id)
-        return self._store.read(lambda tx: standing(self._setting, self._load(id, tx), tx))
+        return self._store.read(lambda tx: standing(self._setting, self._load_to_show(id, tx), tx))
 
     def give(self, id: str, command: Command) -> Action:
         """Resolve, reopen, approve or reject. One checked command can serve many actions."""
@@ -107,7 +107,7 @@ class Admin(AdminBase):
         return None if latest is None else (count, utc(latest))
 
     def each_ledger_row(
-        self, *, id: str | None = None, since: datetime | None = None
+        self, *, id: str | None = None, since: datetime | timedelta | None = None
     ) -> Iterator[LedgerRow]:
         """`ledger`, in bounded memory."""
         return self._each_ledger_row(id, since)
@@ -115,12 +115,12 @@ class Admin(AdminBase):
     def overview(self) -> "Overview":
         from actlatch.admin.overview import gather
 
-        self.recover()
+        self._recover_if_allowed()
         return self._store.read(partial(gather, self._setting))
 
     def traffic(self, operation: str | None) -> tuple[traffic.Traffic, int]:
         """How often each move was made, and how many actions have lost their history."""
-        self.recover()
+        self._recover_if_allowed()
         space = self._setting.space
         return self._store.read(
             lambda tx: (traffic.count(tx, space, operation), pruned_actions(tx, space, operation))

@@ -4,14 +4,15 @@ import builtins
 import sys
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Literal, Self, TypeVar
 
-from actlatch.admin import commands
+from actlatch.admin import commands, lapsed
 from actlatch.admin.alerts.channels import failures
 from actlatch.admin.waiting import count_kept
-from actlatch.model.errors import OperatorError, RequestError
+from actlatch.model.errors import OperatorError, RequestError, StoreForbids
 from actlatch.model.records import Action, Finding, LedgerRow, Pruned, Status
 from actlatch.model.request import check_name
 from actlatch.model.states import Mode, Reason, State
@@ -62,7 +63,7 @@ class AdminBase:
         """One action with its history, evidence, result and any held payload."""
         setting, id = self._setting, self._checked(id)
         self._settle(id)
-        return self._store.read(lambda tx: views.detail(setting, self._load(id, tx), tx))
+        return self._store.read(lambda tx: views.detail(setting, self._load_to_show(id, tx), tx))
 
     def list(
         self,
@@ -88,14 +89,14 @@ class AdminBase:
         return [*self._each_ledger_row(id, since)]
 
     def status(self) -> Status:
-        self.recover()
+        self._recover_if_allowed()
         space = self._setting.space
         return self._store.read(
             lambda tx: Status(
                 mode=self.mode,
                 store=self._store.name,
                 pauses=pauses.in_force(tx),
-                counts=actions.counts(tx, space),
+                counts=lapsed.counts(tx, space),
                 approved=sum(action.approved for action in actions.with_payload(tx, space)),
                 kept=count_kept(self._setting, tx),
                 alert_failures=failures(self._setting, tx),
@@ -201,7 +202,7 @@ class AdminBase:
         state: str | None,
         reason: str | None,
         operation: str | None,
-        since: datetime | None,
+        since: datetime | timedelta | None,
         target: str | None = None,
         prefix: str | None = None,
         limit: int | None = None,
@@ -212,14 +213,14 @@ class AdminBase:
             if value is not None and value not in tuple(choices):
                 advice = suggestion(value, choices)
                 raise OperatorError(f"{printable(value)} is not a {kind}. {advice}")
-        self.recover()
+        self._recover_if_allowed()
         page = partial(
-            actions.page,
+            lapsed.page,
             space=self._setting.space,
             state=state,
             reason=reason,
             operation=operation and _text(operation),
-            since=None if since is None else since.timestamp(),
+            since=self._moment(since),
             target=target and _text(target),
             prefix=prefix and _text(prefix),
         )
@@ -228,14 +229,16 @@ class AdminBase:
             yield from (views.summary(self._setting, action) for action in found)
             after, left = found[-1].seq or 0, left - len(found)
 
-    def _each_ledger_row(self, id: str | None, since: datetime | None) -> Iterator[LedgerRow]:
-        self.recover()
+    def _each_ledger_row(
+        self, id: str | None, since: datetime | timedelta | None
+    ) -> Iterator[LedgerRow]:
+        self._recover_if_allowed()
         page = partial(
             ledger.page,
             mock=self._setting.mode is Mode.MOCK,
             size=_PAGE,
             id=id and _text(id),
-            since=None if since is None else since.timestamp(),
+            since=self._moment(since),
         )
         after = 0
         while found := self._store.read(partial(page, after=after)):
@@ -260,7 +263,22 @@ class AdminBase:
 
     def _settle(self, id: str) -> None:
         if self._store.read(lambda tx: is_due(self._load(id, tx), tx.now)):
-            self._write(partial(commands.recover, self._setting.space, [id]))
+            with suppress(StoreForbids):
+                self._write(partial(commands.recover, self._setting.space, [id]))
+
+    def _recover_if_allowed(self) -> None:
+        """A role that may only SELECT can still look. See `lapsed`."""
+        with suppress(StoreForbids):
+            self.recover()
+
+    def _moment(self, since: datetime | timedelta | None) -> float | None:
+        """A span is counted back from the store's time."""
+        if isinstance(since, timedelta):
+            return self._setting.clock() - since.total_seconds()
+        return None if since is None else since.timestamp()
+
+    def _load_to_show(self, id: str, tx: Transaction) -> StoredAction:
+        return lapsed.as_seen(tx, self._load(id, tx))
 
     def _load(self, id: str, tx: Transaction) -> StoredAction:
         action = actions.load(tx, self._setting.space, id)

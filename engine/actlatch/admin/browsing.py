@@ -1,5 +1,6 @@
 """The queries behind the console's pages. None reads the whole store."""
 
+from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from functools import partial
@@ -14,6 +15,7 @@ from actlatch.admin.obstacles import Obstacle, Total, find_obstacle, windows
 from actlatch.admin.overview import Denial, denials
 from actlatch.admin.timeline import Timeline, timeline
 from actlatch.admin.waiting import count_kept
+from actlatch.model.errors import StoreForbids
 from actlatch.model.records import Action, LedgerRow, Pause
 from actlatch.model.states import IN_FLIGHT, State
 from actlatch.model.text import utc
@@ -146,7 +148,8 @@ class Browsing(AdminBase):
             return [action.id for action in working if is_due(action, tx.now)]
 
         if due := self._store.read(find):
-            self._write(partial(commands.recover, space, due))
+            with suppress(StoreForbids):
+                self._write(partial(commands.recover, space, due))
 
     def waiting(self, after: int, size: int) -> tuple[list[str], int | None]:
         """The ids of the oldest unknown and held actions, and the `after` of the next page."""

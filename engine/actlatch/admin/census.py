@@ -9,6 +9,7 @@ import threading
 from collections import Counter
 from typing import NamedTuple
 
+from actlatch.admin import lapsed
 from actlatch.admin.admin import Admin
 from actlatch.model.records import Pause
 from actlatch.model.states import State
@@ -35,7 +36,7 @@ class Census:
 
     def count(self) -> Figures:
         # Otherwise a dead worker's action would stay `submitted`, and set off no alarm.
-        self._admin.recover()
+        self._admin._recover_if_allowed()  # noqa: SLF001
         with self._lock:
             while True:
                 if figures := self._admin._store.read(self._advance):  # noqa: SLF001
@@ -60,4 +61,9 @@ class Census:
             counts[operation, state] = actions
             counts[operation, State.CONFIRMED] -= actions
             oldest_s[operation, state] = max(tx.now - since, 0.0)
+        for action in lapsed.find(tx, space):
+            unknown = (action.operation, State.UNKNOWN)
+            counts[action.operation, State.SUBMITTED] -= 1
+            counts[unknown] = counts.get(unknown, 0) + 1
+            oldest_s[unknown] = max(oldest_s.get(unknown, 0.0), tx.now - action.updated_at)
         return Figures(counts, oldest_s, pauses.in_force(tx))

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import attrs
 
+from actlatch.admin import lapsed
 from actlatch.admin.alerts.channels import failures
 from actlatch.admin.timeline import Timeline, timeline
 from actlatch.admin.waiting import count_kept
@@ -15,7 +16,7 @@ from actlatch.model.states import Reason, State
 from actlatch.model.text import utc
 from actlatch.run import views
 from actlatch.run.setting import Setting
-from actlatch.store import actions, ledger, pauses, summaries
+from actlatch.store import ledger, pauses, summaries
 from actlatch.store.base import Transaction
 from actlatch.store.pruning import pruned_actions
 
@@ -92,11 +93,11 @@ def gather(setting: Setting, tx: Transaction) -> Overview:
     rows = ledger.page(tx, space == "mock", after, MOST_RUNS)
     return Overview(
         now=utc(tx.now),
-        counts=actions.counts(tx, space),
+        counts=lapsed.counts(tx, space),
         waiting={
             state: [
                 views.summary(setting, action)
-                for action in actions.page(tx, space, 0, MOST_WAITING, state=state)
+                for action in lapsed.page(tx, space, 0, MOST_WAITING, state=state)
             ]
             for state in (State.UNKNOWN, State.HELD)
         },

@@ -112,7 +112,7 @@ class Reconciler:
         done = self._tried.get((kind, outcome.id), (0, 0.0))[0] + 1
         wait_s = tries.backoff_s(first_wait_s, done)
         if outcome.retry_at is not None:
-            wait_s = max(wait_s, outcome.retry_at.timestamp() - time.time())
+            wait_s = max(wait_s, outcome.retry_at.timestamp() - self._admin.setting.clock())
         self._tried[kind, outcome.id] = done, time.monotonic() + wait_s
 
     def _questions(self, verified: _Verified) -> Iterator[Job]:

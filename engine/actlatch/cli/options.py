@@ -107,11 +107,13 @@ def command(
     return decorate
 
 
-def _read_since(_context: click.Context, _option: object, text: str | None) -> datetime | None:
+def _read_since(
+    _context: click.Context, _option: object, text: str | None
+) -> datetime | timedelta | None:
     if text is None:
         return None
     try:
-        return datetime.now(UTC) - timedelta(seconds=seconds(text))
+        return timedelta(seconds=seconds(text))
     except ValueError:
         pass
     try:

@@ -1,7 +1,7 @@
 """The commands that look at a store: status, list, show and ledger."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import starmap
 from operator import attrgetter
 from typing import Any
@@ -207,7 +207,7 @@ def show_command(shared: Shared, id: str) -> None:
 @options.command("ledger", mode="mock for mock runs; those of all other modes otherwise.")
 @click.option("--id", metavar="ID", help="Only the runs of this id.")
 @options.since
-def ledger_command(shared: Shared, id: str | None, since: datetime | None) -> None:
+def ledger_command(shared: Shared, id: str | None, since: datetime | timedelta | None) -> None:
     """List every run, denials and replays included."""
     with shared.admin() as admin:
         rows = admin.each_ledger_row(id=id and admin.copied_id(id), since=since)

@@ -27,6 +27,10 @@ class NoStore(StoreError):
     """Nothing has made the store yet."""
 
 
+class StoreForbids(StoreError):
+    """The database does not let this connection do that: it lacks the right, or is to a standby."""
+
+
 class OperatorError(ActlatchError):
     """An operator's command was refused, and changed nothing."""
 

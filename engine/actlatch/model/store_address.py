@@ -30,6 +30,7 @@ _FOREIGN_OPTIONS = (
     "prepared_statement_cache_size",
     "statement_cache_size",
 )
+_PLACE_OPTIONS = ("host", "hostaddr", "port", "dbname", "service")
 _SECRET = re.compile("password|secret|scram_", re.IGNORECASE)
 
 
@@ -70,9 +71,9 @@ def store_name(place: str | os.PathLike[str]) -> str:
 
 
 def safe_name(url: str) -> str:
-    """The URL without its password, and with no option but the schema."""
-    address, mark, schema = read_url(url).spell([]).partition("?")
-    return printable(address) + mark + schema
+    """The URL without its password, and with only the options that say where the store is."""
+    parts = read_url(url)
+    return printable(parts.spell([each for each in parts.options if each[0] in _PLACE_OPTIONS]))
 
 
 def without_secrets(url: str) -> str:

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from actlatch.model.states import Mode
+from actlatch.model.store_address import is_url, without_secrets
+from actlatch.model.text import printable
 from actlatch.policy.policy import Policy, choose_mode, store_path
 from actlatch.run.setting import Setting
 from actlatch.store.base import Store
@@ -31,15 +33,16 @@ def open_under(
     if policy.path is not None and policy.path != Path("actlatch.toml").resolve():
         flags += ["--policy", str(policy.path)]
     if store is not None or policy.path is None:
-        flags += ["--store", opened.name]
+        has_url = isinstance(place, str) and is_url(place)
+        flags += ["--store", printable(without_secrets(str(place))) if has_url else opened.name]
     if (chosen is Mode.MOCK) != (policy.mode is Mode.MOCK):
         flags += ["--mode", chosen]
     setting = Setting(
         policy=policy,
         mode=chosen,
         key=opened.key,
-        clock=lambda: time.time() + opened.shift_s,
-        shift_s=lambda: opened.shift_s,
+        clock=lambda: time.time() + opened.ahead_s + opened.shift_s,
+        shift_s=lambda: opened.ahead_s + opened.shift_s,
         flags=(*flags,),
     )
     return opened, setting

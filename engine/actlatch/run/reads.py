@@ -214,7 +214,8 @@ def _fetch(run: Run, function: Method | None, source: str) -> Steps[Answer | Obj
             outage = _outage(run, source, late if error is None else call_results.code_of(error))
             if isinstance(error, RequestError):
                 outage = outage._replace(detail=f"{outage.detail}. {printable(str(error), 300)}")
-            return outage._replace(retry_at=call_results.retry_time(error))
+            retry_at = call_results.retry_time(error)
+            return outage._replace(retry_at=retry_at and retry_at + run.setting.shift_s())
         yield Read(partial(guard_facts.judge_pause, run))
     if run.checks.objection is None:
         raise RuntimeError("A read has neither a source nor a guard that objects.")

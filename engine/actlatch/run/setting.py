@@ -26,7 +26,7 @@ class Setting:
     mode: Mode
     key: bytes = attrs.field(repr=False)
     clock: Callable[[], float]
-    # How far a test has moved `clock` from the real time, which adapters go by.
+    # How far `clock`, which is the store's, is ahead of this host's, which adapters go by.
     shift_s: Callable[[], float] = float
     # Given the operation and the guards' verdicts at the end of each run.
     on_verdicts: Callable[[str, Mapping[str, Verdict]], None] | None = None

@@ -95,6 +95,8 @@ class Store:
     moved_to: str | None = None
     # How far a test has moved this store's time.
     shift_s = 0.0
+    # How far the server's clock is ahead of this host's.
+    ahead_s = 0.0
     on_commit: Callable[[list[tuple[StoredAction, Entry]]], None] | None = None
 
     def read(self, body: Callable[[Transaction], T]) -> T:
@@ -107,6 +109,16 @@ class Store:
     def write(self, body: Callable[[Transaction], T], sync: bool) -> T:
         """Run `body` and commit all of it or none. With `sync`, the commit outlives power loss."""
         raise NotImplementedError
+
+    def note_time(self, servers_time: float, asked_at: float) -> None:
+        """Learn from a time that the server read between `asked_at` and now, by this host's clock.
+
+        `ahead_s` changes only if it is proved wrong, and then to the least that it can be, so that
+        no wait ends early.
+        """
+        least, most = servers_time - time.time(), servers_time - asked_at
+        if not least <= self.ahead_s <= most:
+            self.ahead_s = least
 
     def close(self) -> None:
         """Let go of the database. A late result can still be written afterwards."""

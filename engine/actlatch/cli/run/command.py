@@ -200,6 +200,7 @@ def _send(
                 wait=wait,
                 stop_after=stop_after,
                 advance=advance,
+                clock=admin.setting.clock,
             )
             batch = Batch(runner.driver, held or map(runner.job, requests), concurrency, rows)
             output.require_reader()

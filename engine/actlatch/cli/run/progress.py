@@ -38,6 +38,7 @@ class Rows(Consumer):
     wait: bool
     stop_after: int
     advance: Callable[[], None]
+    clock: Callable[[], float]
     gave_up: bool = False
     cause_is_known: bool = attrs.field(default=False, init=False)
     _outages_in_a_row: int = attrs.field(default=0, init=False)
@@ -74,10 +75,10 @@ class Rows(Consumer):
             report.add(request, None)
 
     def rerun_in(self, outcome: Outcome[Any], outages: int) -> float | None:
-        wait_s = seconds_until_retry(outcome, outages) if self.wait else None
+        wait_s = seconds_until_retry(outcome, outages, self.clock) if self.wait else None
         if wait_s is None or outcome.retry_at is None:
             return None
-        now, until = time.time(), outcome.retry_at.timestamp()
+        now, until = self.clock(), outcome.retry_at.timestamp()
         if until - max(now, self._told_until) > _LONG_WAIT_S:
             self._told_until = until
             output.say(f"Waiting until {moment(outcome.retry_at)} ({outcome.reason}).", err=True)

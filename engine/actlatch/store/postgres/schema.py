@@ -15,7 +15,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.sql import Identifier
 
-from actlatch.model.errors import StoreError
+from actlatch.model.errors import StoreError, StoreForbids
 from actlatch.model.store_address import DEFAULT_SCHEMA, read_url
 from actlatch.model.text import printable
 from actlatch.store.base import locked_store, newer_store
@@ -85,7 +85,13 @@ def failure(name: str, error: psycopg.Error) -> StoreError:
     if isinstance(error, psycopg.errors.LockNotAvailable):
         return locked_store(name, "too long")
     cause = printable(str(error).partition("\n")[0].rstrip("."), 300)
-    return StoreError(f"The store {name} failed: {cause}.")
+    if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
+        return StoreForbids(
+            f"The store {name} can only be read over this connection: {cause}. If the server is a "
+            "standby, name the primary, or both, as in @db1,db2/database."
+        )
+    kind = StoreForbids if isinstance(error, psycopg.errors.InsufficientPrivilege) else StoreError
+    return kind(f"The store {name} failed: {cause}.")
 
 
 def read_meta(db: Connection, name: str) -> dict[str, str]:
