@@ -116,19 +116,6 @@ class Server:
         command += [f"--{name}={value}" for name, value in settings.items()]
         self._process = _launch(command, self.url())
 
-    def standby(self, synchronous):
-        """A new server that follows this one."""
-        with ExitStack() as stack:
-            standby = stack.enter_context(Server(self._programs / "initdb", standby_of=self))
-            if synchronous:
-                self.sql("ALTER SYSTEM SET synchronous_standby_names = '*'")
-                self.sql("SELECT pg_reload_conf()")
-            streaming = [("streaming", "sync" if synchronous else "async")]
-            query = "SELECT state, sync_state FROM pg_stat_replication"
-            eventually(lambda: self.sql(query) == streaming, 60)
-            stack.pop_all()
-        return standby
-
     def stop_following(self):
         """Cut this standby off from its primary, as a broken link would."""
         self.sql("ALTER SYSTEM SET primary_conninfo = ''")
@@ -147,6 +134,38 @@ class Server:
             with suppress(ProcessLookupError):
                 os.kill(victim, signal.SIGKILL)
         self._process.wait()
+
+
+class Pair:
+    """A primary and its standby. `url` names the standby first, which a client must pass over."""
+
+    def __init__(self, initdb, synchronous):
+        with ExitStack() as stack:
+            self.primary = stack.enter_context(Server(initdb))
+            self.standby = stack.enter_context(Server(initdb, standby_of=self.primary))
+            if synchronous:
+                self.primary.sql("ALTER SYSTEM SET synchronous_standby_names = '*'")
+                self.primary.sql("SELECT pg_reload_conf()")
+            streaming = [("streaming", "sync" if synchronous else "async")]
+            query = "SELECT state, sync_state FROM pg_stat_replication"
+            eventually(lambda: self.primary.sql(query) == streaming, 60)
+            self._stack = stack.pop_all()
+        self.url = self.primary.url().replace("@", f"@127.0.0.1:{self.standby.port},")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_exception):
+        self._stack.close()
+
+    def wait_for_the_standby(self):
+        [(position,)] = self.primary.sql("SELECT pg_current_wal_lsn()")
+        query = "SELECT pg_last_wal_replay_lsn() >= %s"
+        eventually(lambda: self.standby.sql(query, (position,)) == [(True,)], 60)
+
+    def fail_over(self):
+        self.primary.kill()
+        self.standby.promote()
 
 
 class Bouncer:

@@ -124,7 +124,7 @@ def _schema(names: list[str]) -> str:
 
 def _libpq_options(options: list[tuple[str, str]]) -> list[tuple[str, str]]:
     # SQLAlchemy lists servers as host=a:5432&host=b:5432, of which libpq would keep the last.
-    listed = [_HOST.fullmatch(re.sub("(?i)%3A", ":", v)) for name, v in options if name == "host"]
+    listed = [_server(value) for name, value in options if name == "host"]
     servers = [server for server in listed if server]
     if servers == listed and (len(servers) > 1 or any(server[2] for server in servers)):
         options = [each for each in options if each[0] != "host"]
@@ -137,6 +137,11 @@ def _libpq_options(options: list[tuple[str, str]]) -> list[tuple[str, str]]:
         for name, value in options
         if name != "schema" and name.lower() not in _FOREIGN_OPTIONS
     ]
+
+
+def _server(host: str) -> re.Match[str] | None:
+    """None for the folder of a Unix socket, in whose name a colon starts no port."""
+    return None if "/" in unquote(host) else _HOST.fullmatch(re.sub("(?i)%3A", ":", host))
 
 
 def _query(options: list[tuple[str, str]]) -> str:
