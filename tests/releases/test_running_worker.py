@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -12,7 +14,7 @@ import pytest
 from actlatch import NotSent, Request, State
 from actlatch.run.call import Call
 from support import crash_at, policy_text, raising
-from support.cli import invoke
+from support.cli import invoke, spawn
 
 pytestmark = pytest.mark.long
 
@@ -148,3 +150,42 @@ def test_check_reads_a_workers_store_and_lets_it_go_on(world, start_worker):
     result = invoke(world.folder, "check", "--store", getattr(world, "url", world.path))
     assert "notify has 1 submission in the last 1d whose amount is not known" in result.out
     assert worker.run("next") == "confirmed"
+
+
+@pytest.mark.parametrize("store_kind", ["postgresql"])
+def test_the_documented_steps_upgrade_a_fleet_whose_old_worker_still_runs(
+    world, start_worker, released_source, program
+):
+    page = (HERE.parents[1] / "docs/how-to/upgrade.md").read_text()
+    section = page.partition("## Upgrade a fleet")[2].partition("\n## ")[0]
+    drain, upgrade, resume = map(str.splitlines, re.findall(r"(?s)```sh\n(.*?)```", section))
+    (world.folder / "actlatch.toml").write_text(f'store = "{world.url}"\n{policy_text()}')
+
+    def follow(line):
+        name, *arguments = shlex.split(line)
+        if name == "pg_dump":
+            command = [program(name), *arguments[:-1], world.url]
+            return subprocess.run(command, cwd=world.folder, check=True)
+        env = {"old/bin/actlatch": {"PYTHONPATH": str(released_source)}, "new/bin/actlatch": {}}
+        result = spawn(world.folder, *arguments, env=env[name])
+        assert result.code == 0, result.err
+        return result.out
+
+    worker = start_worker()
+    assert worker.run("in flight", stop_at="in submit") == "waiting"
+    assert "in flight" in [follow(line) for line in drain][-1]
+    assert (worker.go_on(), worker.run("during the pause")) == ("confirmed", "denied")
+    assert "in flight" not in follow(drain[-1])
+    for line in upgrade:
+        follow(line)
+    assert "in flight" in (world.folder / "backup.sql").read_text()
+    engine = world.engine()
+    assert engine.run(request("during the pause")).reason == "capability_disabled"
+    for line in resume:
+        follow(line)
+    assert "upgraded" in worker.run("missed")
+    assert world.arrived == {"control": 1, "in flight": 1}
+
+    ids = ["control", "in flight", "during the pause", "missed"]
+    assert {outcome.state for outcome in engine.run_many(map(request, ids))} == {State.CONFIRMED}
+    assert (world.arrived, engine.audit()) == (dict.fromkeys(ids, 1), [])
