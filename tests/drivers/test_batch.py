@@ -4,6 +4,7 @@ import random
 import signal
 import threading
 import time
+from itertools import accumulate
 
 import pytest
 
@@ -38,6 +39,21 @@ def test_exactly_as_many_run_at_once_as_were_asked_for(world):
     requests = [request(f"n{n}", f"t{n // 3}") for n in range(12)]
     assert {o.state for o in engine.run_many(requests, 4)} == {State.CONFIRMED}
     assert max(most) == 4
+
+
+@pytest.mark.parametrize(("concurrency", "shares"), [(1, False), (4, True)])
+def test_the_next_request_shares_a_confirmations_commit_and_adds_no_doubt(
+    world, concurrency, shares
+):
+    engine, commits = world.engine(), []
+    engine._store.on_commit = lambda moves: commits.append([entry.dest for _, entry in moves])
+    # Each call ends before the batch looks, so the commits do not depend on the threads' timing.
+    engine._runner.driver.threads.start = lambda job: job()
+    engine.run_many([request(f"n{n}", f"t{n}") for n in range(12)], concurrency)
+    assert world.arrived == {f"n{n}": 1 for n in range(12)}
+    assert any({State.CONFIRMED, State.SUBMITTED} <= {*states} for states in commits) is shares
+    changes = (states.count(State.SUBMITTED) - states.count(State.CONFIRMED) for states in commits)
+    assert max(accumulate(changes)) == concurrency
 
 
 def test_the_first_of_two_requests_with_one_id_wins(world):

@@ -135,6 +135,8 @@ class Batch:
         self._turns: dict[object, deque[_Slot]] = {}
         self._ready: list[tuple[int, _Slot]] = []
         self._active: dict[int, _Slot] = {}
+        # The active runs that only have a confirmation left to store. They take up no room.
+        self._finishing: set[_Slot] = set()
         self._reading: list[tuple[_Slot, Read | Write]] = []
         self._writing: list[tuple[_Slot, Read | Write]] = []
         self._ended_calls: SimpleQueue[tuple[_Slot, Call] | None] = driver.threads.new_queue()
@@ -166,7 +168,7 @@ class Batch:
 
     def _admit(self) -> bool:
         """Start what there is room for. False when nothing is left to do."""
-        while not self._stopping and len(self._active) < self._concurrency and self._fill():
+        while not self._stopping and self._has_room() and self._fill():
             slot = self._ready[0][1]
             other = next(iter(self._active.values()), None)
             if other is not None and (slot.job.alone or other.job.alone):
@@ -175,6 +177,16 @@ class Batch:
             self._active[slot.index] = slot
             self._advance(slot, _NOTHING)
         return bool(self._active)
+
+    def _has_room(self) -> bool:
+        """Whether another run may start.
+
+        It need not wait until a confirmation is stored: one commit then does for both. Writes keep
+        their order, so a crash still leaves no more than `concurrency` actions in doubt. With a
+        concurrency of 1, each run sees the outcome of the one before.
+        """
+        finishing = len(self._finishing) if self._concurrency > 1 else 0
+        return len(self._active) - finishing < self._concurrency
 
     def _fill(self) -> bool:
         """Read more requests until one is ready to start. False if none is."""
@@ -201,6 +213,7 @@ class Batch:
     def _turn(self) -> None:
         """Serve whatever can go on. Reads go first, so that more writes share the next commit."""
         self._wake(block=not (self._reading or self._writing))
+        self._admit()
         waiting = self._reading or self._writing
         answers = self._driver.meet_some([instruction for _, instruction in waiting])
         served = waiting[: len(answers)]
@@ -229,6 +242,8 @@ class Batch:
                 slot, call = ended
                 wait_s = 0.0
                 if slot.call is call:
+                    if call.submission and call.answer and call.answer.error is None:
+                        self._finishing.add(slot)
                     self._advance(slot, _NOTHING)
         now = time.monotonic()
         if wake_at <= now:
@@ -281,6 +296,7 @@ class Batch:
 
     def _ran(self, slot: _Slot, outcome: Outcome[Any]) -> None:
         slot.outcome, slot.steps = outcome, None
+        self._finishing.discard(slot)
         try:
             delay_s = None if self._stopping else self._consumer.rerun_in(outcome, slot.outages)
             if delay_s is not None:
@@ -296,6 +312,7 @@ class Batch:
     def _end(self, slot: _Slot) -> None:
         slot.over = True
         del self._active[slot.index]
+        self._finishing.discard(slot)
         successors = {}
         for follower in slot.followers:
             follower.steps_ahead -= 1
