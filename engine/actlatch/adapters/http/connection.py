@@ -12,6 +12,7 @@ import ssl
 import time
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
@@ -100,12 +101,13 @@ class Connection:
         reply = None
         token = _CALL.set(call)
         try:
-            with self._pool.stream(
+            outgoing = httpcore.Request(
                 request.method,
                 _core(request.url),
                 headers=request.headers.raw,
-                content=request.content or None,
-            ) as response:
+                content=request.content,
+            )
+            with closing(self._pool.handle_request(outgoing)) as response:
                 if not call.heard:
                     # Left over from a server that answered an earlier request twice.
                     raise httpcore.RemoteProtocolError
@@ -138,11 +140,11 @@ def _failure(call: _Call, error: Exception) -> NoBytesLeft | InDoubt:
 
 
 def _read(response: httpcore.Response) -> Reply:
-    head = httpx.Response(response.status, headers=response.headers)
+    headers = httpx.Headers(response.headers)
     body, fault = _receive(response)
     if body:
-        body, fault = _inflate(body, head.headers.get_list("content-encoding", split_commas=True))
-    return Reply(response.status, head.headers, head.encoding or "utf-8", body, fault)
+        body, fault = _inflate(body, headers.get_list("content-encoding", split_commas=True))
+    return Reply(response.status, headers, body, fault)
 
 
 def _receive(response: httpcore.Response) -> tuple[bytes, str | None]:

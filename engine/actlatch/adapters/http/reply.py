@@ -36,7 +36,6 @@ class Reply:
 
     status: int
     headers: Mapping[str, str]
-    encoding: str
     body: bytes
     fault: str | None
 
@@ -46,6 +45,14 @@ class Reply:
             return json.loads(self.body)
         except (ValueError, RecursionError):
             return MISSING
+
+    @property
+    def text(self) -> str:
+        """The body in the charset that the reply names, or else in UTF-8."""
+        import httpx
+
+        encoding = httpx.Response(self.status, headers=self.headers).encoding
+        return self.body.decode(encoding or "utf-8", "replace")
 
     @property
     def claims_json(self) -> bool:
@@ -96,7 +103,7 @@ def content(options: HttpOptions, reply: Reply) -> Any:
         return picked(options.result_fields, reply.data)
     if reply.claims_json or isinstance(reply.data, dict | list):
         return reply.data
-    return reply.body.decode(reply.encoding, "replace")
+    return reply.text
 
 
 def explained(options: HttpOptions, reply: Reply, code: str, secrets: Iterable[str]) -> str:
