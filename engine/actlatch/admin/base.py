@@ -10,7 +10,6 @@ from functools import partial
 from typing import Literal, Self, TypeVar
 
 from actlatch.admin import commands, lapsed
-from actlatch.admin.alerts.channels import failures
 from actlatch.admin.waiting import count_kept
 from actlatch.model.errors import OperatorError, RequestError, StoreForbids
 from actlatch.model.records import Action, Finding, LedgerRow, Pruned, Status
@@ -89,6 +88,8 @@ class AdminBase:
         return [*self._each_ledger_row(id, since)]
 
     def status(self) -> Status:
+        from actlatch.admin.alerts.channels import failures
+
         self._recover_if_allowed()
         space = self._setting.space
         return self._store.read(

@@ -1,10 +1,10 @@
 """Everything that a command prints goes through here, so that users' text stays text.
 
 rich decides on colour and measures cells, but is never given text to parse, wrap or crop: an id or
-a command must survive being copied from the screen.
+a command must survive being copied from the screen. The hook loads this file for every tool call,
+so a function imports what only it needs.
 """
 
-import csv
 import io
 import json
 import os
@@ -20,8 +20,6 @@ from pathlib import Path
 from typing import NamedTuple, TextIO
 
 from actlatch.model.errors import ActlatchError
-from actlatch.model.json_forms import jsonable, record_json
-from actlatch.model.json_forms import outcome_fields as outcome_fields
 from actlatch.model.states import State
 from actlatch.model.text import printable
 
@@ -80,11 +78,17 @@ def warn(message: str) -> None:
 
 def emit(record: object) -> None:
     """Print an attrs record or a mapping as one line of JSON, in ASCII."""
+    from actlatch.model.json_forms import record_json
+
     write(f"{record_json(record)}\n".encode())
 
 
 def csv_row(cells: Iterable[object]) -> None:
     """Print one row in UTF-8. An apostrophe keeps a cell from being read as a formula."""
+    import csv
+
+    from actlatch.model.json_forms import jsonable
+
     texts = (jsonable(cell) if isinstance(cell, datetime) else cell for cell in cells)
     csv.writer(line := io.StringIO()).writerow(
         "" if text is None else _FORMULA.sub("'", printable(str(text))) for text in texts
@@ -93,6 +97,8 @@ def csv_row(cells: Iterable[object]) -> None:
 
 
 def as_json(value: object) -> str:
+    from actlatch.model.json_forms import jsonable
+
     return json.dumps(value, default=jsonable, ensure_ascii=False)
 
 

@@ -1,6 +1,5 @@
 """What a call returned: as JSON to keep, and whether it shows a failure that was not raised."""
 
-import dataclasses
 import datetime
 import enum
 import json
@@ -8,7 +7,6 @@ import sys
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
-from uuid import UUID
 
 import attrs
 
@@ -17,6 +15,9 @@ _NOT_DONE = (207, 301, 307, 308)
 
 
 def _as_data(value: Any) -> Any:
+    import dataclasses
+    from uuid import UUID
+
     cls = type(value)
     if hasattr(cls, "model_dump"):
         return value.model_dump(mode="json")

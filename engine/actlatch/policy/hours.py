@@ -5,9 +5,8 @@ That one rule also settles the hour that daylight saving skips, and the hour tha
 """
 
 import re
-from datetime import datetime
+from datetime import datetime, tzinfo
 from functools import cached_property
-from zoneinfo import ZoneInfo, available_timezones
 
 import attrs
 
@@ -64,7 +63,7 @@ class Hours:
         if not self.spans[0][1]:
             raise BadKey("to", "is the same time as from. For whole days, leave both out")
         try:
-            ZoneInfo(self.zone)
+            _zone(self.zone)
         except (KeyError, ValueError, OSError):
             advice = suggestion(self.zone, _close_zones(self.zone))
             raise BadKey("zone", f"is not a time zone that this machine knows. {advice}") from None
@@ -100,7 +99,7 @@ class Hours:
 
     def _local(self, at: float) -> datetime:
         # Whole seconds, since `fromtimestamp` would round 08:59:59.9999996 up to 09:00.
-        return datetime.fromtimestamp(at // 1, ZoneInfo(self.zone))
+        return datetime.fromtimestamp(at // 1, _zone(self.zone))
 
     def _offset(self, at: float) -> object:
         return self._local(at).utcoffset()
@@ -114,9 +113,16 @@ class Hours:
         return f"{days} {self.from_.strip()} to {self.to.strip()} {self.zone}"
 
 
+def _zone(name: str) -> tzinfo:
+    from zoneinfo import ZoneInfo
+
+    return ZoneInfo(name)
+
+
 def _close_zones(zone: str) -> list[str]:
     """Zones to suggest. People often write only the city."""
     import difflib
+    from zoneinfo import available_timezones
 
     by_city = {name.rpartition("/")[2].lower(): name for name in sorted(available_timezones())}
     cities = difflib.get_close_matches(zone.rpartition("/")[2].lower(), by_city, 1, 0.75)

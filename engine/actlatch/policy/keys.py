@@ -23,7 +23,7 @@ key that states no direction, every change counts as wider.
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import attrs
 
@@ -35,8 +35,7 @@ from actlatch.policy.reading import BadKey, Seconds, key_name
 _MOST_GLOBS = 20
 
 
-@attrs.frozen(kw_only=True)
-class Key:
+class Key(NamedTuple):
     """What one key means. A key is "set" when its value is not the default."""
 
     # One sentence, which an editor shows.
@@ -116,8 +115,7 @@ def declared(table: type) -> Mapping[str, Key]:
         if field.init:
             # A default that depends on other keys is no plain value. Such a key is set when true.
             is_computed = hasattr(field.default, "takes_self")
-            keys[key_name(field.alias)] = attrs.evolve(
-                field.metadata.get(Key, Key()),
+            keys[key_name(field.alias)] = field.metadata.get(Key, Key())._replace(
                 name=key_name(field.alias),
                 default=False if is_computed else field.default,
                 is_duration=Seconds in (field.type, *get_args(field.type)),

@@ -1,6 +1,5 @@
 """Trying again within one run, where that is safe. Each try has its own token and ledger row."""
 
-import random
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -43,6 +42,8 @@ def tried_steps(first: Run, operation: Operation) -> Steps[Outcome[Any]]:
 
 def backoff_s(first_s: float, done: int) -> float:
     """The wait after `done` tries. Jitter keeps many runs from coming back together."""
+    import random
+
     doubled = min(first_s * 2.0 ** min(done - 1, 60), max(first_s, LONGEST_WAIT_S))
     return doubled * (1 + _JITTER * random.random())
 
