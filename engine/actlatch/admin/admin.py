@@ -17,7 +17,7 @@ from actlatch.policy.policy import Policy
 from actlatch.run import messages
 from actlatch.run.opening import open_under
 from actlatch.run.setting import Setting
-from actlatch.store import actions, summaries, traffic, usage
+from actlatch.store import actions, ledger, summaries, traffic, usage
 from actlatch.store.base import Store
 from actlatch.store.pruning import pruned_actions
 
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 _RECENT_RUNS = 100
 _RECENT_S = 86400
 _IDS_AT_ONCE = 5000
+_RUNS_AT_ONCE = 1000
 
 
 class UnknownSpending(NamedTuple):
@@ -111,6 +112,14 @@ class Admin(AdminBase):
     ) -> Iterator[LedgerRow]:
         """`ledger`, in bounded memory."""
         return self._each_ledger_row(id, since)
+
+    def past_runs(self) -> Iterator[LedgerRow]:
+        """`each_ledger_row`, without `by`. It writes nothing, and can read an older store."""
+        is_mock, after = self._setting.space == "mock", 0
+        page = partial(ledger.page, mock=is_mock, size=_RUNS_AT_ONCE, names=False)
+        while found := self._store.read(partial(page, after=after)):
+            yield from (row for _, row in found)
+            after = found[-1][0]
 
     def overview(self) -> "Overview":
         from actlatch.admin.overview import gather

@@ -4,6 +4,7 @@ import os
 import sqlite3
 from collections.abc import Iterator, Mapping
 from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 import attrs
 import click
@@ -15,7 +16,8 @@ from actlatch.admin.alerts.trial import clear_failures, send_trial
 from actlatch.cli import exits, options, output
 from actlatch.cli.options import Shared
 from actlatch.cli.output import Styled, say
-from actlatch.explore.comparison.changes import compare
+from actlatch.explore.comparison.changes import Change, compare
+from actlatch.explore.comparison.past_runs import PastRuns, count_past_runs
 from actlatch.model.errors import NoStore, PolicyError, StoreError
 from actlatch.model.states import Mode
 from actlatch.model.store_address import is_url, store_name
@@ -24,6 +26,9 @@ from actlatch.policy.keys import summarise
 from actlatch.policy.operation import Operation
 from actlatch.policy.policy import Policy, choose_mode, internals, store_path
 from actlatch.policy.variables import VARIABLE
+
+if TYPE_CHECKING:
+    from actlatch.explore.comparison.witnesses import Witness
 
 _MEANINGS = {
     Mode.READ_ONLY: "every action is denied",
@@ -49,25 +54,66 @@ def check_command(shared: Shared, against: str | None, alerts: bool) -> int | No
     if against is None:
         _describe(shared)
         return None
-    if shared.mode is not None or shared.store is not None:
-        raise click.UsageError("--against compares two files as written. Drop --mode and --store.")
+    if shared.mode is not None:
+        raise click.UsageError("--against compares two files as written. Drop --mode.")
+    return _compare(shared, against)
+
+
+def _compare(shared: Shared, against: str) -> int:
+    # It brings in the whole engine, which a plain `check` does not need.
+    from actlatch.explore.comparison.witnesses import find_witnesses
+
     new, old = shared.load_policy(), Policy.load(against)
     changes = sorted(compare(old, new), key=lambda change: [*_DIRECTIONS].index(change.direction))
-    wider = sum(change.direction == "wider" for change in changes)
+    wider = [change for change in changes if change.direction == "wider"]
+    past = None
+    if shared.store is not None:
+        with Admin.open(old, store=shared.store, upgrade=False) as admin:
+            past = count_past_runs(old, new, admin.past_runs())
+    witnesses = find_witnesses(old, new, wider)
     if shared.json:
         for change in changes:
-            output.emit(change)
+            output.emit(_change_fields(change, witnesses.get(change)))
+        if past is not None:
+            output.emit({"past_runs": past})
     else:
-        rows = (
-            (Styled(c.direction, _DIRECTIONS[c.direction]), _place(c.operation, c.key), c.text)
-            for c in changes
-        )
+        rows = (row for change in changes for row in _change_rows(change, witnesses.get(change)))
         if output.table(None, rows):
             say()
+        if past is not None:
+            say(_past_words(past))
         verdict = "is not wider than" if changes else "allows the same as"
-        tail = f", in {output.counted(wider, 'way')}." if wider else "."
+        tail = f", in {output.counted(len(wider), 'way')}." if wider else "."
         say(f"{shared.policy_file} {'is wider than' if wider else verdict} {against}{tail}")
     return exits.NOT_ALL_WELL if wider else exits.OK
+
+
+def _change_fields(change: Change, found: "Witness | str | None") -> dict[str, object]:
+    fields = {name: getattr(change, name) for name in ("operation", "key", "direction", "text")}
+    if isinstance(found, str):
+        return fields | {"witness": None, "why_no_witness": found}
+    return fields if found is None else fields | {"witness": found}
+
+
+def _change_rows(
+    change: Change, found: "Witness | str | None"
+) -> Iterator[tuple[output.Part, ...]]:
+    direction = Styled(change.direction, _DIRECTIONS[change.direction])
+    yield direction, _place(change.operation, change.key), change.text
+    if found is not None:
+        yield (
+            "",
+            "",
+            f"No witness: {found}." if isinstance(found, str) else f"Witness: {found.text}",
+        )
+
+
+def _past_words(past: PastRuns) -> str:
+    return (
+        f"Of {output.counted(past.runs, 'past run')}, {past.otherwise:,} would have ended "
+        f"otherwise: {past.further:,} would have got further, and {past.less_far:,} less far. "
+        f"For {past.cannot_tell:,}, the ledger cannot tell."
+    )
 
 
 def _try_alerts(shared: Shared) -> int:

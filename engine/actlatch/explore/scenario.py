@@ -39,7 +39,7 @@ class Send:
     `sees` is the objection that the adapter's `observe` leads to: at its first look, or with
     `after_claim` only at its second. There, `capability_disabled` stands for a pause in between.
     With `asks`, the adapter has `verify`. Without `retries`, the worker ends when it would wait for
-    another try.
+    another try. The first `unreachable` calls do not get through, whatever `reply` says.
     """
 
     request: Request
@@ -51,6 +51,7 @@ class Send:
     dry_run: bool = False
     asks: bool = False
     retries: bool = False
+    unreachable: int = 0
 
 
 @attrs.frozen

@@ -136,9 +136,14 @@ def page(
     *,
     id: str | None = None,
     since: float | None = None,
+    names: bool = True,
 ) -> list[tuple[int, LedgerRow]]:
-    """The next `size` matching rows behind `seq` = `after`, oldest first."""
-    sql = f"SELECT seq, {', '.join(_COLUMNS)} FROM ledger WHERE mode {'=' if mock else '<>'} 'mock'"
+    """The next `size` matching rows behind `seq` = `after`, oldest first.
+
+    Without `names` it leaves out who asked, and so can read a store that has not been upgraded.
+    """
+    columns = (name if names or name != "asked_by" else "NULL" for name in _COLUMNS)
+    sql = f"SELECT seq, {', '.join(columns)} FROM ledger WHERE mode {'=' if mock else '<>'} 'mock'"
     values: list[Any] = []
     for test, value in (("seq > ?", after), ("id = ?", id), ("started_at >= ?", since)):
         if value is not None:

@@ -22,16 +22,22 @@ from actlatch.policy.policy import Policy, internals
 
 Direction = Literal["wider", "narrower", "neutral"]
 _Found = Iterator[tuple[Direction, str]]
+# Where a key can have several wider rows, each names its part.
+_Parts = Iterator[tuple[Direction, str] | tuple[Direction, str, str | Limit]]
 
 
 @attrs.frozen(kw_only=True)
 class Change:
-    """One difference. `text` is a sentence, and quotes no option, store or alert URL."""
+    """One difference. `text` is a sentence, and quotes no option, store or alert URL.
+
+    `part` tells the wider rows of one key apart: a key of `approval`, or the limit that was lost.
+    """
 
     operation: str | None
     key: str
     direction: Direction
     text: str
+    part: str | Limit | None = None
 
 
 def compare(old: Policy, new: Policy) -> list[Change]:
@@ -50,15 +56,22 @@ def compare(old: Policy, new: Policy) -> list[Change]:
     return changes
 
 
-def _change(operation: str | None, key: str, direction: Direction, text: str) -> Change:
-    return Change(operation=operation, key=key, direction=direction, text=printable(text))
+def _change(
+    operation: str | None,
+    key: str,
+    direction: Direction,
+    text: str,
+    part: str | Limit | None = None,
+) -> Change:
+    text = printable(text)
+    return Change(operation=operation, key=key, direction=direction, text=text, part=part)
 
 
 def _by_key(
     operation: str | None,
     old: Any,
     new: Any,
-    comparers: Mapping[str, Callable[[Any, Any], _Found]],
+    comparers: Mapping[str, Callable[[Any, Any], _Parts]],
     ignored: Collection[str],
 ) -> Iterator[Change]:
     for key in _differing(old, new, ignored):
@@ -67,7 +80,7 @@ def _by_key(
         else:
             declaration = declared(new.__class__).get(key, Key(name=key))
             found = _as_declared(declaration, getattr(old, key, None), getattr(new, key, None))
-        yield from (_change(operation, key, direction, text) for direction, text in found)
+        yield from (_change(operation, key, *each) for each in found)
 
 
 def _differing(old: Any, new: Any, ignored: Collection[str]) -> list[str]:
@@ -190,10 +203,10 @@ def _some(lost: list[str]) -> str:
     return ", ".join(f"all of {g}" if globs.is_pattern(g) else g for g in lost)
 
 
-def _approval(old: Operation, new: Operation) -> _Found:
+def _approval(old: Operation, new: Operation) -> _Parts:
     before, after = old.approval, new.approval
     if after is None:
-        yield "wider", "It no longer needs an approval."
+        yield "wider", "It no longer needs an approval.", "over"
         return
     if before is None:
         yield "narrower", f"It now needs an approval, {after.when}."
@@ -206,15 +219,20 @@ def _approval(old: Operation, new: Operation) -> _Found:
         elif after.field == before.field:
             span = f"from {before.over} to {after.over}"
             text = f"The {after.field} above which an approval is needed goes {span}."
-        yield _wider_if(not lower and after.field is not None), text
+        yield _wider_if(not lower and after.field is not None), text, "over"
     if after.field is None and before.field not in (None, *new.amount_fields):
-        yield "wider", f"A missing or bad {before.field} was denied, and can now be approved."
+        yield (
+            "wider",
+            f"A missing or bad {before.field} was denied, and can now be approved.",
+            "field",
+        )
     if before.expires != after.expires:
         spans = f"{duration(after.expires)} in place of {duration(before.expires)}"
-        yield _wider_if(after.expires > before.expires), f"An approval lasts {spans}."
-    yield from _approvers(before.approvers, after.approvers)
+        yield _wider_if(after.expires > before.expires), f"An approval lasts {spans}.", "expires"
+    yield from ((*each, "approvers") for each in _approvers(before.approvers, after.approvers))
     if before.count != after.count:
-        yield from _as_declared(declared(Approval)["count"], before.count, after.count)
+        found = _as_declared(declared(Approval)["count"], before.count, after.count)
+        yield from ((*each, "count") for each in found)
     for key in _differing(before, after, {"field", "over", "expires", "approvers", "count"}):
         yield from _unjudged(f"approval.{key}")
 
@@ -244,13 +262,19 @@ def _implies(strict: Limit, loose: Limit) -> bool:
     )
 
 
-def _limits(old: Operation, new: Operation) -> _Found:
-    return limit_changes(old.limits, new.limits)
+def lost_limits(old: Collection[Limit], new: Collection[Limit]) -> list[Limit]:
+    """Those of `old` that no one limit of `new` covers."""
+    return [was for was in old if not any(_implies(now, was) for now in new)]
+
+
+def _limits(old: Operation, new: Operation) -> _Parts:
+    lost = iter(lost_limits(old.limits, new.limits))
+    for direction, text in limit_changes(old.limits, new.limits):
+        yield (direction, text, next(lost)) if direction == "wider" else (direction, text)
 
 
 def limit_changes(old: Collection[Limit], new: Collection[Limit]) -> _Found:
-    lost = [was for was in old if not any(_implies(now, was) for now in new)]
-    gained = [now for now in new if not any(_implies(was, now) for was in old)]
+    lost, gained = lost_limits(old, new), lost_limits(new, old)
     for was in lost:
         alike = [str(now) for now in new if now.sum == was.sum and now not in old]
         fate = f"gives way to {' and '.join(alike)}" if alike else "is gone"
@@ -377,7 +401,7 @@ _POLICY_COMPARERS = {
     "operators": _operators,
     "alerts": _alerts,
 }
-_OPERATION_COMPARERS: Mapping[str, Callable[[Operation, Operation], _Found]] = {
+_OPERATION_COMPARERS: Mapping[str, Callable[[Operation, Operation], _Parts]] = {
     "adapter": _adapter,
     "kind": _kind,
     "options": _options,
