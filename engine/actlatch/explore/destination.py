@@ -1,5 +1,6 @@
 """The scripted destination. It counts effects, and keeps the word that the policy gives for it."""
 
+import copy
 from collections import Counter
 
 from actlatch.explore.samples.sampler import Sampler
@@ -42,6 +43,11 @@ class Destination:
     def __init__(self) -> None:
         self.effects: Counter[str] = Counter()
         self._first_seen: dict[str, float] = {}
+
+    def copy(self) -> "Destination":
+        twin = copy.copy(self)
+        twin.effects, twin._first_seen = self.effects.copy(), {**self._first_seen}  # noqa: SLF001
+        return twin
 
     def take(self, id: str, key: str, at: float, remembers_s: float, reply: Reply) -> Answer:
         """A call that began `at`. A repeat of a key is dropped for `remembers_s`, and no longer."""

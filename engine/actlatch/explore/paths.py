@@ -78,10 +78,10 @@ def search(
     script.begin()
     request = script.prepare(script.fresh(sample))
     start = Path(request=request, events=(label,) if label else (), steps=(*sandbox.steps,))
-    id, todo = request.id, [start]
+    id, todo = request.id, [(start, sandbox.bookmark())]
     seen.add(Standing())
-    for path in todo:
-        sandbox.run(path.steps)
+    for path, go_back in todo:
+        go_back()
         here, now = sandbox.standing(id), sandbox.now
         events = _reads if operation.kind == "read" else _events
         is_disturbed = is_answered = False
@@ -90,7 +90,7 @@ def search(
             if is_answered and event.name.startswith("send (") and "verify" not in event.name:
                 continue
             if is_disturbed:
-                sandbox.run(path.steps)
+                go_back()
             before = len(sandbox.moves)
             calls = sum(sandbox.do(step).calls for step in event.steps)
             moves = tuple(move for moved, move in sandbox.moves[before:] if moved == id)
@@ -107,7 +107,7 @@ def search(
             yield longer
             if there not in seen and not broken and len(seen) < _MOST_STANDINGS:
                 seen.add(there)
-                todo.append(longer)
+                todo.append((longer, sandbox.bookmark()))
 
 
 def _reads(operation: Operation, request: Request, here: Standing, now: float) -> Iterator[Event]:

@@ -4,9 +4,11 @@ What a request deserves is worked out here from the policy and from the scenario
 the engine is asked, since a broken one would then agree with itself.
 """
 
-from collections import Counter, defaultdict
+import copy
+from collections import Counter
 from collections.abc import Collection, Mapping
 from decimal import Decimal, localcontext
+from typing import NamedTuple
 
 import attrs
 
@@ -24,26 +26,25 @@ _NOT_SENT = (None, State.HELD, State.CLAIMED, State.RELEASED)
 _RESEND_IGNORES = {Reason.TARGET_IN_DOUBT, Reason.LIMIT_REACHED}
 
 
-@attrs.define
-class Charge:
-    """One submission, as the limits should count it. With `times`, it stands for that many."""
+class Charge(NamedTuple):
+    """What the limits should count of one submission. `weights` goes by each limit's `sum`."""
 
+    operation: str
     at: float
-    request: Request
-    recipients: list[str]
-    times: int = 1
-    counts: bool = True
+    recipients: frozenset[str]
+    weights: dict[str | None, Decimal]
 
 
 @attrs.define
 class _Record:
-    """What has happened to one id."""
+    """What has happened to one id. `charge` is that of the latest of its `submissions`."""
 
     request: Request
     state: State = State.REQUESTED
     held_at: float = 0.0
-    voters: set[str] = attrs.Factory(set)
+    voters: frozenset[str] = frozenset()
     approved_until: float = 0.0
+    submissions: int = 0
     charge: Charge | None = None
     may_call: bool = False
     # An operator gave it up while its call ran, so it may be failed and yet have its effect.
@@ -56,12 +57,19 @@ class Promises:
     def __init__(self, samplers: Mapping[str, Sampler], guards: Collection[str]) -> None:
         self._samplers, self._guards = samplers, guards
         self._records: dict[str, _Record] = {}
-        self._charges: defaultdict[str, list[Charge]] = defaultdict(list)
+        # The submissions that count, by id and number.
+        self._charges: dict[tuple[str, int], Charge] = {}
         self._send: Send | None = None
         # What the program's own guards have answered in this run. None if one did not.
         self.guard_answers: dict[str, Answer | None] = {}
         self.paused = False
         self.broken: list[str] = []
+
+    def copy(self) -> "Promises":
+        twin = copy.copy(self)
+        twin._records = {id: copy.copy(each) for id, each in self._records.items()}  # noqa: SLF001
+        twin._charges, twin.broken = {**self._charges}, [*self.broken]  # noqa: SLF001
+        return twin
 
     def begin(self, send: Send) -> None:
         self._send, self.guard_answers = send, {}
@@ -85,7 +93,7 @@ class Promises:
         if operation.stop_on_unknown and any(
             each.state is State.UNKNOWN
             and each.charge
-            and {*each.charge.recipients} & {*recipients}
+            and not each.charge.recipients.isdisjoint(recipients)
             for each in self._records.values()
         ):
             found.add(Reason.TARGET_IN_DOUBT)
@@ -102,9 +110,8 @@ class Promises:
 
     def counted(self, limit: Limit, request: Request, now: float) -> list[Charge]:
         """What is in the limit's window, oldest first, for the request's busiest recipient."""
-        charges = [
-            c for c in self._charges[request.operation] if c.counts and c.at > now - limit.per
-        ]
+        name, since = request.operation, now - limit.per
+        charges = [c for c in self._charges.values() if c.at > since and c.operation == name]
         recipients = self._samplers[request.operation].recipients(request)
         if limit.each is None or isinstance(recipients, Refusal):
             return charges
@@ -122,14 +129,15 @@ class Promises:
         record = self._records.get(id)
         approval = record and self._samplers[record.request.operation].operation.approval
         if record and approval and (by in approval.approvers or not approval.approvers):
-            record.voters.add(by)
+            record.voters |= {by}
 
     def note_given_up(self, id: str) -> None:
         self._records[id].given_up = True
 
     def note_more(self, id: str, times: int) -> None:
-        if charge := self._records[id].charge:
-            charge.times += times
+        if charge := (record := self._records[id]).charge:
+            weights = {field: EXACT.multiply(n, times) for field, n in charge.weights.items()}
+            self._charges[id, -record.submissions] = charge._replace(weights=weights)
 
     def check_move(self, id: str, move: Move, reason: str | None, now: float) -> None:
         source, trigger, state = move
@@ -143,7 +151,7 @@ class Promises:
         if state is State.SUBMITTED:
             self._check_submission(record, trigger == "resend", now)
         elif trigger == "hold":
-            record.held_at, record.voters = now, set()
+            record.held_at, record.voters = now, frozenset()
         elif trigger in ("approve", "expire") and approval:
             is_over = now >= record.held_at + approval.expires
             self._claim(is_over == (trigger == "expire"), "a hold did not last as long as expires")
@@ -155,9 +163,9 @@ class Promises:
         ):
             record.approved_until = 0.0
         if record.charge and state is State.RELEASED and source in (State.SUBMITTED, State.UNKNOWN):
-            record.charge.counts = False
+            self._charges.pop((id, record.submissions), None)
         elif record.charge and (source, state) == (State.RELEASED, State.CONFIRMED):
-            record.charge.counts = True
+            self._charges[id, record.submissions] = record.charge
         record.state = state
 
     def check_call(self, id: str, another_runs: bool) -> None:
@@ -218,11 +226,11 @@ class Promises:
         else:
             self._claim(not self._lacks_approval(request, now), "it was sent with no approval")
             recipients = sampler.recipients(request)
-            record.charge = Charge(
-                now, request, [] if isinstance(recipients, Refusal) else recipients
-            )
-            if sampler.is_valid(request):
-                self._charges[request.operation].append(record.charge)
+            record.submissions += 1
+            if not isinstance(recipients, Refusal):
+                weights = {limit.sum: weight(request, limit) for limit in sampler.operation.limits}
+                record.charge = Charge(request.operation, now, frozenset(recipients), weights)
+                self._charges[request.id, record.submissions] = record.charge
         self._claim(not objections, f"it was sent in spite of {' and '.join(sorted(objections))}")
         record.may_call = True
 
@@ -240,7 +248,5 @@ _DONE = {"claim": "let through", "hold": "held", "preview": "previewed"}
 
 
 def _total(charges: list[Charge], limit: Limit) -> Decimal:
-    if limit.sum is None:
-        return Decimal(sum(charge.times for charge in charges))
     with localcontext(EXACT):
-        return sum((weight(each.request, limit) * each.times for each in charges), Decimal(0))
+        return sum((charge.weights[limit.sum] for charge in charges), Decimal(0))

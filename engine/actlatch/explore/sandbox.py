@@ -5,7 +5,7 @@ scenario, moves the clock in place of waiting, and can drop a run where a worker
 adapter is bound, so there is nothing that could send.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -89,7 +89,7 @@ class Sandbox:
     `steps` and `moves` are those of the scenario so far, and `promises` has judged them.
     """
 
-    def __init__(self, source: Policy | Engine) -> None:
+    def __init__(self, source: Policy | Engine, mode: Mode = Mode.LIVE) -> None:
         host = runner_of(source) if isinstance(source, Engine) else None
         self.policy = policy = source.policy if isinstance(source, Engine) else source
         self._guards = guards = host.setting.guards if host else {}
@@ -99,9 +99,7 @@ class Sandbox:
         }
         self.now = START
         self._store = store = open_throwaway(self._clock)
-        live = Setting(
-            policy=policy, mode=Mode.LIVE, key=store.key, clock=self._clock, guards=guards
-        )
+        live = Setting(policy=policy, mode=mode, key=store.key, clock=self._clock, guards=guards)
         adapters = {name: ScriptedAdapter(sampler) for name, sampler in self.samplers.items()}
         self._live = Runner(store, live, adapters)
         self._dry = Runner(store, attrs.evolve(live, mode=Mode.DRY_RUN), adapters)
@@ -121,13 +119,28 @@ class Sandbox:
 
     def reset(self) -> None:
         """Begin another scenario."""
-        self._store.clear()
+        self._store.restore({})
         self.now = START
         self.steps: list[Step] = []
         self.moves: list[tuple[str, Move]] = []
         self.promises = Promises(self.samplers, self._guards)
         self._destination, self._calls = Destination(), 0
         self._overdue: dict[str, _Overdue] = {}
+
+    def bookmark(self) -> Callable[[], None]:
+        """A function that brings the scenario back to this point, any number of times."""
+        contents, now, steps, moves = self._store.dump(), self.now, [*self.steps], [*self.moves]
+        promises, there, overdue = self.promises.copy(), self._destination.copy(), {**self._overdue}
+
+        def go_back() -> None:
+            self._store.restore(contents)
+            self.now, self.steps, self.moves = now, [*steps], [*moves]
+            self.promises, self._destination = promises.copy(), there.copy()
+            self._overdue = {**overdue}
+            for each in overdue.values():
+                each.lease.call.answer = None
+
+        return go_back
 
     def run(self, steps: Iterable[Step]) -> list[Result]:
         self.reset()
@@ -186,7 +199,8 @@ class Sandbox:
             case LateReply(id, reply):
                 lease, key, began_at = self._overdue.pop(id)
                 if reply is not None:
-                    lease.call.end(self._arrive(lease.call, key, began_at, reply))
+                    # Not `call.end`, which a bookmark could not undo.
+                    lease.call.answer = self._arrive(lease.call, key, began_at, reply)
                     self._store.write(lease.store_news, False)
                 if reply is Reply.CONFIRMS:
                     now = self.standing(id)
@@ -259,7 +273,7 @@ class Sandbox:
 
     def _drive(self, steps: Steps[Any], send: Send) -> Any:
         """The steps' value, or None if their worker died."""
-        value, waits, is_waiting = None, 0, False
+        value, waits, is_waiting, calls = None, 0, False, self._calls
         try:
             while True:
                 instruction, value = steps.send(value), None
@@ -270,6 +284,9 @@ class Sandbox:
                 elif not isinstance(instruction, Sleep):
                     if not self._call(instruction, send):
                         return None
+                    if send.unreachable and self._calls > calls:
+                        send = attrs.evolve(send, unreachable=send.unreachable - 1)
+                    calls = self._calls
                 elif instruction.lease_until is not None:
                     if instruction.lease_until <= self.now:
                         raise RuntimeError("A run waits for a lease that is over.")
@@ -325,9 +342,10 @@ class Sandbox:
             if submission is not None:
                 self._overdue[id] = _Overdue(submission.lease, submission.key, began_at)
             return None
+        reply = Reply.UNREACHABLE if send.unreachable else send.reply
         if submission is None:
-            return destination.answer(send.reply)
-        return self._arrive(call, submission.key, began_at, send.reply)
+            return destination.answer(reply)
+        return self._arrive(call, submission.key, began_at, reply)
 
     def _arrive(self, call: Call, key: str, began_at: float, reply: Reply) -> Answer:
         request: Any = call.argument

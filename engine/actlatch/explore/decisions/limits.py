@@ -26,8 +26,8 @@ class _NotFilled(Exception):
     pass
 
 
-def limit_rows(sheet: Sheet) -> None:
-    for limit in dict.fromkeys(sheet.operation.limits):
+def limit_rows(sheet: Sheet, only: Limit | None = None) -> None:
+    for limit in [only] if only else dict.fromkeys(sheet.operation.limits):
         rule = f"limit {code(limit)}"
         try:
             _Filler(sheet, limit, rule).add_rows()
@@ -61,13 +61,12 @@ class _Filler:
         if sandbox.promises.room(limit, over, sandbox.now) >= weight(over, limit):
             raise _NotFilled("a request on the way was stopped")
         sheet.add(rule, self._case(over), Send(over))
-        steps = [*sandbox.steps]
         if other := next(self._others, None):
+            go_back = sandbox.bookmark()
             elsewhere = self._script.fresh(attrs.evolve(over, target=other))
             self._script.send_required(elsewhere)
             sheet.add(rule, "the same, to another target", Send(elsewhere))
-            if limit.each or sandbox.now != charges[-1].at:
-                sandbox.run(steps)
+            go_back()
         for wait_s in (limit.per - tick(limit.per), limit.per):
             if charges[0].at + wait_s >= sandbox.now:
                 self._script.wait_until(charges[0].at + wait_s)

@@ -216,14 +216,9 @@ def _resends(sheet: Sheet) -> None:
     rule, cases = "no idempotent_for", [(0.0, False)]
     if operation.idempotent_for is not None:
         rule = f"idempotent_for {span(operation.idempotent_for)}"
-        last_s = operation.idempotent_for - operation.timeout
-        if operation.idempotent_for % 1 or operation.timeout % 1:
-            # The clock is a float, which cannot land on such a fraction.
-            last_s -= tick(last_s) / 1000 if last_s > 1 else tick(last_s)
-        cases = [
-            (last_s, sheet.sampler.carries_key),
-            (operation.idempotent_for - operation.timeout + tick(last_s), False),
-        ]
+        # A whole call must fit. At the very edge it depends on how soon the call can start.
+        edge_s = operation.idempotent_for - operation.timeout
+        cases = [(edge_s - tick(edge_s), sheet.sampler.carries_key), (edge_s + tick(edge_s), False)]
     for wait_s, goes in cases:
         script.do(Send(request := _ready(sheet, wait_s), Reply.LOSES_REPLY))
         script.wait_until(sheet.sandbox.now + wait_s)

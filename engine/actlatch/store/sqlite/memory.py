@@ -3,11 +3,15 @@
 import sqlite3
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from actlatch.store import actions
 from actlatch.store.base import SingleQuery, Transaction
 from actlatch.store.rows import StoredAction
 from actlatch.store.sqlite.store import SqliteStore
+
+# The rows of each table.
+Contents = dict[str, list[Any]]
 
 
 class MemoryStore(SqliteStore):
@@ -18,12 +22,24 @@ class MemoryStore(SqliteStore):
         names = "SELECT name FROM sqlite_master WHERE type = 'table' AND name <> 'meta'"
         self._tables = self.read(lambda tx: [name for (name,) in tx.execute(names, ()).fetchall()])
 
-    def clear(self) -> None:
-        def delete_all(tx: Transaction) -> None:
-            for table in self._tables:
-                tx.execute(f"DELETE FROM {table}", ())
+    def dump(self) -> Contents:
+        def select_all(tx: Transaction) -> Contents:
+            return {
+                name: tx.execute(f"SELECT * FROM {name}", ()).fetchall() for name in self._tables
+            }
 
-        self.write(delete_all, False)
+        return self.read(select_all)
+
+    def restore(self, contents: Contents) -> None:
+        """Go back to what `dump` gave. Unlike SQLite's own backup, this keeps prepared queries."""
+
+        def replace_all(tx: Transaction) -> None:
+            for name in self._tables:
+                tx.execute(f"DELETE FROM {name}", ())
+                for row in contents.get(name, ()):
+                    tx.execute(f"INSERT INTO {name} VALUES (?{', ?' * (len(row) - 1)})", row)
+
+        self.write(replace_all, False)
 
     def action(self, space: str, id: str) -> StoredAction | None:
         """The action as it is stored, with nothing settled first."""
