@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 from actlatch.model.errors import NoStore, StoreError
 from actlatch.model.process_local import ProcessLocal
+from actlatch.model.states import Mode, Reason, State
 from actlatch.model.text import printable
 from actlatch.store import actions
 from actlatch.store.base import (
@@ -39,6 +40,12 @@ _BUSY_TIMEOUT_S = 0.03
 _HEADER_BYTES = 100
 # Raised by damaged JSON in a row, and by a SQLite error that quotes a damaged schema.
 _UNREADABLE = (json.JSONDecodeError, UnicodeDecodeError)
+
+# For each value whose type has no adapter, sqlite3 looks for one in three places, which in Python
+# 3.11 takes an eighth of an action's work. These bind what it would, and a host's own comes first.
+for _kind in (Mode, Reason, State):
+    sqlite3.register_adapter(_kind, str)
+sqlite3.adapters.setdefault((type(None), sqlite3.PrepareProtocol), lambda _none: None)
 
 
 class _SqliteTransaction(Transaction):
