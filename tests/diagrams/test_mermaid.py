@@ -11,7 +11,7 @@ from support import policy_text, request
 
 pytestmark = pytest.mark.long
 
-USUAL_EDGES = {edge for edge in EDGES if edge[1] not in ("resend", "absent")}
+USUAL_EDGES = {edge for edge in EDGES if edge[1] not in ("resend", "absent", "abandon")}
 AWKWARD = [
     '"]; a --> b["',
     "<img src=x> &amp; #35;",

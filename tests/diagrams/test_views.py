@@ -30,7 +30,7 @@ from support.cli import invoke
 
 SVG = "{http://www.w3.org/2000/svg}"
 APPROVAL = f'{ANY_TARGET}\napproval = {{ field = "amount", over = 200, expires = "2h" }}'
-OPT_IN = {("unknown", "resend", "submitted"), ("unknown", "absent", "released")}
+OPT_IN = {edge for edge in table.EDGES if edge[1] in ("resend", "absent", "abandon")}
 AWKWARD = r'<b>"a"&amp;\N\l]|;x->y'
 
 

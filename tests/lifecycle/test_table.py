@@ -27,6 +27,7 @@ STATES = [
 TRIGGERS = [
     "deny", "preview", "hold", "claim", "approve", "reject", "expire", "recheck", "submit",
     "release", "confirm", "fail", "doubt", "resolve", "reopen", "rerun", "resend", "absent",
+    "abandon",
 ]
 CHECKS = [
     "request_valid", "not_paused", "mode_permits", "operation_allowed", "payload_valid",
@@ -92,6 +93,10 @@ def expected_state(state, trigger, verdicts, mode, word):
             return "released"
         case "submitted", "doubt" if one_passes(verdicts, "has_token", "lease_over"):
             return "unknown"
+        case "submitted", "abandon" if clear(verdicts, "repeatable") and one_passes(
+            verdicts, "has_token", "lease_over"
+        ):
+            return "failed"
         case "unknown", "resend" if sending and clear(
             verdicts, *RESEND_CHECKS, "quiet", "same_route", "in_window"
         ):

@@ -20,7 +20,7 @@ class Grown(Operation):
         default=1,
         metadata=key(
             minimum=1,
-            only_for="action",
+            only_for=("action",),
             wider="higher",
             subject="The number of copies",
             label="up to {} copies",

@@ -13,7 +13,7 @@ import attrs
 
 from actlatch.adapters import registry
 from actlatch.model.text import duration
-from actlatch.policy.keys import Key, declared
+from actlatch.policy.keys import KINDS, Key, declared
 from actlatch.policy.operation import Approval, Operation
 from actlatch.policy.people import Operator
 from actlatch.policy.policy import PolicyFile
@@ -46,12 +46,12 @@ def _operation() -> Schema:
     table["allOf"] = [
         _options(name) for name in registry.BUNDLED if not registry.find(name).is_mock
     ]
-    for kind, other in (("action", "read"), ("read", "action")):
+    for kind in KINDS:
         # Such a key may still be spelt out with its default.
         unset = {
             name: {"enum": [False, *_default(key).values()]}
             for name, key in declared(Operation).items()
-            if key.only_for == other
+            if kind not in key.only_for
         }
         condition = _has("kind", kind, required=kind != declared(Operation)["kind"].default)
         table["allOf"].append({"if": condition, "then": {"properties": unset}})

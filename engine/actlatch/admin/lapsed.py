@@ -50,4 +50,4 @@ def page(tx: Transaction, space: str, after: int, size: int, **filters: Any) -> 
 
 
 def _has_lapsed(tx: Transaction, action: StoredAction) -> bool:
-    return action.state is State.SUBMITTED and not action.is_leased(tx.now)
+    return action.state is State.SUBMITTED and not (action.is_leased(tx.now) or action.repeatable)

@@ -17,6 +17,7 @@ from actlatch.explore.scenario import Send
 from actlatch.explore.script import NoExample, Script, to_hold
 from actlatch.explore.wording import code
 from actlatch.explore.worst_case import WorstCase, worst_case
+from actlatch.lifecycle.table import SAME_ROUTE
 from actlatch.model.request import Request
 from actlatch.model.states import Mode, State
 from actlatch.policy.policy import Policy
@@ -169,7 +170,7 @@ def _allowed(sampler: Sampler, policy: Policy) -> tuple[set[Move], dict[Move, st
         for move in ROWS.keys() - live.moves - dry.moves
     }
     if not sampler.carries_key:
-        for move in (move for move in live.moves if ROWS[move].opt_in):
+        for move in (move for move in live.moves if SAME_ROUTE in ROWS[move].guards):
             why_not[move] = "The adapter does not give the action's key to the destination."
     return ROWS.keys() - why_not.keys(), why_not
 

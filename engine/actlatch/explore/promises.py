@@ -49,6 +49,7 @@ class _Record:
     may_call: bool = False
     # An operator gave it up while its call ran, so it may be failed and yet have its effect.
     given_up: bool = False
+    abandoned: bool = False
 
 
 class Promises:
@@ -134,6 +135,9 @@ class Promises:
     def note_given_up(self, id: str) -> None:
         self._records[id].given_up = True
 
+    def is_abandoned(self, id: str) -> bool:
+        return self._records[id].abandoned
+
     def note_more(self, id: str, times: int) -> None:
         if charge := (record := self._records[id]).charge:
             weights = {field: EXACT.multiply(n, times) for field, n in charge.weights.items()}
@@ -147,8 +151,14 @@ class Promises:
                 return
             self._records.setdefault(id, _Record(self._send.request))
         record = self._records[id]
-        approval = self._samplers[record.request.operation].operation.approval
-        if state is State.SUBMITTED:
+        operation = self._samplers[record.request.operation].operation
+        approval = operation.approval
+        if trigger == "abandon":
+            self._claim(operation.repeatable, "an action in doubt was abandoned")
+            record.given_up = record.abandoned = True
+        elif state is State.UNKNOWN:
+            self._claim(not operation.repeatable, "a repeatable call was left unknown")
+        elif state is State.SUBMITTED:
             self._check_submission(record, trigger == "resend", now)
         elif trigger == "hold":
             record.held_at, record.voters = now, frozenset()

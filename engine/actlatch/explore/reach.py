@@ -34,6 +34,7 @@ class Cause:
 
 
 _NO_APPROVAL = Cause("needs no approval", "the operation needs no approval")
+_REPEATABLE = Cause("repeatable", "a repeatable call that is in doubt is abandoned")
 
 
 @attrs.frozen
@@ -52,7 +53,8 @@ class Reach:
 
 def has_move(operation: Operation, row: Row) -> bool:
     """False for a row that the operation would have to opt into, and does not."""
-    return row.opt_in is None or getattr(operation, row.opt_in) is not None
+    value = row.opt_in is None or getattr(operation, row.opt_in)
+    return value is not None and value is not False
 
 
 def reach(
@@ -73,7 +75,9 @@ def reach(
     for state in states:
         for row in (row for row in rows if state in row.sources):
             move = (state, row.trigger, row.dest)
-            if any(fire(state, row.trigger, case, mode, row.word) is row.dest for case in cases):
+            if row.dest is State.UNKNOWN and operation is not None and operation.repeatable:
+                barred[move] = _REPEATABLE
+            elif any(fire(state, row.trigger, case, mode, row.word) is row.dest for case in cases):
                 moves.add(move)
                 if row.dest not in states:
                     states.append(row.dest)
@@ -127,12 +131,16 @@ def _cause(row: Row, mode: Mode, failing: dict[str, Cause]) -> Cause | None:
 
 def _sentence(move: Move, barred: dict[Move, Cause], opted_in: bool) -> str:
     source = move[0]
+    if not opted_in and ROWS[move].opt_in == "repeatable":
+        return "The operation is not repeatable."
     if not opted_in:
         return f"The operation does not set {ROWS[move].opt_in}."
     if move in barred:
         clause = barred[move].clause
         return f"{clause[0].upper()}{clause[1:]}."
-    # Every state that is out of reach lies behind a hold or a claim.
+    if source is State.UNKNOWN and _REPEATABLE in barred.values():
+        return f"No request becomes {source}, since {_REPEATABLE.clause}."
+    # Every other state that is out of reach lies behind a hold or a claim.
     hold = (State.REQUESTED, "hold", State.HELD)
     way_in = hold if source is State.HELD else (State.REQUESTED, "claim", State.CLAIMED)
     cause = barred.get(way_in)

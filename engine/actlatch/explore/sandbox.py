@@ -46,7 +46,7 @@ from actlatch.model.request import Request
 from actlatch.model.states import Mode, Reason, State
 from actlatch.model.text import describe_error
 from actlatch.policy.policy import Policy
-from actlatch.run import doubt, tries
+from actlatch.run import doubt, guard_facts, repeatable, tries
 from actlatch.run.call import Answer, Call, Lease
 from actlatch.run.instructions import Read, Sleep, Steps, Write
 from actlatch.run.opening import open_throwaway
@@ -150,6 +150,8 @@ class Sandbox:
         self.steps.append(step)
         calls, moves, outcome = self._calls, len(self.moves), None
         try:
+            if isinstance(step, Send):
+                step = self._with_own_id(step)
             outcome = self._perform(step)
         except Exception as error:
             self.promises.broken.append(f"the engine raised {describe_error(error)}")
@@ -182,6 +184,14 @@ class Sandbox:
             effects,
         )
 
+    def _with_own_id(self, send: Send) -> Send:
+        """A repeatable call is followed under the id that the engine gives it."""
+        run = self._live.new_run(send.request)
+        if not run.binding.is_repeatable or guard_facts.judge_form(run):
+            return send
+        id = self._store.read(partial(repeatable.choose, run))[0]
+        return attrs.evolve(send, request=attrs.evolve(send.request, id=id))
+
     def _clock(self) -> float:
         return self.now
 
@@ -202,7 +212,7 @@ class Sandbox:
                     # Not `call.end`, which a bookmark could not undo.
                     lease.call.answer = self._arrive(lease.call, key, began_at, reply)
                     self._store.write(lease.store_news, False)
-                if reply is Reply.CONFIRMS:
+                if reply is Reply.CONFIRMS and not self.promises.is_abandoned(id):
                     now = self.standing(id)
                     self.promises.check_late_confirmation(
                         now.state is State.CONFIRMED or now.contradicted

@@ -53,7 +53,7 @@ def _plain(line: str) -> str:
 
 
 def is_wide_open(operation: Operation, worst: WorstCase) -> bool:
-    return operation.kind == "action" and worst.reaches_anyone and worst.is_unlimited
+    return operation.kind != "read" and worst.reaches_anyone and worst.is_unlimited
 
 
 def _blocks(exploration: Exploration) -> Iterator[str]:
@@ -103,7 +103,9 @@ def _section(explored: Explored, operation: Operation) -> Iterator[str]:
     allowed = sum(edge.allowed for edge in explored.edges)
     reached = sum(edge.allowed and edge.reached for edge in explored.edges)
     notes = [*_settings(operation)]
-    if operation.kind == "action":
+    if operation.repeatable:
+        notes.append("Repeatable: the same request is sent again each time that it is made.")
+    if operation.kind != "read":
         notes.append(f"Transitions: {reached} taken, of {allowed} that the policy allows.")
     notes += [f"**Dead rule:** {code(clause)}" for clause in explored.dead_rules]
     notes += [f"**Gap:** {code(sentence)}" for sentence in explored.gaps]

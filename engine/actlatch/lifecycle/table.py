@@ -58,7 +58,7 @@ HAS_TOKEN, LEASE_OVER, OVERRULED = "has_token", "lease_over", "overruled"
 ARRIVED, REFUSED, NOT_SENT = "arrived", "refused", "not_sent"
 HOLD_OVER, HAS_PAYLOAD, QUIET = "hold_over", "has_payload", "quiet"
 ONLY_CALL, SAME_ROUTE, IN_WINDOW, ABSENT = "only_call", "same_route", "in_window", "not_there"
-QUORUM = "quorum"
+QUORUM, REPEATABLE = "quorum", "repeatable"
 ACTION_GUARDS = {
     HAS_TOKEN: "the run that asks for the move made the action's latest claim",
     LEASE_OVER: "the lease has run out, so its worker is taken for dead",
@@ -73,6 +73,7 @@ ACTION_GUARDS = {
     ONLY_CALL: "no earlier submission is in doubt",
     SAME_ROUTE: "it went by the same options and login, and carried its key",
     IN_WINDOW: "a whole timeout fits into what is left of idempotent_for",
+    REPEATABLE: "the policy says that the call is safe to do twice",
     ABSENT: "verify did not find it, when asked at least absent_after after the call",
 }
 
@@ -148,6 +149,9 @@ TABLE = (
     Row("doubt", (S.SUBMITTED,), S.UNKNOWN,
         "any other exception, the deadline, a cancel, or the lease expires",
         any_of=(HAS_TOKEN, LEASE_OVER)),
+    Row("abandon", (S.SUBMITTED,), S.FAILED,
+        "in place of doubt, since nobody needs to know whether a repeatable call arrived",
+        guards=(REPEATABLE,), any_of=(HAS_TOKEN, LEASE_OVER), opt_in="repeatable"),
     Row("resend", (S.UNKNOWN,), S.SUBMITTED,
         "the destination drops a repeat of the key, so the same request goes again",
         guards=(*RESEND_GUARDS, QUIET, SAME_ROUTE, IN_WINDOW), modes=SENDING,

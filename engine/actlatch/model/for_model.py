@@ -4,11 +4,12 @@ The first words give the verdict. None names an operator's command, since an age
 would run it.
 """
 
+import re
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Protocol
 
-from actlatch.model.states import IN_FLIGHT, Reason, State
+from actlatch.model.states import DOUBTS, IN_FLIGHT, Reason, State
 from actlatch.model.text import moment, printable
 
 _STOP = "Do not try again or look for another way to do it. Tell the user."
@@ -22,6 +23,11 @@ _HELD = (
     "It waits for a person's approval, which you cannot give. Tell the user. Once they have "
     "approved it, make exactly the same call again. Do not reword it or do it another way."
 )
+STORE_FAILED = (
+    f"UNKNOWN: the record of actions failed, so this may or may not have happened. {_NO_RETRY}"
+)
+# A message's advice comes last, and `run.messages` words it in these ways.
+_COMMAND = re.compile(r"run: actlatch |engine\.run_approved\(\)")
 
 _WHY_NOT: Mapping[str | None, str] = {
     Reason.INVALID_INPUT: "The input is not valid. Correct it, and then you may call again.",
@@ -103,6 +109,13 @@ def in_words(outcome: _Ending) -> str:
     return f"{text} (Reference: {printable(outcome.id, 200)})" if outcome.id else text
 
 
+def without_commands(message: str) -> str:
+    """An outcome's message, up to the sentence that gives an operator a command."""
+    if not (found := _COMMAND.search(message)):
+        return message
+    return message[: message.rfind(". ", 0, found.start()) + 1]
+
+
 def _verdict(outcome: _Ending) -> str:
     state = outcome.state
     if state is State.CONFIRMED:
@@ -110,6 +123,11 @@ def _verdict(outcome: _Ending) -> str:
     if state is State.UNKNOWN or state in IN_FLIGHT:
         again = " It was not sent again." * outcome.replayed
         return f"UNKNOWN: this may or may not have happened.{again} {_NO_RETRY}"
+    if outcome.reason in DOUBTS:
+        return (
+            "NOT CONFIRMED: this call failed or gave no answer, and may have had its effect. It is "
+            "safe to repeat, so you may correct it and call again."
+        )
     if outcome.reason == Reason.RESOLVED_FAILED:
         return f"UNKNOWN: a person gave this up, and it may or may not have happened. {_STOP}"
     if state is State.HELD:

@@ -89,3 +89,7 @@ class Reason(StrEnum):
     SCRIPT_NOT_ALLOWED = "script_not_allowed"
     HELD_IN_REHEARSAL = "held_in_rehearsal"
     HELD_IN_LIVE_RUN = "held_in_live_run"
+
+
+# Why a call's effect is in doubt. An action is then unknown, and a repeatable call is failed.
+DOUBTS = frozenset(reason for reason in Reason if reason.startswith("unknown_after_"))

@@ -34,8 +34,9 @@ class AdapterRules:
     def read_options(self, table: Mapping[str, Any], kind: str, where: str) -> Any:
         """Check the options of an operation of this `kind`. Raises `PolicyError`."""
         options: Any = read_table(table, self.options_class, where)
-        if kind == "read" and getattr(options, "verify", None) is not None:
-            raise PolicyError(f"{where}.verify applies to actions, not to a read. Remove it.")
+        if kind != "action" and getattr(options, "verify", None) is not None:
+            what = "a read" if kind == "read" else "a repeatable call"
+            raise PolicyError(f"{where}.verify applies to actions, not to {what}. Remove it.")
         return options
 
 

@@ -9,7 +9,7 @@ switch needs nothing but its field:
         metadata=key(
             about="How many submissions one run may make.",
             minimum=1,
-            only_for="action",
+            only_for=SENDING_KINDS,
             wider="higher",
             subject="The number of tries",
             label="up to {} tries",
@@ -31,6 +31,10 @@ from actlatch.model.states import State
 from actlatch.model.text import duration, printable
 from actlatch.policy.reading import BadKey, Seconds, key_name
 
+Kind = Literal["action", "repeatable", "read"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+SENDING_KINDS: tuple[Kind, ...] = ("action", "repeatable")
+
 # With more than this, a diagram is of no use to a reader.
 _MOST_GLOBS = 20
 
@@ -44,7 +48,7 @@ class Key(NamedTuple):
     # Reading. The bounds are inclusive, and in seconds for a duration.
     minimum: float | None = None
     maximum: float | None = None
-    only_for: Literal["action", "read"] | None = None
+    only_for: tuple[Kind, ...] = KINDS
 
     # The summary that `check` prints.
     listed: Literal["always", "if set", "never"] = "if set"

@@ -18,7 +18,7 @@ from actlatch.model.states import State
 from actlatch.model.text import duration, person, printable
 from actlatch.policy.adapter_rules import adapter_rules
 from actlatch.policy.hours import Hours
-from actlatch.policy.keys import declared, glob_list, key
+from actlatch.policy.keys import SENDING_KINDS, Kind, declared, glob_list, key
 from actlatch.policy.reading import BadKey, Seconds
 from actlatch.policy.requirements import Requirement
 
@@ -26,6 +26,7 @@ _HALF_A_MINUTE = Seconds(30)
 _ONE_SECOND = Seconds(1)
 _THREE_DAYS = Seconds(3 * 86400)
 LONGEST_TIMEOUT_S = 86400
+_KIND_IN_WORDS = {"action": "an action", "repeatable": "repeatable", "read": "a read"}
 _WILDCARD = re.compile(r"[*?\[]")
 
 
@@ -177,10 +178,11 @@ class Operation:
             about="What sends the request. Without it, code supplies one.", listed="always"
         ),
     )
-    kind: Literal["action", "read"] = attrs.field(
+    kind: Kind = attrs.field(
         default="action",
         metadata=key(
-            about="An action is sent at most once. A read runs in every mode, and may be repeated.",
+            about="An action is sent at most once. A repeatable call is guarded like one, but is "
+            "safe to do twice. A read runs in every mode.",
             listed="always",
         ),
     )
@@ -237,7 +239,7 @@ class Operation:
         default=None,
         metadata=key(
             about="Hold each request for an operator, or only those with a field over an amount.",
-            only_for="action",
+            only_for=SENDING_KINDS,
             listed="always",
             label=_approval_label,
             unset_label="no approval",
@@ -248,7 +250,7 @@ class Operation:
         default=(),
         metadata=key(
             about="Counts and budgets, each over a span of time.",
-            only_for="action",
+            only_for=SENDING_KINDS,
             listed="always",
             summary=lambda limits: tuple(map(str, limits)),
             label=_limits_label,
@@ -260,7 +262,7 @@ class Operation:
         default=(),
         metadata=key(
             about="The earlier steps of a job. Each must be confirmed before this one is sent.",
-            only_for="action",
+            only_for=SENDING_KINDS,
             summary=lambda steps: tuple(map(str, steps)),
             label=lambda steps: [f"after {printable(str(step), 200)}" for step in steps],
             unset_label="after no other step",
@@ -271,7 +273,7 @@ class Operation:
         default=None,
         metadata=key(
             about="The days and local times at which a request may be sent.",
-            only_for="action",
+            only_for=SENDING_KINDS,
             label="only {}",
             unset_label="at any time",
             guard="hours_permit",
@@ -280,7 +282,7 @@ class Operation:
     stop_on_unknown: bool = attrs.field(
         metadata=key(
             about="Deny a request while another action for its target is unknown.",
-            only_for="action",
+            only_for=("action",),
             listed="always",
             wider="lower",
             turned_on="It now stops while another action for the target is unknown.",
@@ -296,7 +298,7 @@ class Operation:
             about="How many submissions one run may make, where another is safe.",
             minimum=1,
             maximum=1000,
-            only_for="action",
+            only_for=SENDING_KINDS,
             wider="higher",
             subject="The number of tries",
             label="up to {} tries",
@@ -308,7 +310,7 @@ class Operation:
         default=_ONE_SECOND,
         metadata=key(
             about="The first wait before another try. Each further wait is twice as long.",
-            only_for="action",
+            only_for=SENDING_KINDS,
             wider="lower",
             subject="The first wait between tries",
             label="backoff {}",
@@ -319,7 +321,7 @@ class Operation:
         default=None,
         metadata=key(
             about="Your word that the destination drops a repeat of the key for this long.",
-            only_for="action",
+            only_for=("action",),
             wider="higher",
             removing_is="narrower",
             subject="The time in which an unknown is sent again",
@@ -332,7 +334,7 @@ class Operation:
         default=None,
         metadata=key(
             about="Your word that what verify cannot find this long after the call was not sent.",
-            only_for="action",
+            only_for=("action",),
             wider="lower",
             removing_is="narrower",
             unset="never",
@@ -346,7 +348,7 @@ class Operation:
         default=None,
         metadata=key(
             about="Keep an unsettled action's payload this long, so that reconcile can send it.",
-            only_for="action",
+            only_for=("action",),
             wider="higher",
             removing_is="narrower",
             subject="The time for which a payload is kept",
@@ -396,7 +398,7 @@ class Operation:
         default=False,
         metadata=key(
             about="Try a failed read once more.",
-            only_for="read",
+            only_for=("read",),
             listed="never",
             wider="higher",
             turned_on="A read is now tried twice.",
@@ -433,7 +435,7 @@ class Operation:
                     raise BadKey(f"{name}[{index}]", str(error)) from None
         if self.kind == "read" and not rules.can_read:
             raise BadKey("kind", f'must be "action", since the {self.adapter} adapter only sends')
-        if self.kind == "action" and self.retry:
+        if self.kind != "read" and self.retry:
             raise BadKey("retry", 'needs kind = "read". For an action, see tries')
         for name in ("idempotent_for", "absent_after"):
             if getattr(self, name) is not None and not rules.carries_key:
@@ -446,11 +448,17 @@ class Operation:
             raise BadKey("idempotent_for", "must be longer than timeout, or no call fits into it")
         table: type = type(self)
         for name, declaration in declared(table).items():
-            value, kind = getattr(self, name), declaration.only_for
+            value, kinds = getattr(self, name), declaration.only_for
             declaration.check_bounds(value)
-            if kind not in (None, self.kind) and declaration.is_set(value):
-                actual = "a read" if self.kind == "read" else "an action"
-                raise BadKey(name, f"applies to {kind}s, and this operation is {actual}. Remove it")
+            if self.kind not in kinds and declaration.is_set(value):
+                actual = _KIND_IN_WORDS[self.kind]
+                raise BadKey(
+                    name, f"applies to {kinds[0]}s, and this operation is {actual}. Remove it"
+                )
+
+    @property
+    def repeatable(self) -> bool:
+        return self.kind == "repeatable"
 
     def allows(self, target: str) -> bool:
         return bool(self._allowed.match(target)) and not self.denies(target)

@@ -216,6 +216,8 @@ def _check_requirements(operations: Mapping[str, Operation]) -> None:
                 raise PolicyError(f"{where} is not an operation of this policy. {advice}")
             if operations[step.operation].kind == "read":
                 raise PolicyError(f"{where} is a read, which is never stored. Name an action.")
+            if operations[step.operation].repeatable:
+                raise PolicyError(f"{where} is repeatable, so no id stands for it. Name an action.")
 
 
 def _operator(name: str, table: Any) -> Operator:

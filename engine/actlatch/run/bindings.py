@@ -83,6 +83,10 @@ class Binding:
     def timeout_s(self) -> float:
         return self.operation.timeout if self.operation else 0.0
 
+    @property
+    def is_repeatable(self) -> bool:
+        return self.operation is not None and self.operation.repeatable
+
     def route_form(self) -> bytes:
         """The bytes that identify the route. For a decorated function, they are its name."""
         if self.caller is not None:

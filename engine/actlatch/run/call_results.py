@@ -10,7 +10,7 @@ from actlatch.model.errors import InDoubt, NoBytesLeft, NotSent, Refused, StoreE
 from actlatch.model.outcome import Outcome, revised
 from actlatch.model.records import CONFLICT, MARK, NOTE
 from actlatch.model.results import result_json
-from actlatch.model.states import Reason, State
+from actlatch.model.states import DOUBTS, Reason, State
 from actlatch.model.text import describe_error, printable
 from actlatch.run import claims, messages
 from actlatch.run.call import RENEWAL_S, Answer, Call
@@ -75,7 +75,9 @@ def result_of(run: Run, call: Call, cancelled: bool) -> CallResult:
 
 
 def keeps_result(run: Run) -> bool:
-    return run.binding.operation is not None and run.binding.operation.keep_result
+    """A result is kept for a replay, which a repeatable call never has."""
+    operation = run.binding.operation
+    return operation is not None and operation.keep_result and not operation.repeatable
 
 
 def read_answer(answer: Answer, keep_result: bool) -> CallResult:
@@ -174,6 +176,9 @@ def record(run: Run, call_result: CallResult, tx: Transaction) -> StoredAction:
             # This call outlived its lease. Record its end, since `absent_after` counts from the end
             # of the last call.
             action.call_ended_at = tx.now
+    elif _was_abandoned(run, action):
+        if not call_result.still_running:
+            remark(tx, action, NOTE, f"the call ended, and {_IN_WORDS[call_result.state]}", run.id)
     elif _disagrees(run, action, call_result):
         text = f"a late answer says that the call {_IN_WORDS[call_result.state]}"
         if call_result.state is State.CONFIRMED:
@@ -240,6 +245,8 @@ def _settle(run: Run, action: StoredAction, call_result: CallResult, tx: Transac
     if not (late and call_result.state is State.UNKNOWN):
         reason = call_result.reason or (Reason.CONFIRMED_LATE if late else None)
         trigger, proof = _MOVES[call_result.state]
+        if trigger == "doubt" and action.repeatable:
+            trigger = "abandon"
         move(
             tx,
             action,
@@ -254,9 +261,14 @@ def _settle(run: Run, action: StoredAction, call_result: CallResult, tx: Transac
         remark(tx, action, NOTE, f"the call ended, still in doubt ({call_result.code})", run.id)
 
 
+def _was_abandoned(run: Run, action: StoredAction) -> bool:
+    """Whether the run's call is a repeatable one that was left in doubt, so any end fits it."""
+    return action.token == run.id and action.state is State.FAILED and action.reason in DOUBTS
+
+
 def _disagrees(run: Run, action: StoredAction, call_result: CallResult) -> bool:
     """Whether the call's result contradicts what an operator or another run has decided."""
-    if call_result.still_running:
+    if call_result.still_running or _was_abandoned(run, action):
         return False
     if action.token != run.id:
         return run.invocations > 0
@@ -302,7 +314,7 @@ def conclude(run: Run, call_result: CallResult, tx: Transaction) -> Outcome[Any]
         code=code,
         result=result,
         result_kept=is_real,
-        retry_at=call_result.retry_at,
+        retry_at=None if state is State.FAILED else call_result.retry_at,
     )
     answer = run.call and run.call.answer
     error = answer.error if answer and run.invocations else None

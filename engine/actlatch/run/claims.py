@@ -95,6 +95,7 @@ def begin(run: Run, straight_on: bool, judge: bool, tx: Transaction) -> Progress
     else:
         move(tx, action, "rerun", run_id=run.id)
     action.mark, action.caller = None, run.binding.caller
+    action.repeatable = int(run.binding.is_repeatable)
     if is_outdated:
         remark(tx, action, NOTE, OTHER_CONTENTS, run.id)
         held = _hold(run, action, tx)

@@ -127,7 +127,7 @@ def _judge_payload(run: Run, operation: Operation) -> list[str] | Objection:
             return amounts
         run.amounts = amounts
     if operation.requires:
-        required = guards.list_steps(request, operation)
+        required = guards.list_steps(attrs.evolve(request, id=run.asked_id), operation)
         if isinstance(required, Objection):
             return required
         run.required = required

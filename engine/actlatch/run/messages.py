@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from actlatch.lifecycle.guards import Objection
 from actlatch.lifecycle.votes import listing
 from actlatch.model.request import Request
-from actlatch.model.states import Reason, State
+from actlatch.model.states import DOUBTS, Reason, State
 from actlatch.model.text import moment, printable, utc
 from actlatch.run.setting import Setting
 from actlatch.store.rows import StoredAction
@@ -103,7 +103,8 @@ def stored(
         )
     if action.reason is None:
         until = moment(utc((action.lease_until or 0) + 0.999))
-        fate = State.UNKNOWN if state is State.SUBMITTED else State.RELEASED
+        lapsed = State.FAILED if action.repeatable else State.UNKNOWN
+        fate = lapsed if state is State.SUBMITTED else State.RELEASED
         return f"{id} is {state}. If its worker says no more by {until}, it becomes {fate}."
     cause = _CAUSES.get(action.reason, f"a guard stopped it ({action.reason})")
     text = f"{id} is {state}: {cause}{f' ({action.code})' if action.code else ''}"
@@ -118,6 +119,10 @@ def stored(
             f"{text}{boundary}, so it may have been sent. {again}{owner}Check the "
             f"destination, then run: {command(setting, 'resolve', id, RESOLVE_OPTIONS)}"
         )
+    if state is State.FAILED and action.repeatable:
+        doubt = ", so it may have been sent" * (action.reason in DOUBTS)
+        wrote = f', and wrote "{printable(note, 300)}"' if note else ""
+        return f"{text}{doubt}{wrote}. It is repeatable: the same request makes a new call."
     if state is State.FAILED:
         text += f', and wrote "{printable(note, 300)}"' if note else ""
         return f"{text}. To allow another try, run: {command(setting, 'reopen', id, '--note ...')}"

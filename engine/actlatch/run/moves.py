@@ -24,6 +24,8 @@ def _judge_action(
         passed += (table.LEASE_OVER, table.QUIET)
     if action.approved or action.kept_until is not None:
         passed.append(table.HAS_PAYLOAD)
+    if action.repeatable:
+        passed.append(table.REPEATABLE)
     if not action.resends:
         passed.append(table.ONLY_CALL)
     if action.expires_at is not None and action.expires_at <= now:
@@ -152,8 +154,9 @@ def expire(tx: Transaction, action: StoredAction) -> None:
             remark(tx, action, NOTE, "the time for its kept payload ran out")
         elif action.state is State.SUBMITTED:
             # The token stays, so that a worker that was only slow can still give its answer.
-            move(tx, action, "doubt", Reason.UNKNOWN_AFTER_CRASH, run_id=action.token)
-            ledger.note_silence(tx, action.ledger_seq, State.UNKNOWN, Reason.UNKNOWN_AFTER_CRASH)
+            trigger = "abandon" if action.repeatable else "doubt"
+            move(tx, action, trigger, Reason.UNKNOWN_AFTER_CRASH, run_id=action.token)
+            ledger.note_silence(tx, action.ledger_seq, action.state, Reason.UNKNOWN_AFTER_CRASH)
         elif action.state in IN_FLIGHT:
             drop_claim(tx, action, Reason.LEASE_EXPIRED)
             ledger.note_silence(tx, action.ledger_seq, State.RELEASED, Reason.LEASE_EXPIRED)

@@ -12,7 +12,7 @@ from actlatch.lifecycle.table import GUARDS
 from actlatch.model.outcome import Outcome
 from actlatch.model.payload import FrozenDict, canonical, size
 from actlatch.model.request import MAX_NAME_CHARS, Request
-from actlatch.model.states import State, Verdict
+from actlatch.model.states import DOUBTS, State, Verdict
 from actlatch.model.text import printable, utc
 from actlatch.run import messages
 from actlatch.run.bindings import Binding
@@ -39,6 +39,7 @@ class Run:
 
     __slots__ = (
         "amounts",
+        "asked_id",
         "binding",
         "by",
         "call",
@@ -68,6 +69,8 @@ class Run:
         self.setting = setting
         self.binding = binding
         self.request = request
+        # A repeatable call may get another id than its caller gave.
+        self.asked_id = request.id
         self.id = id
         self.started_at = setting.clock()
         self.checks = Checks()
@@ -97,18 +100,18 @@ class Run:
 
     def next_try(self, follows_doubt: bool) -> "Run":
         following = Run(self.setting, self.binding, self.request, new_run_id(), self.by)
-        following.follows_doubt = follows_doubt
+        following.follows_doubt, following.asked_id = follows_doubt, self.asked_id
         return following
 
     def is_same(self, action: StoredAction) -> bool:
         """Whether the stored action counts as this request, and not as an id conflict."""
-        self.differs = not (self.binding.from_store or self._has_content_of(action))
+        self.differs = not (self.binding.from_store or self.has_content_of(action))
         if self.differs and self.binding.replays_any_payload:
             # A released one can still be sent, so its content has to be this run's.
             return action.operation == self.request.operation and action.state is not State.RELEASED
         return not self.differs
 
-    def _has_content_of(self, action: StoredAction) -> bool:
+    def has_content_of(self, action: StoredAction) -> bool:
         if (action.operation, action.target) != (self.request.operation, self.request.target):
             return False
         return action.fingerprint == self.fingerprint or any(
@@ -150,7 +153,7 @@ class Run:
         """Complete the run's ledger row, and make its outcome."""
         effects = "none"
         if self.call is not None and self.invocations:
-            effects = _SIDE_EFFECTS.get(state, effects)
+            effects = "possible" if reason in DOUBTS else _SIDE_EFFECTS.get(state, effects)
         verdicts = self.checks.verdicts
         if self.setting.on_verdicts:
             self.setting.on_verdicts(self.request.operation, verdicts)

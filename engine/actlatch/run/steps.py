@@ -18,7 +18,7 @@ from actlatch.model.errors import StoreError
 from actlatch.model.outcome import Outcome
 from actlatch.model.states import IN_FLIGHT, Reason, State
 from actlatch.model.text import printable
-from actlatch.run import call_results, claims, doubt, guard_facts, messages
+from actlatch.run import call_results, claims, doubt, guard_facts, messages, repeatable
 from actlatch.run.call import Call, Lease, Submission
 from actlatch.run.instructions import Read, Sleep, Steps, Write
 from actlatch.run.run import Run
@@ -63,8 +63,14 @@ def _reach_submitted(run: Run) -> Steps[Outcome[Any] | None]:
     if malformed := guard_facts.judge_form(run):
         return (yield from _deny(run, malformed, None))
     had_claim = has_asked = False
+    binding = run.binding
     while True:
-        action = yield from _look_up(run)
+        if binding.is_repeatable and not (binding.from_store or had_claim):
+            # Templates that were filled in for another id are read again.
+            run.binding = binding
+            action = yield from repeatable.look_up(run)
+        else:
+            action = yield from _look_up(run)
         if action is not None:
             if not run.is_same(action):
                 return (yield from _deny(run, messages.id_conflict(run.request, action), action))

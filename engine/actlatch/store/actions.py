@@ -1,6 +1,7 @@
 """SQL for actions, their history, held payloads and evidence."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from functools import cache
 from operator import attrgetter
 from typing import Any
@@ -71,6 +72,21 @@ def existing(tx: Transaction, space: str, ids: Sequence[str]) -> set[str]:
     """Those of `ids` that have an action."""
     sql = f"SELECT id FROM actions WHERE space = ? AND id IN ({', '.join('?' * len(ids))})"
     return {id for (id,) in tx.execute(sql, (space, *ids)).fetchall()} if ids else set()
+
+
+def highest_number(tx: Transaction, space: str, numbered: Callable[[int], str]) -> int:
+    """How many of the ids `numbered(1)`, `numbered(2)` and so on are taken.
+
+    The numbers have no gaps, since no action is deleted.
+    """
+
+    def is_free(number: int) -> bool:
+        return not existing(tx, space, [numbered(number)])
+
+    free = 1
+    while not is_free(free):
+        free *= 2
+    return bisect_left(range(free), True, free // 2 + 1, key=is_free) - 1
 
 
 def newest_ids(tx: Transaction, space: str, before: int, size: int) -> list[Sequence[Any]]:
@@ -148,7 +164,7 @@ def in_doubt_for(tx: Transaction, space: str, recipients: Sequence[str]) -> str 
             if not mine.isdisjoint(theirs.split()):
                 return str(id)
     lapsed = (
-        f"{_SELECT} AND {_UNCONFIRMED} AND state = 'submitted' "
+        f"{_SELECT} AND {_UNCONFIRMED} AND state = 'submitted' AND repeatable = 0 "
         "AND (resends > 0 OR NOT COALESCE(leased_at - 1.0 <= ? AND ? < lease_until, FALSE))"
     )
     found = map(_action, tx.execute(lapsed, (space, tx.now, tx.now)).fetchall())
@@ -174,6 +190,17 @@ def with_payload(tx: Transaction, space: str) -> list[StoredAction]:
     """Every action that has a held payload, oldest first."""
     sql = f"{_IN_ORDER} AND seq IN (SELECT action FROM held_payloads) ORDER BY seq"
     return [_action(values) for values in tx.execute(sql, (space,)).fetchall()]
+
+
+def waiting_with(
+    tx: Transaction, space: str, operation: str, fingerprint: bytes
+) -> list[StoredAction]:
+    """Those of `with_payload` that have this operation and fingerprint."""
+    sql = (
+        f"{_IN_ORDER} AND seq IN (SELECT action FROM held_payloads) "
+        "AND operation = ? AND fingerprint = ? ORDER BY seq"
+    )
+    return [_action(row) for row in tx.execute(sql, (space, operation, fingerprint)).fetchall()]
 
 
 def with_kept_payload(tx: Transaction, space: str) -> list[StoredAction]:

@@ -36,7 +36,8 @@ class StoredAction:
     `route` is a digest of how the last submission was sent. `resends` counts the submissions that
     followed it under `idempotent_for`; they share its `submitted_at`. `first_sent_at` is the first
     submission that may have written a byte. `kept_until` is set while `keep_payload` has a payload.
-    `retry_at` is when the destination asked to be tried again.
+    `retry_at` is when the destination asked to be tried again. `repeatable` is the operation's
+    kind at the last run, for a process that finds the call dead and has another policy.
     """
 
     seq: int | None
@@ -70,6 +71,7 @@ class StoredAction:
     call_ended_at: float | None = None
     kept_until: float | None = None
     retry_at: float | None = None
+    repeatable: int = 0
 
     # The state and token as loaded, on which the next save is conditional, and its history rows.
     fence: tuple[str, str] = attrs.field(init=False, default=("", ""))

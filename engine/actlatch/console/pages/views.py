@@ -73,7 +73,7 @@ def actions(visit: Visit) -> Response:
         before=before,
         size=ROWS_ON_A_PAGE,
     )
-    names = [name for name, each in visit.admin.policy.operations.items() if each.kind == "action"]
+    names = [name for name, each in visit.admin.policy.operations.items() if each.kind != "read"]
     return page(
         visit,
         "actions.html",

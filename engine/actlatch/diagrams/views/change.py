@@ -48,7 +48,7 @@ class _Side:
         self.actions = {
             name: operation
             for name in names
-            if (operation := policy.operations.get(name)) and operation.kind == "action"
+            if (operation := policy.operations.get(name)) and operation.kind != "read"
         }
         self.reaches = {name: reach(self.actions.get(name), policy.mode) for name in names}
         found = [reach(None, policy.mode), *self.reaches.values()]

@@ -26,7 +26,7 @@ def policy_graph(
     policy: Policy, mode: Mode, operation: str | None = None, own_guards: tuple[str, ...] = ()
 ) -> Graph:
     listed = {name: policy.operations[name] for name in labels.chosen(operation, policy)}
-    actions = {name: action for name, action in listed.items() if action.kind == "action"}
+    actions = {name: action for name, action in listed.items() if action.kind != "read"}
     reaches = {name: reach(action, mode) for name, action in actions.items()} or {
         "": reach(None, mode)
     }

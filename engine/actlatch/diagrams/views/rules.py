@@ -31,12 +31,12 @@ def rules_table(listed: Mapping[str, Operation], reaches: Mapping[str, Reach], m
 
 def _row(name: str, operation: Operation, found: Reach | None, mode: Mode) -> dict[str, Cell]:
     cells: dict[str, list[str]] = {column: [] for column in _COLUMNS}
-    is_read = operation.kind == "read"
-    cells["operation"] += [Head(name), (operation.adapter or "own adapter") + ", a read" * is_read]
+    kind = {"action": "", "repeatable": ", repeatable", "read": ", a read"}[operation.kind]
+    cells["operation"] += [Head(name), (operation.adapter or "own adapter") + kind]
     if found is not None and mode in SENDING and _CLAIM in found.barred:
         cells["operation"].append(Judged(f"never sent: {found.barred[_CLAIM]}", Stress.SHUT))
     for key in labels.shown_keys().values():
-        if key.only_for in (None, operation.kind):
+        if operation.kind in key.only_for:
             for text in labels.values(operation, key.name):
                 said = f"{key.moves[0][1]} {text}" if key.name in _NEED_THEIR_MOVE else text
                 said = said.removeprefix("approval ")

@@ -49,7 +49,9 @@ def compare(old: Policy, new: Policy) -> list[Change]:
             changes += _by_key(name, before, after, _OPERATION_COMPARERS, ())
         elif after:
             reach = ", ".join(after.targets) or "no target yet"
-            kind = "read, which runs in every mode," if after.kind == "read" else "action"
+            kind = {"read": "read, which runs in every mode,", "repeatable": "repeatable call"}.get(
+                after.kind, "action"
+            )
             changes.append(_change(name, "operations", "wider", f"This {kind} is new: {reach}."))
         else:
             changes.append(_change(name, "operations", "narrower", "It is gone, and so denied."))
@@ -156,6 +158,10 @@ def _adapter(old: Operation, new: Operation) -> _Found:
 def _kind(old: Operation, new: Operation) -> _Found:
     if new.kind == "read":
         yield "wider", "It becomes a read, which runs in every mode and can be repeated."
+    elif old.kind == "action":
+        yield "wider", "It becomes repeatable: each repeat is sent again, also after a lost reply."
+    elif old.repeatable:
+        yield "narrower", "It becomes an action, which is sent at most once."
     else:
         yield "wider", f"Its kind goes from {old.kind} to {new.kind}, so it may have effects."
 

@@ -185,6 +185,9 @@ class _Judge:
         self, row: LedgerRow, was: _Reach, mode: Mode, old: Operation | None
     ) -> _Reach | None:
         """`old` is the operation that the run had, if that is known."""
+        if row.replayed and self._rules.repeatable and row.state is not State.HELD:
+            # It would now be a new call, whose guards nobody judged.
+            return None
         if row.replayed or _verdict(row, "operation_allowed") is None:
             # The store answered, and no rule was asked.
             may_resend = row.state is State.UNKNOWN and self._rules.idempotent_for is not None

@@ -172,12 +172,15 @@ def _calls(sheet: Sheet) -> None:
     operation, script = sheet.operation, sheet.script
     is_read = operation.kind == "read"
     script.do(Send(request := _ready(sheet)))
-    sheet.add("repeats", "the same id a second time", Send(request), State.CONFIRMED)
+    # A repeatable call meets the approval and the limits again.
+    again = None if operation.repeatable else State.CONFIRMED
+    sheet.add("repeats", "the same id a second time", Send(request), again)
     request = _ready(sheet)
     script.do(Pause(True))
     sheet.add("pause", "while paused", Send(request), State.DENIED)
 
-    rule, lost = f"timeout {span(operation.timeout)}", State.FAILED if is_read else State.UNKNOWN
+    rule = f"timeout {span(operation.timeout)}"
+    lost = State.UNKNOWN if operation.kind == "action" else State.FAILED
     for takes_s, expected in (
         (operation.timeout, State.CONFIRMED),
         (operation.timeout + tick(operation.timeout), lost),

@@ -86,12 +86,13 @@ class Case(NamedTuple):
 def cases(plan: Plan) -> tuple[Case, ...]:
     tries = 2 if plan.read.operation.retry else 1
     decisions = (None, Reason.APPROVAL_REQUIRED) if plan.action.operation.approval else (None,)
+    in_doubt = State.FAILED if plan.action.operation.repeatable else State.UNKNOWN
     return (
         Case("valid_read", _valid_read, State.CONFIRMED, (None,), 1),
         Case("invalid_input", _invalid_input, State.DENIED, (Reason.INVALID_INPUT,), 0),
         Case("source_unavailable", _outage, State.FAILED, (Reason.SOURCE_UNAVAILABLE,), tries),
         Case("proposed_side_effect", _dry_run, State.PREVIEWED, decisions, 0),
-        Case(TIMEOUT_CASE, _timeout, State.UNKNOWN, (Reason.UNKNOWN_AFTER_TIMEOUT,), 1),
+        Case(TIMEOUT_CASE, _timeout, in_doubt, (Reason.UNKNOWN_AFTER_TIMEOUT,), 1),
         Case("pause_during_outage", _pause, State.DENIED, (Reason.CAPABILITY_DISABLED,), 0),
     )
 
@@ -170,8 +171,11 @@ def _timeout(stage: Stage, id: str) -> Seen:
         did += " It was held, so the drill approved it and ran it again."
     missed = outcome.reason == Reason.UNKNOWN_AFTER_TIMEOUT or outcome.code == "never_started"
     stage.too_slow = missed and not stage.destination.typed_in_time
-    again = engine.run(request)
     stored = [(action.state, action.mark) for action in engine.list() if action.id == id]
+    if stage.plan.action.operation.repeatable:
+        claims["it is failed, and so waits for nobody"] = stored == [(State.FAILED, BOUNDARY)]
+        return Seen(f'{did} The fixture hung after "{BOUNDARY}".', outcome, claims)
+    again = engine.run(request)
     claims |= {
         "the message names the boundary": BOUNDARY in outcome.message,
         "the store holds it as unknown, with the boundary": stored == [(State.UNKNOWN, BOUNDARY)],

@@ -66,7 +66,7 @@ def make_plan(
         subject = _choose(policy, kind, names, samples, warnings)
         if subject is None:
             subject = _stand_in(policy, kind)
-            listed = any(operation.kind == kind for operation in policy.operations.values())
+            listed = any(_part(operation) == kind for operation in policy.operations.values())
             lack = f"no {kind} with a sample" if listed else f"no {kind}"
             if not alone:
                 changes.append(f"The policy has {lack}, so the drill supplies one: {subject.name}.")
@@ -87,12 +87,17 @@ def make_plan(
     )
 
 
+def _part(operation: Operation) -> str:
+    """The part that an operation plays in a drill."""
+    return "read" if operation.kind == "read" else "action"
+
+
 def _choose(
     policy: Policy, kind: str, names: Sequence[str], samples: Sequence[Request], warnings: list[str]
 ) -> Subject | None:
-    rules = {
-        name: operation for name, operation in policy.operations.items() if operation.kind == kind
-    }
+    # An action has more to show than a repeatable call, so it is the first choice.
+    listed = sorted(policy.operations.items(), key=lambda each: each[1].repeatable)
+    rules = {name: operation for name, operation in listed if _part(operation) == kind}
     named = [name for name in dict.fromkeys(names) if name in rules]
     if len(named) > 1:
         raise PolicyError(f"A drill takes one {kind}. Run it once for each of {', '.join(named)}.")

@@ -20,6 +20,7 @@ ALTER TABLE actions ADD COLUMN first_sent_at REAL;
 ALTER TABLE actions ADD COLUMN call_ended_at REAL;
 ALTER TABLE actions ADD COLUMN kept_until REAL;
 ALTER TABLE actions ADD COLUMN retry_at REAL;
+ALTER TABLE actions ADD COLUMN repeatable INTEGER NOT NULL DEFAULT 0;
 
 -- What `keep_payload` keeps. It is no approval, so it is apart from `held_payloads`.
 CREATE TABLE kept_payloads (

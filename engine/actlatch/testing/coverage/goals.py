@@ -39,6 +39,7 @@ _MOVE_TESTS: dict[Goal, str] = {
     ("submitted", "release", "released"): 'run after actlatch_mock.script("not_sent")',
     ("unknown", "release", "released"): 'run after actlatch_mock.script("not_sent", late=True)',
     ("submitted", "doubt", "unknown"): 'run after actlatch_mock.script("error")',
+    ("submitted", "abandon", "failed"): 'run after actlatch_mock.script("error")',
     ("unknown", "resend", "submitted"): "run an unknown again within idempotent_for",
     ("unknown", "absent", "released"): (
         "advance actlatch_clock past absent_after, and verify an unknown after "
