@@ -8,6 +8,7 @@ from actlatch import Engine, Request
 from actlatch.gateway import repeats
 from actlatch.run import steps
 from actlatch.run.instructions import Sleep
+from actlatch.store.base import Transaction
 from support.gateway import Shop, text, until
 
 pytestmark = pytest.mark.anyio
@@ -229,7 +230,7 @@ async def test_a_reworded_call_waits_for_another_gateways_call_and_stops_at_its_
 def test_the_newest_id_of_a_repeated_call_takes_few_queries_to_find(count):
     asked = []
 
-    class Rows:
+    class Rows(Transaction):
         def execute(self, _sql, values):
             asked.append(int(values[1].split(":")[1]))
             return self

@@ -11,7 +11,7 @@ from typing import Literal, Self, TypeVar
 
 from actlatch.admin import commands, lapsed
 from actlatch.admin.waiting import count_kept
-from actlatch.model.errors import OperatorError, RequestError, StoreForbids
+from actlatch.model.errors import OperatorError, RequestError, StoreError, StoreForbids
 from actlatch.model.records import Action, Finding, LedgerRow, Pruned, Status
 from actlatch.model.request import check_name
 from actlatch.model.states import Mode, Reason, State
@@ -191,7 +191,14 @@ class AdminBase:
             advice = suggestion(operation, self.policy.operations)
             raise OperatorError(f"The policy has no operation {printable(operation)}. {advice}")
         why, who = reason and _text(reason), _who(by)
-        self._write(lambda tx: pauses.add(tx, operation, why, who))
+        self._write(partial(pauses.add, operation=operation, reason=why, by=who))
+        try:
+            self._store.outlast_writers()
+        except StoreError as error:
+            raise StoreError(
+                f"The pause is stored, but a run that began before it may still submit. {error} "
+                "Then pause again."
+            ) from error
 
     def resume(self, operation: str | None = None, *, by: str | None = None) -> None:
         """Lift every pause, or only that of one operation."""

@@ -20,6 +20,7 @@ from actlatch.run.moves import drop_claim, expire, is_due, load_settled, remark,
 from actlatch.run.setting import Setting
 from actlatch.store import actions, holds, kept, ledger, pauses
 from actlatch.store.base import Transaction
+from actlatch.store.footprint import Footprint, touches
 from actlatch.store.rows import StoredAction
 
 RESOLUTIONS = {
@@ -77,6 +78,7 @@ def stored_result(word: str, result: object) -> str | None:
     return text
 
 
+@touches(lambda setting, id, _command: actions.changing(setting.space, id))
 def give(setting: Setting, id: str, command: Command, tx: Transaction) -> StoredAction:
     """Resolve, reopen, approve or reject."""
     action = load_settled(tx, setting.space, id)
@@ -157,6 +159,7 @@ def _refusal(setting: Setting, action: StoredAction, trigger: str, now: float) -
     return OperatorError(f"Cannot {trigger} {action.id}, since it is not {needed}. {standing}")
 
 
+@touches(lambda *_: Footprint())
 def resume(operation: str | None, by: str, tx: Transaction) -> None:
     if operation is not None and operation not in {p.operation for p in pauses.in_force(tx)}:
         raise OperatorError(
@@ -173,6 +176,7 @@ def find_due(space: str, tx: Transaction) -> list[str]:
     return list(dict.fromkeys(action.id for action in found if is_due(action, tx.now)))
 
 
+@touches(lambda space, ids: actions.changing(space, *ids))
 def recover(space: str, ids: list[str], tx: Transaction) -> list[StoredAction]:
     loaded = (actions.load(tx, space, id) for id in ids)
     due = [action for action in loaded if action is not None and is_due(action, tx.now)]

@@ -19,6 +19,7 @@ from actlatch.run.call import RENEWAL_S, Answer, Lease, NoThread
 from actlatch.run.instructions import Write
 from actlatch.store import actions
 from actlatch.store.base import Transaction
+from actlatch.store.footprint import Footprint, touches
 
 _RENEW_EVERY_S = 0.4
 _TICK_S = 0.05
@@ -44,10 +45,18 @@ def has_news(lease: Lease) -> bool:
     return call.answer is not None or not lease.doubt_stored
 
 
-def renew(leases: Sequence[Lease], tx: Transaction) -> None:
-    """Renew the leases. They belong to one engine, so they are all in one space."""
+def _free_actions(leases: Sequence[Lease]) -> Footprint:
+    """One action that is locked must not hold up the renewal of the others."""
+    footprint = Footprint(urgent=True)
+    footprint.if_free = {actions.lock(lease.space, lease.id) for lease in leases}
+    return footprint
+
+
+@touches(_free_actions)
+def renew(leases: Sequence[Lease], tx: Transaction) -> bool:
+    """Renew the leases, which are all in one engine's space. False if some had to be skipped."""
     tokens = [(lease.id, lease.token) for lease in leases]
-    actions.renew_leases(tx, leases[0].space, tokens, RENEWAL_S)
+    return actions.renew_leases(tx, leases[0].space, tokens, RENEWAL_S)
 
 
 def shift(leases: Sequence[Lease], by_s: float, tx: Transaction) -> None:
@@ -101,7 +110,7 @@ class _Keeper:
         self._pid, self._lock = os.getpid(), threading.Lock()
         self._leases: dict[Lease, None] = {}
         self._failures: dict[Lease, int] = {}
-        self._running = False
+        self._running = self._skipped = False
 
     def keep(self, lease: Lease) -> None:
         lease.on_over = partial(self._leases.pop, lease, None)
@@ -139,14 +148,15 @@ class _Keeper:
             run_logged(partial(self._round, leases, renewing))
 
     def _round(self, leases: list[Lease], renewing: bool) -> None:
-        """Renew leases if `renewing`, and store new results.
+        """Renew leases if `renewing` or the last renewal skipped one, and store new results.
 
         A result that the store has refused before is tried again only when `renewing`.
         """
-        if renewing and (due := [*filter(needs_renewal, leases)]):
+        again, self._skipped = self._skipped, False
+        if (renewing or again) and (due := [*filter(needs_renewal, leases)]):
             # Commit this first and by itself, since a lease counts from the start of its
             # transaction.
-            self._commit([renewal(due)])
+            self._skipped = self._commit([renewal(due)])[0].value is False
         failures = self._failures = {k: n for k, n in self._failures.items() if k in self._leases}
         news = [each for each in leases if has_news(each) and (renewing or each not in failures)]
         news.sort(key=lambda lease: failures.get(lease, 0))

@@ -1,7 +1,7 @@
 """Telling listeners and the log what happened.
 
-Listeners run on a thread of their own, in the order of the commits. A slow one on the run's thread
-would use up its lease, and so could break it.
+Listeners run on a thread of their own, and hear of each action's moves in order. A slow one on the
+run's thread would use up its lease, and so could break it.
 """
 
 import contextvars

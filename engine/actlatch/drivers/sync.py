@@ -18,7 +18,8 @@ from actlatch.model.results import reported_failure
 from actlatch.model.states import State
 from actlatch.run.call import Answer, Call, NoThread
 from actlatch.run.instructions import Instruction, Read, Steps, Write
-from actlatch.store.base import Body, SingleQuery, Store, Transaction
+from actlatch.store.base import Body, RolledBack, SingleQuery, Store, Transaction
+from actlatch.store.footprint import together, touches
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -27,7 +28,7 @@ T = TypeVar("T")
 
 StoreJob = tuple[Read | Write, Callable[[Answer], None]]
 
-# A shared commit blocks every other writer, including lease renewals, so it is kept short.
+# A shared commit blocks other writers, including lease renewals, so it is kept short.
 LONGEST_SHARED_COMMIT_S = 0.1
 
 _LAZY = (GeneratorType, map, filter, zip, enumerate)
@@ -83,7 +84,7 @@ class Driver:
 
     def meet_some(self, instructions: Sequence[Read | Write]) -> list[Answer]:
         """`meet_together` for as many as fit into one short transaction, and at least one."""
-        return self.meet_together(instructions, LONGEST_SHARED_COMMIT_S)
+        return self.meet_together(instructions[: self.store.most_together], LONGEST_SHARED_COMMIT_S)
 
     def meet_together(
         self, instructions: Sequence[Read | Write], longest_s: float = math.inf
@@ -94,14 +95,14 @@ class Driver:
         """
         begun, served = False, 0
 
+        @touches(lambda: together(instruction.body for instruction in instructions))
         def serve(tx: Transaction) -> list[Answer]:
             nonlocal begun, served
-            begun, answers = True, []
+            begun, answers, stop_at = True, [], time.monotonic() + longest_s
             for instruction in instructions:
                 answers.append(Answer(instruction.body(tx)))
-                if time.monotonic() - tx.began > longest_s:
+                if time.monotonic() > stop_at:
                     break
-            tx.flush()
             served = len(answers)
             return answers
 
@@ -116,7 +117,8 @@ class Driver:
             return self.store.read(SingleQuery(serve) if single else serve) if instructions else []
         except Exception as error:
             # A commit that fails may have been stored, so it is never made again.
-            if len(instructions) == 1 or served or not begun:
+            may_be_stored = served and not isinstance(error, RolledBack)
+            if len(instructions) == 1 or may_be_stored or not begun:
                 return [Answer(error=error)] * (served or len(instructions))
         return [self.meet_together([instruction])[0] for instruction in instructions]
 
@@ -125,11 +127,14 @@ class Driver:
         self.leases.close()
 
     def _run_store_jobs(self, jobs: list[StoreJob]) -> None:
-        while jobs:
-            answers = self.meet_some([instruction for instruction, _ in jobs])
-            for (_, tell), answer in zip(jobs, answers, strict=False):
-                tell(answer)
-            jobs = jobs[len(answers) :]
+        # Reads go by themselves, since among writes they would need locks.
+        for kind in (Read, Write):
+            left = [job for job in jobs if isinstance(job[0], kind)]
+            while left:
+                answers = self.meet_some([instruction for instruction, _ in left])
+                for (_, tell), answer in zip(left, answers, strict=False):
+                    tell(answer)
+                left = left[len(answers) :]
 
     def enter_on_thread(
         self, call: Call, finish: Callable[[Awaitable[Any]], Any] | None = None

@@ -11,6 +11,7 @@ from actlatch.policy.policy import Policy, internals, store_path
 from actlatch.run import decisions
 from actlatch.store import pauses
 from actlatch.store.base import Transaction
+from actlatch.store.footprint import Footprint, touches
 from actlatch.store.opening import open_store
 
 OPERATION = "hook"
@@ -33,6 +34,7 @@ def decide(policy: Policy, store: str | None, data: bytes) -> Decision:
     else:
         verdict = judge(internals(policy).hook, call)
 
+    @touches(lambda: Footprint("ledger"))
     def write(tx: Transaction) -> Decision:
         decision = _PAUSED if pauses.stopping(tx, OPERATION) else verdict
         decisions.record(

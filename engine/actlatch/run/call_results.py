@@ -12,12 +12,13 @@ from actlatch.model.records import CONFLICT, MARK, NOTE
 from actlatch.model.results import result_json
 from actlatch.model.states import DOUBTS, Reason, State
 from actlatch.model.text import describe_error, printable
-from actlatch.run import claims, messages
+from actlatch.run import claims, footprints, messages
 from actlatch.run.call import RENEWAL_S, Answer, Call
 from actlatch.run.moves import contradict, drop_claim, expire, move, remark
 from actlatch.run.run import Run
 from actlatch.store import actions, kept, ledger
 from actlatch.store.base import Transaction
+from actlatch.store.footprint import touches
 from actlatch.store.rows import StoredAction
 
 MAX_RESULT_CHARS = 4 * 1024 * 1024
@@ -205,6 +206,7 @@ def _end_call(action: StoredAction, call_result: CallResult, tx: Transaction) ->
         action.first_sent_at = None
 
 
+@touches(footprints.own_action)
 def forget_payload(run: Run, tx: Transaction) -> None:
     """Erase the kept payload, since a caller that cancels does not want it sent later.
 
@@ -226,6 +228,7 @@ def describe(run: Run) -> str:
     return _IN_WORDS[_standing(run).state]
 
 
+@touches(lambda run: footprints.recording(run, _standing(run).state))
 def store_news(run: Run, tx: Transaction) -> bool:
     """Store the call's result so far, on behalf of the run. True if the call still runs."""
     lease, call_result = run.own_lease(), _standing(run)
@@ -285,6 +288,7 @@ def _outlasts_release(run: Run, action: StoredAction, call_result: CallResult) -
     return not (answer and isinstance(answer.error, NotSent))
 
 
+@touches(lambda run, call_result: footprints.recording(run, call_result.state))
 def conclude(run: Run, call_result: CallResult, tx: Transaction) -> Outcome[Any]:
     """Record the call's result, and end the run with it."""
     action = record(run, call_result, tx)
@@ -324,11 +328,13 @@ def conclude(run: Run, call_result: CallResult, tx: Transaction) -> Outcome[Any]
     return revised(outcome, error)
 
 
+@touches(lambda run, call_result: footprints.recording(run, call_result.state))
 def conclude_cancel(run: Run, call_result: CallResult, tx: Transaction) -> Outcome[Any]:
     forget_payload(run, tx)
     return conclude(run, call_result, tx)
 
 
+@touches(footprints.own_action)
 def withdraw(run: Run, tx: Transaction) -> Outcome[Any]:
     """End a run that was cancelled before it made its call, however far it had come."""
     forget_payload(run, tx)
@@ -344,6 +350,7 @@ def withdraw(run: Run, tx: Transaction) -> Outcome[Any]:
     return run.stop(tx, action.state, CANCEL, action)
 
 
+@touches(footprints.own_action)
 def store_mark(run: Run, boundary: object, tx: Transaction) -> None:
     action = _load(run, tx)
     if action.token == run.id and action.lease_until is not None:

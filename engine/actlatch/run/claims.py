@@ -10,7 +10,7 @@ from actlatch.lifecycle.table import TARGET_GUARDS
 from actlatch.model.outcome import Outcome, revised
 from actlatch.model.records import NOTE
 from actlatch.model.states import Reason, State, Verdict
-from actlatch.run import messages
+from actlatch.run import footprints, messages
 from actlatch.run.bindings import Binding
 from actlatch.run.guard_facts import approved_other_contents, judge_store, stored_destination
 from actlatch.run.moves import drop_claim, is_due, load_settled, move, remark, try_move
@@ -18,6 +18,7 @@ from actlatch.run.run import Run
 from actlatch.run.setting import Setting
 from actlatch.store import actions, holds, kept, usage
 from actlatch.store.base import Transaction
+from actlatch.store.footprint import touches
 from actlatch.store.rows import StoredAction
 
 # A lease lasts this much longer than the operation's timeout, to allow for the store's work.
@@ -35,16 +36,26 @@ class PreconditionUnmet(Exception):
 Progress = Outcome[Any] | State | PreconditionUnmet | None
 
 
+@touches(footprints.own_action)
 def look_up(run: Run, tx: Transaction) -> tuple[StoredAction | None, bool]:
     """The action stored under the run's id, and whether something about it has run out."""
     action = actions.load(tx, run.setting.space, run.request.id)
     return action, action is not None and is_due(action, tx.now)
 
 
+@touches(footprints.own_action)
 def load(run: Run, tx: Transaction) -> StoredAction | None:
     return load_settled(tx, run.setting.space, run.request.id)
 
 
+@touches(footprints.ending)
+def deny(
+    run: Run, objection: Objection, action: StoredAction | None, tx: Transaction
+) -> Outcome[Any]:
+    return run.deny(tx, objection, action)
+
+
+@touches(footprints.replay)
 def replay(run: Run, action: StoredAction, tx: Transaction, replayed: bool = True) -> Outcome[Any]:
     """End the run with what the store says of the action."""
     confirmed = action.state is State.CONFIRMED
@@ -70,6 +81,7 @@ def _why_not_resent(run: Run) -> str | None:
     return run.not_resent or (objection and objection.detail.rstrip("."))
 
 
+@touches(footprints.beginning)
 def begin(run: Run, straight_on: bool, judge: bool, tx: Transaction) -> Progress:
     """Deny, preview, hold or claim. With `straight_on`, take a claim on to `submitted` too.
 
@@ -111,6 +123,7 @@ def begin(run: Run, straight_on: bool, judge: bool, tx: Transaction) -> Progress
     return State.CLAIMED
 
 
+@touches(footprints.submitting)
 def recheck_and_submit(run: Run, tx: Transaction) -> Progress:
     """Go on from a claim, with a fresh observation in hand."""
     action = load(run, tx)
@@ -215,7 +228,8 @@ def _become_last_run(run: Run, action: StoredAction, tx: Transaction) -> None:
     # approved is not asking.
     if action.ledger_seq not in (None, run.ledger_seq) and action.expires_at is None:
         holds.add_last_requester(tx, action)
-    run.note_progress(tx, action.state)
+    # A claim that is stored was committed along with its run's row.
+    run.note_progress(tx, action.state, has_row=action.fence[1] == run.id)
     action.ledger_seq = run.ledger_seq
 
 

@@ -14,7 +14,7 @@ from actlatch.lifecycle import table
 from actlatch.model.errors import InDoubt, NotSent, StoreError, UnprovenAbsence
 from actlatch.model.results import reported_failure
 from actlatch.model.states import Reason, State, Verdict
-from actlatch.run import call_results, claims, guard_facts, views
+from actlatch.run import call_results, claims, footprints, guard_facts, views
 from actlatch.run.bindings import Binding
 from actlatch.run.call import Answer, Call
 from actlatch.run.instructions import Read, Steps, Write
@@ -23,6 +23,7 @@ from actlatch.run.run import Run
 from actlatch.run.setting import Setting
 from actlatch.store import actions, verify_answers
 from actlatch.store.base import Transaction
+from actlatch.store.footprint import touches
 from actlatch.store.rows import StoredAction
 
 _NO_CONTROL = (
@@ -135,6 +136,7 @@ def _same_route(setting: Setting, binding: Binding, action: StoredAction) -> boo
     return binding.carries_key and action.route == claims.route_of(setting, binding)
 
 
+@touches(lambda space, id, *_: actions.changing(space, id))
 def _record_found(
     space: str, id: str, found: call_results.CallResult, run_id: str | None, tx: Transaction
 ) -> StoredAction | None:
@@ -154,6 +156,7 @@ def _record_found(
     return action if action.state is State.CONFIRMED else None
 
 
+@touches(lambda setting, _binding, id, *_: actions.changing(setting.space, id))
 def _record_absent(
     setting: Setting,
     binding: Binding,
@@ -195,6 +198,7 @@ def _spare_s(binding: Binding, action: StoredAction, now: float) -> float:
     return action.first_sent_at + window_s - now - binding.timeout_s
 
 
+@touches(footprints.resending)
 def resend(run: Run, tx: Transaction) -> claims.Progress:
     """Submit an unknown again.
 

@@ -16,7 +16,7 @@ from actlatch.model.request import validate
 from actlatch.model.states import Mode, Reason, State
 from actlatch.model.text import duration, printable
 from actlatch.policy.operation import Limit, Operation
-from actlatch.run import messages
+from actlatch.run import footprints, messages
 from actlatch.run.bindings import Method
 from actlatch.run.call import Answer, Call
 from actlatch.run.instructions import Steps
@@ -24,6 +24,7 @@ from actlatch.run.run import Run
 from actlatch.run.setting import Setting
 from actlatch.store import actions, holds, ledger, pauses, usage
 from actlatch.store.base import Transaction
+from actlatch.store.footprint import touches
 from actlatch.store.rows import StoredAction
 
 _ONE = Decimal(1)
@@ -178,6 +179,7 @@ def _was_previewed(run: Run, step: Step, action: StoredAction | None, tx: Transa
     return is_dry and can_run and ledger.was_previewed(tx, step.id, step.operation)
 
 
+@touches(footprints.submitting)
 def judge_store(run: Run, action: StoredAction | None, tx: Transaction) -> None:
     """The guards whose facts another process, or the clock, can change."""
     judge_timing(run, tx)

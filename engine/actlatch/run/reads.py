@@ -18,13 +18,14 @@ from actlatch.model.outcome import Outcome, OutcomeError
 from actlatch.model.request import check_name
 from actlatch.model.states import Reason, State
 from actlatch.model.text import duration, printable
-from actlatch.run import call_results, guard_facts
+from actlatch.run import call_results, footprints, guard_facts
 from actlatch.run.bindings import Method
 from actlatch.run.call import Answer, Call
 from actlatch.run.instructions import Read, Steps, Write
 from actlatch.run.run import Run
 from actlatch.store import inbox
 from actlatch.store.base import Transaction
+from actlatch.store.footprint import touches
 
 # A poll that has this many reads no further page. The rest come once these are acknowledged.
 _ENOUGH_EVENTS = 1000
@@ -232,18 +233,20 @@ def _outage(run: Run, source: str, code: str | None) -> Objection:
 def _stop(run: Run, objection: Objection) -> Steps[Outcome[Any]]:
     failed = objection.reason in (Reason.SOURCE_UNAVAILABLE, Reason.REFUSED)
     state = State.FAILED if failed else State.DENIED
-    outcome: Outcome[Any] = yield Write(lambda tx: run.stop(tx, state, objection, None), False)
+    outcome: Outcome[Any] = yield Write(partial(_record_stop, run, state, objection), False)
     return outcome
+
+
+@touches(footprints.ledger_row)
+def _record_stop(run: Run, state: State, objection: Objection, tx: Transaction) -> Outcome[Any]:
+    return run.stop(tx, state, objection, None)
 
 
 def _confirm(run: Run, message: str, result: object) -> Steps[Outcome[Any]]:
-    end = partial(
-        run.end,
-        state=State.CONFIRMED,
-        reason=None,
-        message=message,
-        result=result,
-        result_kept=True,
-    )
-    outcome: Outcome[Any] = yield Write(end, False)
+    outcome: Outcome[Any] = yield Write(partial(_record_result, run, message, result), False)
     return outcome
+
+
+@touches(footprints.ledger_row)
+def _record_result(run: Run, message: str, result: object, tx: Transaction) -> Outcome[Any]:
+    return run.end(tx, State.CONFIRMED, None, message, result=result, result_kept=True)

@@ -128,12 +128,13 @@ class Run:
         fields = islice(self.request.payload.items(), _MOST_FIELDS) if self.fingerprint else ()
         return {name[:100]: size(value) for name, value in fields}
 
-    def note_progress(self, tx: Transaction, state: State) -> None:
+    def note_progress(self, tx: Transaction, state: State, has_row: bool) -> None:
         """Put the run in the ledger while it is under way, so that a crash leaves its row."""
         sent = state is State.SUBMITTED
         guards = ledger.encode_verdicts(self.checks.verdicts)
         effects = "possible" if sent else "none"
-        self._write(tx, ledger.Progress(None, guards, state, None, None, 0, int(sent), effects))
+        progress = ledger.Progress(None, guards, state, None, None, 0, int(sent), effects)
+        self._write(tx, progress, has_row)
 
     def end(
         self,
@@ -219,8 +220,8 @@ class Run:
             printable(request.target, MAX_NAME_CHARS),
         )
 
-    def _write(self, tx: Transaction, progress: ledger.Progress) -> None:
-        if self.call is not None and self.ledger_seq is not None:
+    def _write(self, tx: Transaction, progress: ledger.Progress, has_row: bool = False) -> None:
+        if (has_row or self.call is not None) and self.ledger_seq is not None:
             ledger.update_own(tx, self.ledger_seq, self.id, progress)
             return
         # `ledger_seq` can be set and the row missing, if its transaction was rolled back.

@@ -180,7 +180,7 @@ def _judge(run: Run, judge_store: Body) -> Steps[None]:
 
 def _deny(run: Run, objection: Objection, action: StoredAction | None) -> Steps[Outcome[Any]]:
     run.checks.judge("request_valid", objection)
-    outcome: Outcome[Any] = yield Write(lambda tx: run.deny(tx, objection, action), False)
+    outcome: Outcome[Any] = yield Write(partial(claims.deny, run, objection, action), False)
     return outcome
 
 
@@ -195,8 +195,8 @@ def _verify(run: Run, action: StoredAction) -> Steps[StoredAction | None]:
 
 def _replay(run: Run, action: StoredAction) -> Steps[Outcome[Any]]:
     """Answer from the store."""
-    replayed = action.state is not State.RELEASED
-    outcome: Outcome[Any] = yield Write(lambda tx: claims.replay(run, action, tx, replayed), False)
+    replay = partial(claims.replay, run, action, replayed=action.state is not State.RELEASED)
+    outcome: Outcome[Any] = yield Write(replay, False)
     return outcome
 
 

@@ -12,6 +12,7 @@ from actlatch.model.errors import StoreError
 from actlatch.model.states import STATES, Reason, State
 from actlatch.policy.operation import LONGEST_TIMEOUT_S
 from actlatch.store.base import Transaction
+from actlatch.store.footprint import NOW, Footprint, Lock
 from actlatch.store.row_checks import ascending, checked, damaged, json_object, kinds
 from actlatch.store.rows import Entry, StoredAction
 
@@ -45,6 +46,48 @@ _BY_RECIPIENT = "(CASE WHEN length(recipients) > 20 THEN '' ELSE recipients END)
 
 _MOST_VALUES = 2000
 
+# Submitted, and either a resend or under a lease that has lapsed at the time {0}.
+_LAPSED = (
+    f"{_UNCONFIRMED} AND state = 'submitted' AND repeatable = 0 "
+    "AND (resends > 0 OR NOT COALESCE(leased_at - 1.0 <= {0} AND {0} < lease_until, FALSE))"
+)
+_ANY_DOUBT = (
+    "SELECT 1 FROM actions WHERE space = ? AND strpos(recipients, ?) > 0 "
+    f"AND state = 'unknown' AND {_BY_RECIPIENT} IN (?, '') UNION ALL "
+    "SELECT 1 FROM actions WHERE space = ? AND strpos(recipients, ?) > 0 "
+    f"AND {_LAPSED.format(NOW)} LIMIT 1"
+)
+
+
+def lock(space: str, id: str) -> Lock:
+    """It covers an action's row, whether or not there is one yet, and all that hangs on it."""
+    return ("action", space, id)
+
+
+def doubt_lock(space: str, recipient: str) -> Lock:
+    """Shared to find that nothing is in doubt for a recipient, and taken alone to change that."""
+    return ("doubt", space, recipient)
+
+
+def will_load(footprint: Footprint, space: str, id: str, alone: bool = True) -> Footprint:
+    footprint.read_ahead(lock(space, id), _LOAD, _LOAD, (space, id))
+    return footprint.lock(lock(space, id), alone)
+
+
+def changing(space: str, *ids: str) -> Footprint:
+    """The footprint of a transaction that loads these actions, and may save them."""
+    footprint = Footprint()
+    for id in ids:
+        will_load(footprint, space, id)
+    return footprint
+
+
+def will_look_for_doubt(footprint: Footprint, space: str, recipients: Sequence[str]) -> None:
+    for each in recipients:
+        values = (space, each, each, space, each)
+        footprint.read_ahead(doubt_lock(space, each), _ANY_DOUBT, _ANY_DOUBT, values)
+        footprint.lock(doubt_lock(space, each), False)
+
 
 def _action(values: Sequence[Any]) -> StoredAction:
     action = StoredAction(*checked("an action", values, _ACTION))
@@ -64,12 +107,13 @@ def _state(text: str) -> State:
 
 
 def load(tx: Transaction, space: str, id: str) -> StoredAction | None:
-    values = tx.find(_LOAD, (space, id))
+    values = tx.find(lock(space, id), _LOAD, (space, id))
     return None if values is None else _action(values)
 
 
 def existing(tx: Transaction, space: str, ids: Sequence[str]) -> set[str]:
     """Those of `ids` that have an action."""
+    tx.reads(*(lock(space, id) for id in ids))
     sql = f"SELECT id FROM actions WHERE space = ? AND id IN ({', '.join('?' * len(ids))})"
     return {id for (id,) in tx.execute(sql, (space, *ids)).fetchall()} if ids else set()
 
@@ -103,6 +147,9 @@ def end_leases(tx: Transaction) -> None:
 
 def save(tx: Transaction, action: StoredAction) -> int:
     """Write the action and its new history, if its state and token are still as loaded."""
+    tx.changes(lock(action.space, action.id))
+    if action.state is State.UNKNOWN and action.fence[0] != State.UNKNOWN:
+        tx.changes(*(doubt_lock(action.space, each) for each in action.recipients.split()))
     entries, first = action.unsaved, action.entries
     action.entries += len(entries)
     if action.seq is None:
@@ -152,6 +199,10 @@ def unconfirmed(tx: Transaction, space: str, *states: State) -> list[StoredActio
 
 def in_doubt_for(tx: Transaction, space: str, recipients: Sequence[str]) -> str | None:
     """The id of an action for one of `recipients` that is in doubt, or whose lease lapsed."""
+    locks = [doubt_lock(space, each) for each in recipients]
+    tx.reads(*locks)
+    if all(tx.ahead(each).get(_ANY_DOUBT) == [] for each in locks):
+        return None
     keys, mine = [*recipients, ""], set(recipients)
     for start in range(0, len(keys), _MOST_VALUES):
         some = keys[start : start + _MOST_VALUES]
@@ -163,27 +214,30 @@ def in_doubt_for(tx: Transaction, space: str, recipients: Sequence[str]) -> str 
             id, theirs = checked("an action", row, _TWO_TEXTS)
             if not mine.isdisjoint(theirs.split()):
                 return str(id)
-    lapsed = (
-        f"{_SELECT} AND {_UNCONFIRMED} AND state = 'submitted' AND repeatable = 0 "
-        "AND (resends > 0 OR NOT COALESCE(leased_at - 1.0 <= ? AND ? < lease_until, FALSE))"
-    )
+    lapsed = f"{_SELECT} AND {_LAPSED.format('?')}"
     found = map(_action, tx.execute(lapsed, (space, tx.now, tx.now)).fetchall())
     return next((each.id for each in found if not mine.isdisjoint(each.recipients.split())), None)
 
 
 def renew_leases(
     tx: Transaction, space: str, leases: Sequence[tuple[str, str]], length_s: float
-) -> None:
-    """Renew the leases, given as (id, token), of the actions that still have that token."""
-    for start in range(0, len(leases), _MOST_VALUES):
-        ids, tokens = zip(*leases[start : start + _MOST_VALUES], strict=True)
+) -> bool:
+    """Renew the leases, given as (id, token), of the actions that still have that token.
+
+    It skips an action that another transaction has locked, and then returns False.
+    """
+    free = [(id, token) for id, token in leases if tx.has(lock(space, id))]
+    tx.changes(*(lock(space, id) for id, _ in free))
+    for start in range(0, len(free), _MOST_VALUES):
+        ids, tokens = zip(*free[start : start + _MOST_VALUES], strict=True)
         marks = ", ".join("?" * len(ids))
         # Tokens are random, so the two IN lists cannot pair a token with another action's id.
-        tx.execute(
+        tx.queue(
             "UPDATE actions SET leased_at = ?, lease_until = ? WHERE lease_until IS NOT NULL "
             f"AND space = ? AND id IN ({marks}) AND token IN ({marks})",
             (tx.now, tx.now + length_s, space, *ids, *tokens),
         )
+    return len(free) == len(leases)
 
 
 def with_payload(tx: Transaction, space: str) -> list[StoredAction]:

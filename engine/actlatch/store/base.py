@@ -1,11 +1,12 @@
 """What the engine needs from a database."""
 
 import time
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cache, partial
 from typing import Any, Literal, Protocol, TypeVar
 
 from actlatch.model.errors import StoreError
+from actlatch.store.footprint import Lock
 from actlatch.store.rows import Entry, StoredAction
 
 T = TypeVar("T")
@@ -26,7 +27,11 @@ Execute = Callable[[str, Sequence[Any]], Cursor]
 
 
 class Transaction:
-    """One transaction: ways to run SQL, the time at its start, and the moves that it made."""
+    """One transaction: ways to run SQL, the time at its start, and the moves that it made.
+
+    A query names the lock that covers it through `find`, `reads` or `changes`. As written here,
+    those are for a transaction that has the store to itself, or that only reads.
+    """
 
     execute: Execute
     # `execute` for a change whose result is not needed, so a store may send it later.
@@ -43,9 +48,27 @@ class Transaction:
         self.moves: list[tuple[StoredAction, Entry]] = []
         # `now`, or a little before, by this process's monotonic clock.
         self.began = time.monotonic()
+        # What a module of queries has learnt under each lock, and keeps up to date itself.
+        self.known: dict[Lock, Any] = {}
 
-    def flush(self) -> None:
-        """Send what is queued, so that any error in it is raised before the commit."""
+    def reads(self, *locks: Lock) -> None:
+        """Go on only with these locks, shared or alone."""
+
+    def changes(self, *locks: Lock) -> None:
+        """Go on only with these locks alone. What was read ahead under them no longer holds."""
+
+    def has(self, lock: Lock) -> bool:
+        """Whether it has the lock alone."""
+        return True
+
+    def ahead(self, lock: Lock) -> Mapping[Hashable, list[Any]]:
+        """The rows of what its footprint read ahead under `lock`, if they still hold."""
+        return {}
+
+    def forget(self) -> None:
+        """Drop what is known or was read ahead, after a change that reaches many locks."""
+        self.known.clear()
+        self.has_pauses = None
 
     def survey(self) -> None:
         """Set `has_totals` and `has_pauses`.
@@ -55,8 +78,8 @@ class Transaction:
         if self.has_pauses is None:
             self.has_totals, self.has_pauses = self.execute(f"SELECT {SURVEY}", ()).fetchone()
 
-    def find(self, sql: str, values: Sequence[Any]) -> Any:
-        """The one row that a query selects, or None. Its first column is never null."""
+    def find(self, lock: Lock, sql: str, values: Sequence[Any]) -> Any:
+        """The one row that `lock` covers, or None. It may have been read ahead, as part `sql`."""
         return self.execute(sql, values).fetchone()
 
     def insert(self, table: str, columns: str, values: Sequence[Any]) -> int:
@@ -72,7 +95,7 @@ class Transaction:
         raise NotImplementedError
 
 
-# What one transaction does.
+# What one transaction does. It may be run again after a rollback, and can have a footprint.
 Body = Callable[[Transaction], Any]
 
 
@@ -84,7 +107,7 @@ class Store:
     """A database that threads may share. Each failure of it is a `StoreError`.
 
     `key` is the store's own random secret, and `name` is safe to print. `on_commit` is given the
-    moves of each transaction that made any, in the order of their commits.
+    moves of each transaction that made any. Those of one action come in the order of their commits.
     """
 
     # For the few queries that the two databases spell differently.
@@ -97,6 +120,10 @@ class Store:
     shift_s = 0.0
     # How far the server's clock is ahead of this host's.
     ahead_s = 0.0
+    # How many bodies should share one transaction at most, if there is such a limit.
+    most_together: int | None = None
+    # Whether a row can appear after one with a higher `seq`.
+    commits_out_of_order = False
     on_commit: Callable[[list[tuple[StoredAction, Entry]]], None] | None = None
 
     def read(self, body: Callable[[Transaction], T]) -> T:
@@ -120,13 +147,36 @@ class Store:
         if not least <= self.ahead_s <= most:
             self.ahead_s = least
 
+    def outlast_writers(self) -> None:
+        """Return once no transaction that began before the last commit can still commit.
+
+        With one writer at a time, that is so already.
+        """
+
+    def settled_seq(self, table: Literal["actions", "ledger"], wait_s: float) -> int | None:
+        """A `seq` up to which no more rows will appear, and no lower than any row's that has.
+
+        None if a writer does not finish within `wait_s`.
+        """
+        sql = f"SELECT MAX(seq) FROM {table}"
+        return int(self.read(SingleQuery(lambda tx: tx.execute(sql, ()).fetchone()[0] or 0)))
+
     def close(self) -> None:
         """Let go of the database. A late result can still be written afterwards."""
         raise NotImplementedError
 
 
+class RolledBack(StoreError):
+    """The database refused a change, and so is known to have stored none of the transaction."""
+
+
+@cache
+def insert_into(table: str, columns: str) -> str:
+    return f"INSERT INTO {table} ({columns}) VALUES (?{', ?' * columns.count(',')})"
+
+
 def changed_meanwhile() -> StoreError:
-    return StoreError("An action changed under a transaction that was writing it.")
+    return RolledBack("An action changed under a transaction that was writing it.")
 
 
 def locked_store(name: str, wait: str) -> StoreError:

@@ -3,6 +3,7 @@
 import json
 from typing import NamedTuple
 
+from actlatch.store import actions
 from actlatch.store.base import Transaction
 from actlatch.store.row_checks import checked, damaged, json_object, kinds
 from actlatch.store.rows import StoredAction
@@ -40,6 +41,7 @@ def load(tx: Transaction, action: StoredAction) -> Ballot:
 
 def save(tx: Transaction, action: StoredAction, ballot: Ballot) -> None:
     """The ballot is part of the held payload's row, and so is erased with it."""
+    tx.changes(actions.lock(action.space, action.id))
     fields = ballot._asdict()
     run_id = fields.pop("run_id")
     sql = "UPDATE held_payloads SET hold = ?, votes = ? WHERE action = ?"
@@ -53,7 +55,8 @@ def requesters(tx: Transaction, action: StoredAction) -> tuple[str, ...]:
 
 
 def add_requester(tx: Transaction, action: StoredAction, name: str) -> None:
-    tx.execute("INSERT INTO requesters VALUES (?, ?) ON CONFLICT DO NOTHING", (action.seq, name))
+    tx.changes(actions.lock(action.space, action.id))
+    tx.queue("INSERT INTO requesters VALUES (?, ?) ON CONFLICT DO NOTHING", (action.seq, name))
 
 
 def add_last_requester(tx: Transaction, action: StoredAction) -> None:

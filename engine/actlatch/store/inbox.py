@@ -3,9 +3,11 @@
 from typing import Any, NamedTuple
 
 from actlatch.store.base import Transaction
+from actlatch.store.footprint import Footprint, Lock, touches
 from actlatch.store.row_checks import checked, json_object, kinds
 
 _POSITION = kinds(str | None, str | None)
+_LAST_POLL = "SELECT position, found FROM polls WHERE mode = ? AND operation = ? AND source = ?"
 
 
 class Inbox(NamedTuple):
@@ -34,22 +36,35 @@ def is_acknowledged(tx: Transaction, mode: str, operation: str, digest: bytes) -
     return tx.execute(sql, (mode, operation, digest)).fetchone() is not None
 
 
+@touches(lambda **_: Footprint())
 def acknowledge(tx: Transaction, mode: str, operation: str, digest: bytes) -> None:
     sql = "INSERT INTO acknowledgements VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
-    tx.execute(sql, (mode, operation, digest, tx.now))
+    tx.queue(sql, (mode, operation, digest, tx.now))
 
 
+def _lock(inbox: Inbox) -> Lock:
+    return ("inbox", *inbox)
+
+
+def _footprint(inbox: Inbox, *_rest: object) -> Footprint:
+    footprint = Footprint().lock(_lock(inbox), True)
+    footprint.read_ahead(_lock(inbox), _LAST_POLL, _LAST_POLL, tuple(inbox))
+    return footprint
+
+
+@touches(_footprint)
 def last_poll(inbox: Inbox, tx: Transaction) -> LastPoll:
-    sql = "SELECT position, found FROM polls WHERE mode = ? AND operation = ? AND source = ?"
-    row = tx.execute(sql, tuple(inbox)).fetchone()
+    row = tx.find(_lock(inbox), _LAST_POLL, tuple(inbox))
     return LastPoll() if row is None else LastPoll(*checked("the cursor of a poll", row, _POSITION))
 
 
+@touches(_footprint)
 def move_cursor(inbox: Inbox, old: str | None, new: str, tx: Transaction) -> bool:
     """False if another poller has moved it from `old`. Its position then stands."""
     if last_poll(inbox, tx).position != old:
         return False
-    tx.execute(
+    tx.changes(_lock(inbox))
+    tx.queue(
         "INSERT INTO polls VALUES (?, ?, ?, ?, NULL) "
         "ON CONFLICT (mode, operation, source) DO UPDATE SET position = excluded.position",
         (*inbox, new),
@@ -57,8 +72,10 @@ def move_cursor(inbox: Inbox, old: str | None, new: str, tx: Transaction) -> boo
     return True
 
 
+@touches(_footprint)
 def note_found(inbox: Inbox, found: str | None, tx: Transaction) -> None:
-    tx.execute(
+    tx.changes(_lock(inbox))
+    tx.queue(
         "INSERT INTO polls VALUES (?, ?, ?, NULL, ?) "
         "ON CONFLICT (mode, operation, source) DO UPDATE SET found = excluded.found",
         (*inbox, found),

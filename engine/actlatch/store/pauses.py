@@ -6,6 +6,7 @@ from typing import NamedTuple
 from actlatch.model.records import Pause
 from actlatch.model.text import utc
 from actlatch.store.base import Transaction
+from actlatch.store.footprint import Footprint, touches
 from actlatch.store.row_checks import checked, kinds
 
 _IN_FORCE = "SELECT operation, reason, actor, at FROM pauses WHERE lifted_at IS NULL"
@@ -51,8 +52,19 @@ def newest(tx: Transaction, count: int) -> list[PastPause]:
     return found
 
 
+def _without_locks(**_named: object) -> Footprint:
+    """So that no frozen writer can hold up a pause. Two that are added at once both stand."""
+    footprint = Footprint("pauses", urgent=True)
+    footprint.locks.clear()
+    return footprint
+
+
+@touches(_without_locks)
 def add(tx: Transaction, operation: str | None, reason: str | None, by: str) -> None:
-    """Pause `operation`, or with None everything. This replaces an earlier such pause."""
+    """Pause `operation`, or with None everything. This replaces an earlier such pause.
+
+    Writers that have already begun may not see it. `Store.outlast_writers` waits for them.
+    """
     _lift(tx, by, " AND operation = ?", operation or "")
     tx.has_pauses = None
     tx.insert("pauses", "operation, reason, actor, at", (operation or "", reason, by, tx.now))
@@ -68,4 +80,4 @@ def lift(tx: Transaction, operation: str | None, by: str) -> None:
 
 def _lift(tx: Transaction, by: str, test: str, *values: str) -> None:
     sql = f"UPDATE pauses SET lifted_by = ?, lifted_at = ? WHERE lifted_at IS NULL{test}"
-    tx.execute(sql, (by, tx.now, *values))
+    tx.queue(sql, (by, tx.now, *values))

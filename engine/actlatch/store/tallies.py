@@ -30,18 +30,24 @@ def has_row(tx: Transaction, bookmark: Bookmark) -> bool:
     return row is not None and row[0] == bookmark.created_at
 
 
-def added(tx: Transaction, space: str, after: int) -> tuple[dict[str, int], Bookmark | None]:
+def added(
+    tx: Transaction, space: str, after: int, until: int
+) -> tuple[dict[str, int], Bookmark | None]:
     """Count a stride of the actions behind `after` by operation, and say where it ended."""
-    stride = f"SELECT seq FROM actions WHERE seq > ? ORDER BY seq LIMIT {STRIDE}"
+    stride = f"SELECT seq FROM actions WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT {STRIDE}"
     sql = f"SELECT seq, created_at FROM actions WHERE seq = (SELECT MAX(seq) FROM ({stride}) AS s)"
-    if (last := tx.execute(sql, (after,)).fetchone()) is None:
+    if (last := tx.execute(sql, (after, until)).fetchone()) is None:
         return {}, None
+    return by_operation(tx, space, after, last[0]), Bookmark(*last)
+
+
+def by_operation(tx: Transaction, space: str, after: int, until: int = 2**63 - 1) -> dict[str, int]:
     # An expression has no index, so this goes by `seq` and not through the whole space.
     sql = (
         "SELECT operation, COUNT(*) FROM actions WHERE seq > ? AND seq <= ? AND '' || space = ? "
         "GROUP BY operation"
     )
-    return dict(tx.execute(sql, (after, last[0], space)).fetchall()), Bookmark(*last)
+    return dict(tx.execute(sql, (after, until, space)).fetchall())
 
 
 def unconfirmed(tx: Transaction, space: str) -> list[Unconfirmed]:

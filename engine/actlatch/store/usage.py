@@ -3,10 +3,14 @@
 A submission stores the amounts that its own policy reads. A budget on another field copies that
 amount from the ledger's shown values, when the submission first comes into its window. A kept total
 is always the sum of the stored amounts, so it is dropped if one of them is filled in.
+
+Each scope has a lock. Submissions that only add their rows share it, so they do not wait for each
+other. Judging a window or changing a kept total needs it alone. Every submission has the lock of
+its whole operation too, so whoever has that alone may change any scope.
 """
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import reduce
@@ -15,6 +19,7 @@ from typing import Any, NamedTuple
 from actlatch.model.payload import readings
 from actlatch.policy.amounts import EXACT, amount
 from actlatch.store.base import Transaction
+from actlatch.store.footprint import NOW, Footprint, Lock
 from actlatch.store.row_checks import checked, damaged, json_object, kinds
 from actlatch.store.rows import StoredAction
 
@@ -39,7 +44,16 @@ _FOR_EVER = 1e300
 _WHAT = "what a limit has counted"
 _GROUP = kinds(str | None, int, float)
 _TIME = kinds(float)
-_TOTAL = kinds(float, str)
+_TOTAL = kinds(float, str, float, str)
+
+_TOTALS = f"SELECT per, field, since, total FROM windows WHERE {_KEY}"
+# What `used` first asks of `_groups`: the submissions that have left a kept total, or else all.
+_KEPT = f"FROM windows WHERE {_KEY} AND per = ? AND field = ?"
+_GROUPS_AHEAD = (
+    f"SELECT amounts, COUNT(*), MAX(at) FROM usage WHERE {_KEY} AND counted = 1 "
+    f"AND at > COALESCE((SELECT since {_KEPT}), {NOW} - ?) "
+    f"AND at <= COALESCE((SELECT {NOW} - per {_KEPT}), {_FOR_EVER}) GROUP BY amounts"
+)
 
 
 class Window(NamedTuple):
@@ -66,6 +80,39 @@ class _Submission(NamedTuple):
 _SUBMISSION = kinds(*_Submission.__annotations__.values())
 
 
+class _Total(NamedTuple):
+    since: float
+    total: str
+
+
+class _Scope(NamedTuple):
+    """What a transaction knows of one scope, so that the runs of a batch need not each ask.
+
+    `totals` are its rows of `windows`, `used` the answers so far, and `groups` what was read ahead.
+    """
+
+    totals: dict[Window, _Total]
+    used: dict[Window, Decimal]
+    groups: dict[Hashable, list[Any]]
+
+
+def lock(space: str, operation: str, scope: str) -> Lock:
+    return ("usage", space, operation, scope)
+
+
+def will_charge(footprint: Footprint, space: str, operation: str, recipients: list[str]) -> None:
+    for scope in (WHOLE_OPERATION, *recipients):
+        key = (space, operation, scope)
+        footprint.lock(lock(*key), False).read_ahead(lock(*key), _TOTALS, _TOTALS, key)
+
+
+def will_judge(footprint: Footprint, window: Window) -> None:
+    """Only along with `will_charge`."""
+    key = window[:3]
+    values = (*key, *window, window.per, *window)
+    footprint.lock(lock(*key), True).read_ahead(lock(*key), window, _GROUPS_AHEAD, values)
+
+
 def charge(tx: Transaction, action: StoredAction, amounts: Mapping[str, Decimal]) -> None:
     """Count the action's newest submission. The action and its ledger row are saved already."""
     totals = _kept_totals(tx, action)
@@ -87,6 +134,13 @@ def charge(tx: Transaction, action: StoredAction, amounts: Mapping[str, Decimal]
     for scope in others:
         tx.queue(f"INSERT INTO usage VALUES {row}", (*key, scope, *rest))
     _adjust_totals(tx, totals, sums, True)
+    for scope in _scopes(action):
+        known = _known(tx, *key, scope)
+        known.groups.clear()
+        for window in [*known.used]:
+            before = known.used.pop(window)
+            if action.submissions == 1 and not _lacks(sums, window.field):
+                known.used[window] = EXACT.add(before, _weight(sums, window.field))
     if budgets and action.submissions > 1 and _was_reopened(tx, action):
         # Its failed submission still counts, and this run may be the first to show the amount.
         _drop_totals(tx, (window for window, _ in totals if window.field))
@@ -99,11 +153,14 @@ def recount(tx: Transaction, action: StoredAction, counted: bool) -> None:
     key = (action.space, action.operation)
     sql = f"SELECT amounts FROM usage WHERE {where}"
     if found := tx.execute(sql, (*key, WHOLE_OPERATION, *rest)).fetchone():
+        totals = _kept_totals(tx, action)
         for scope in _scopes(action):
+            known = _known(tx, *key, scope)
+            known.groups.clear()
+            known.used.clear()
             tx.queue(
                 f"UPDATE usage SET counted = ? WHERE {where}", (int(counted), *key, scope, *rest)
             )
-        totals = _kept_totals(tx, action)
         _adjust_totals(tx, totals, found[0], counted)
         if counted:
             # No budget looked for its amount while it did not count.
@@ -112,24 +169,31 @@ def recount(tx: Transaction, action: StoredAction, counted: bool) -> None:
 
 def used(tx: Transaction, window: Window) -> Decimal:
     """The window's total now. In a transaction that writes, this also moves a kept total on."""
-    start = tx.now - window.per
-    sql = f"SELECT since, total FROM windows WHERE {_KEY} AND per = ? AND field = ?"
-    kept = tx.execute(sql, window).fetchone()
+    start, key = tx.now - window.per, window[:3]
+    known = _known(tx, *key)
+    tx.reads(lock(*key[:2], WHOLE_OPERATION))
+    tx.changes(lock(*key))
+    if window in known.used:
+        return known.used[window]
+    kept, ahead = known.totals.get(window), known.groups.pop(window, None)
     if kept is None:
-        rows, total = _sum_entering(tx, window, start)
+        rows, total = _sum_entering(tx, window, start, ahead=ahead)
         worth_keeping = rows > _BUSY
     else:
-        since, before = checked(_WHAT, kept, _TOTAL)
+        since, before = kept
         if since <= start:
-            rows, left = _sum(_groups(tx, window, since, start), window.field)
+            rows, left = _sum(_groups(tx, window, since, start, ahead=ahead), window.field)
             total = EXACT.subtract(_decimal(before), left)
         else:
             # A clock that was set back brings submissions into the window again.
             rows, entered = _sum_entering(tx, window, start, since)
             total = EXACT.add(_decimal(before), entered)
         worth_keeping = rows > 0
+    # Filling in amounts forgets what was known.
+    known = _known(tx, *key)
+    known.used[window] = total
     if worth_keeping and tx.writes:
-        tx.has_totals = True
+        known.totals[window] = _Total(start, str(total))
         tx.queue(
             "INSERT INTO windows VALUES (?, ?, ?, ?, ?, ?, ?) "
             "ON CONFLICT (space, operation, scope, per, field) "
@@ -172,11 +236,31 @@ def _scopes(action: StoredAction) -> list[str]:
     return [WHOLE_OPERATION, *action.recipients.split()]
 
 
-def _groups(tx: Transaction, window: Window, after: float, *until: float) -> list[Sequence[Any]]:
+def _known(tx: Transaction, space: str, operation: str, scope: str) -> _Scope:
+    name = lock(space, operation, scope)
+    known: _Scope | None = tx.known.get(name)
+    if known is None:
+        tx.reads(name)
+        ahead = dict(tx.ahead(name))
+        known = tx.known[name] = _Scope({}, {}, ahead)
+        rows = ahead.get(_TOTALS)
+        if rows is None:
+            tx.survey()
+            rows = tx.execute(_TOTALS, name[1:]).fetchall() if tx.has_totals else []
+        for row in rows:
+            per, field, *total = checked(_WHAT, row, _TOTAL)
+            known.totals[Window(space, operation, scope, per, field)] = _Total(*total)
+    return known
+
+
+def _groups(
+    tx: Transaction, window: Window, after: float, *until: float, ahead: list[Any] | None = None
+) -> list[Sequence[Any]]:
     """The stored amounts that came `after`, or between two times, and how often each did."""
-    # Damaged text sorts after every number, so checking MAX(at) checks every row's time.
-    sql = f"SELECT amounts, COUNT(*), MAX(at) {_COUNTED}{' AND at <= ?' * len(until)}"
-    rows = tx.execute(f"{sql} GROUP BY amounts", (*window[:3], after, *until)).fetchall()
+    if (rows := ahead) is None:
+        # Damaged text sorts after every number, so checking MAX(at) checks every row's time.
+        sql = f"SELECT amounts, COUNT(*), MAX(at) {_COUNTED}{' AND at <= ?' * len(until)}"
+        rows = tx.execute(f"{sql} GROUP BY amounts", (*window[:3], after, *until)).fetchall()
     return [checked(_WHAT, row, _GROUP)[:2] for row in rows]
 
 
@@ -186,9 +270,11 @@ def _sum(groups: list[Sequence[Any]], field: str) -> tuple[int, Decimal]:
     return sum(n for _, n in groups), reduce(EXACT.add, weights, Decimal(0))
 
 
-def _sum_entering(tx: Transaction, window: Window, *span: float) -> tuple[int, Decimal]:
+def _sum_entering(
+    tx: Transaction, window: Window, *span: float, ahead: list[Any] | None = None
+) -> tuple[int, Decimal]:
     """The sum of submissions that no kept total of this window has, with amounts filled in."""
-    groups = _groups(tx, window, *span)
+    groups = _groups(tx, window, *span, ahead=ahead)
     rows, total = _sum(groups, window.field)
     incomplete = any(_lacks(amounts, window.field) for amounts, _ in groups)
     found = _in_ledger(tx, window, *span) if incomplete else []
@@ -219,6 +305,8 @@ def _in_ledger(tx: Transaction, window: Window, *span: float) -> list[tuple[_Sub
 def _fill_in(tx: Transaction, window: Window, found: list[tuple[_Submission, Decimal]]) -> None:
     """Store amounts from the ledger, so that they outlast its pruning."""
     space, operation, _, _, field = window
+    tx.changes(lock(space, operation, WHOLE_OPERATION))
+    tx.forget()
     rows = []
     newest: dict[str, float] = {}
     for row, n in found:
@@ -259,26 +347,28 @@ def _was_reopened(tx: Transaction, action: StoredAction) -> bool:
     return tx.execute(sql, (action.seq,)).fetchone() is not None
 
 
-def _kept_totals(tx: Transaction, action: StoredAction) -> list[tuple[Window, str]]:
+def _kept_totals(tx: Transaction, action: StoredAction) -> list[tuple[Window, _Total]]:
     """Each total that covers the newest submission, also of limits that another policy has."""
-    tx.survey()
-    if not tx.has_totals:
-        return []
-    key, scopes = (action.space, action.operation), _scopes(action)
-    kept = tx.execute(
-        "SELECT scope, per, field, total FROM windows WHERE space = ? AND operation = ? "
-        f"AND scope IN ({', '.join('?' * len(scopes))}) AND since < ?",
-        (*key, *scopes, action.submitted_at),
-    ).fetchall()
-    return [(Window(*key, scope, per, field), total) for scope, per, field, total in kept]
+    space, operation, scopes = action.space, action.operation, _scopes(action)
+    tx.reads(*[lock(space, operation, scope) for scope in scopes])
+    return [
+        (window, kept)
+        for scope in scopes
+        for window, kept in _known(tx, space, operation, scope).totals.items()
+        if kept.since < (action.submitted_at or 0.0)
+    ]
 
 
 def _adjust_totals(
-    tx: Transaction, totals: list[tuple[Window, str]], amounts: str | None, add: bool
+    tx: Transaction, totals: list[tuple[Window, _Total]], amounts: str | None, add: bool
 ) -> None:
+    if not totals:
+        return
     change = EXACT.add if add else EXACT.subtract
-    for window, before in totals:
+    tx.changes(*(lock(*window[:3]) for window, _ in totals))
+    for window, (since, before) in totals:
         total = change(_decimal(before), _weight(amounts, window.field))
+        _known(tx, *window[:3]).totals[window] = _Total(since, str(total))
         tx.queue(
             f"UPDATE windows SET total = ? WHERE {_KEY} AND per = ? AND field = ?",
             (str(total), *window),
@@ -287,7 +377,9 @@ def _adjust_totals(
 
 def _drop_totals(tx: Transaction, windows: Iterable[Window]) -> None:
     for window in windows:
-        tx.queue(f"DELETE FROM windows WHERE {_KEY} AND per = ? AND field = ?", window)
+        tx.queue(f"DELETE {_KEPT}", window)
+        if known := tx.known.get(lock(*window[:3])):
+            known.totals.pop(window, None)
 
 
 def _stored_amounts(amounts: str | None) -> dict[str, Any]:

@@ -4,7 +4,9 @@ from datetime import datetime
 from typing import NamedTuple
 
 from actlatch.model.text import utc
+from actlatch.store import actions
 from actlatch.store.base import Transaction
+from actlatch.store.footprint import Footprint, touches
 from actlatch.store.row_checks import checked, kinds
 from actlatch.store.rows import StoredAction
 
@@ -18,8 +20,9 @@ class Answer(NamedTuple):
     error: str | None
 
 
+@touches(lambda action, _error: Footprint().lock(actions.lock(action.space, action.id), True))
 def record(action: StoredAction, error: str | None, tx: Transaction) -> None:
-    tx.execute(
+    tx.queue(
         "INSERT INTO verify_answers VALUES (?, ?, ?, ?) ON CONFLICT (action) DO UPDATE "
         "SET submission = excluded.submission, at = excluded.at, error = excluded.error",
         (action.seq, action.submissions, tx.now, error),

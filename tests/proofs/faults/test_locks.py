@@ -165,7 +165,7 @@ def test_the_errors_advice_frees_a_store_that_a_stopped_command_has_locked(
     place = getattr(world, "url", str(world.path))
     with shell_with_a_stopped_writer(program("bash"), place) as enter:
         with pytest.raises(StoreError, match="Ctrl-Z") as raised:
-            engine.pause()
+            engine.resume()
         find, kill, go_on = re.findall("`(.*?)`", str(raised.value))
         pid = re.search(r"(\d+) Stopped", enter(find))[1]
         enter(kill.replace("PID", pid) if way == "kill" else go_on)

@@ -227,8 +227,8 @@ def test_a_busy_budget_counts_another_policys_amounts_without_reading_its_window
     engine, other = busy_budget(world), world.engine(SHOWING)
     groups, rows_read = usage._groups, []
 
-    def counting(*arguments):
-        found = groups(*arguments)
+    def counting(*arguments, **named):
+        found = groups(*arguments, **named)
         rows_read.extend(n for _, n in found)
         return found
 

@@ -50,7 +50,6 @@ def test_leases_go_by_the_servers_clock(world, monkeypatch):
     [
         pytest.param(lambda tx: actions.load(tx, "live", "a-1"), id="look-up"),
         pytest.param(lambda tx: tx.now, id="time"),
-        pytest.param(lambda tx: tx.survey(), id="survey"),
         pytest.param(lambda tx: tx.execute("DELETE FROM history", ()), id="execute"),
         pytest.param(lambda tx: tx.queue("DELETE FROM history", ()), id="queue"),
         pytest.param(

@@ -78,6 +78,7 @@ def _copy(
     _check_source(source, place, require_rest, tx)
     for table in _TABLES:
         _copy_table(tx, db, table)
+    schema.number_on(db)
     schema.write_meta(db, {"key": source.key.hex()})
     db.execute("DELETE FROM meta WHERE name = 'incoming'")
     for item in (("moved_to", name), ("moved_place", place)):

@@ -4,11 +4,9 @@ They live in the schema that the URL names. Here `name` is the store's `safe_nam
 """
 
 import hashlib
-import itertools
 import os
 import re
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any
 
 import psycopg
@@ -19,11 +17,11 @@ from actlatch.model.errors import StoreError, StoreForbids
 from actlatch.model.store_address import DEFAULT_SCHEMA, read_url
 from actlatch.model.text import printable
 from actlatch.store.base import locked_store, newer_store
-from actlatch.store.migrations import migrations, tables
+from actlatch.store.migrations import migrations
 
 Connection = psycopg.Connection[Any]
 
-# All writers take this one lock, as in SQLite, so both stores allow the same interleavings.
+# Older releases take this lock alone for each write, so an upgrade waits for their workers too.
 WRITE_LOCK = int.from_bytes(b"actlatch")
 
 # A host that vanishes would otherwise keep a call waiting for many minutes.
@@ -36,14 +34,8 @@ _DEFAULTS = {
     "tcp_user_timeout": 20_000,
 }
 _TYPES = {"INTEGER": "BIGINT", "REAL": "DOUBLE PRECISION", "BLOB": "BYTEA", "WITHOUT ROWID": ""}
-_TABLE = re.compile(rf"\b(FROM|INTO|UPDATE|JOIN|TABLE|ON) ({'|'.join(tables())})\b(?!\.)")
-
-
-@lru_cache(maxsize=512)
-def translate(sql: str) -> str:
-    """Translate one of our SQLite statements for PostgreSQL. None of them has a ? in a string."""
-    numbers = itertools.count(1)
-    return re.sub(r"\?", lambda _: f"${next(numbers)}", _TABLE.sub(r"\1 actlatch.\2", sql))
+# The tables that are keyed by `seq`. SQLite numbers their rows by itself.
+_NUMBERED = ("actions", "ledger", "pauses", "evidence")
 
 
 def schema_name(name: str) -> str:
@@ -130,9 +122,20 @@ def build(db: Connection, name: str, timeouts: str = "") -> dict[str, str]:
         for statement in statements:
             typed = re.sub(rf"\b({'|'.join(_TYPES)})\b", lambda word: _TYPES[word[0]], statement)
             db.execute(typed)
+    if int(meta.get("version", 0)) < 3:
+        for table in _NUMBERED:
+            db.execute(f"CREATE SEQUENCE {table}_seq_seq OWNED BY {table}.seq")
+            db.execute(f"ALTER TABLE {table} ALTER seq SET DEFAULT nextval('{table}_seq_seq')")
+        number_on(db)
     meta = {"key": os.urandom(32).hex(), **meta, "version": str(len(migrations()))}
     write_meta(db, meta)
     return meta
+
+
+def number_on(db: Connection) -> None:
+    """Let new rows follow those that the tables have. Only in the transaction of `build`."""
+    for table in _NUMBERED:
+        db.execute(f"SELECT setval('{table}_seq_seq', MAX(seq)) FROM {table}")
 
 
 def write_meta(db: Connection, meta: dict[str, str]) -> None:

@@ -9,7 +9,6 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -24,6 +23,7 @@ from actlatch.store.base import (
     Store,
     Transaction,
     changed_meanwhile,
+    insert_into,
     locked_store,
     newer_store,
 )
@@ -55,7 +55,7 @@ class _SqliteTransaction(Transaction):
         self.now, self.writes = now, writes
 
     def insert(self, table: str, columns: str, values: Sequence[Any]) -> int:
-        cursor: Any = self.execute(_insert(table, columns), values)
+        cursor: Any = self.execute(insert_into(table, columns), values)
         seq: int = cursor.lastrowid
         return seq
 
@@ -66,11 +66,6 @@ class _SqliteTransaction(Transaction):
     def damage(self) -> list[str]:
         rows = self.execute("PRAGMA integrity_check(20)", ()).fetchall()
         return [text for (text,) in rows if text != "ok"] or actions.losses(self)
-
-
-@cache
-def _insert(table: str, columns: str) -> str:
-    return f"INSERT INTO {table} ({columns}) VALUES (?{', ?' * columns.count(',')})"
 
 
 class SqliteStore(Store):
