@@ -9,7 +9,6 @@ The model is scripted. Put your own in place of `scripted_model`. `--unguarded` 
 """
 
 import argparse
-import functools
 import inspect
 import os
 
@@ -23,28 +22,13 @@ from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command, interrupt
 from langsmith import tracing_context
 
-from actlatch import Engine, Policy, State
+from actlatch import Engine, Policy
 
 engine = Engine(Policy.load("actlatch.toml"))
 
 
-def in_words(action):
-    """Tell the model how an action ended, and pause the graph for as long as it is held."""
-
-    @functools.wraps(action)
-    def call(*args, **kwargs):
-        # The store is asked again after each resume, so resuming approves nothing.
-        while (outcome := action(*args, **kwargs)).state is State.HELD:
-            interrupt({"held": outcome.id})
-        words = outcome.for_model()
-        return words if outcome.result is None else f"{words}\nResult: {outcome.result}"
-
-    return call
-
-
 @tool
-@in_words
-@engine.action("refund", id="refund:{order}", target="customer-{customer}")
+@engine.tool("refund", id="refund:{order}", target="customer-{customer}")
 def refund(order: str, customer: int, cents: int) -> str:
     """Refund an order to the customer who paid for it."""
     body = {"order": order, "customer": customer, "cents": cents}
@@ -52,10 +36,17 @@ def refund(order: str, customer: int, cents: int) -> str:
     return reply.raise_for_status().text
 
 
+def wait_while_held(request, execute):
+    """Pause the graph. The store is asked again after each resume, so resuming approves nothing."""
+    while (answer := execute(request)).text.startswith("NOT DONE YET"):
+        interrupt({"held": f"refund:{request.tool_call['args']['order']}"})
+    return answer
+
+
 def build(model, tools, checkpointer):
     graph = StateGraph(MessagesState)
     graph.add_node("model", lambda state: {"messages": [model.invoke(state["messages"])]})
-    graph.add_node("tools", ToolNode(tools))
+    graph.add_node("tools", ToolNode(tools, wrap_tool_call=wait_while_held))
     graph.add_edge(START, "model")
     graph.add_conditional_edges("model", tools_condition)
     graph.add_edge("tools", "model")

@@ -8,7 +8,6 @@ The model is scripted. Put your own in place of `scripted_model`. `--unguarded` 
 """
 
 import argparse
-import functools
 import inspect
 import os
 
@@ -21,20 +20,7 @@ from actlatch import Engine, Policy
 engine = Engine(Policy.load("actlatch.toml"))
 
 
-def in_words(action):
-    """Tell the model how an action ended. The SDK would turn an exception into a vague error."""
-
-    @functools.wraps(action)
-    async def call(*args, **kwargs):
-        outcome = await action(*args, **kwargs)
-        words = outcome.for_model()
-        return words if outcome.result is None else f"{words}\nResult: {outcome.result}"
-
-    return call
-
-
-@in_words
-@engine.action("refund", id="refund:{order}", target="customer-{customer}")
+@engine.tool("refund", id="refund:{order}", target="customer-{customer}")
 async def refund(order: str, customer: int, cents: int) -> str:
     """Refund an order to the customer who paid for it.
 

@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeVar, cast
 import attrs
 
 from actlatch.admin.base import AdminBase
-from actlatch.decorator.register import Decorated, Decorator, Register
+from actlatch.decorator.register import Decorated, Decorator, Register, ToolDecorator
 from actlatch.drivers.runner import Runner
 from actlatch.model.adapter import Adapter, Event
 from actlatch.model.errors import OperatorError, RequestError
@@ -205,6 +205,39 @@ class Engine(AdminBase):
             return functools.wraps(function)(async_wrapper if guarded.is_async else wrapper)
 
         return cast(Decorator, decorate)
+
+    def tool(
+        self,
+        operation: str,
+        *,
+        id: str,
+        target: str,
+        exclude: Iterable[str] = (),
+        inline: bool = False,
+        verify: Callable[[Action], Any] | None = None,
+        errors: Literal["http"] | None = None,
+        not_sent: type[Exception] | tuple[type[Exception], ...] = (),
+        refused: type[Exception] | tuple[type[Exception], ...] = (),
+    ) -> ToolDecorator:
+        """`action` for an agent framework: a call returns words for a model, then any result.
+
+        The function keeps its name, docstring and parameters. A `StoreError` is logged, and told
+        to the model as an unknown.
+        """
+        from actlatch.decorator.tool import as_tool
+
+        guard = self.action(
+            operation,
+            id=id,
+            target=target,
+            exclude=exclude,
+            inline=inline,
+            verify=verify,
+            errors=errors,
+            not_sent=not_sent,
+            refused=refused,
+        )
+        return cast(ToolDecorator, lambda function: as_tool(guard(function)))
 
     def close(self) -> None:
         """Refuse further runs and let go of the store. An overdue call can still record its end."""

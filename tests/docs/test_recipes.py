@@ -167,7 +167,7 @@ def test_langchain_builds_the_schema_of_the_bare_function():
 
     with refund_of(LANGGRAPH) as refund:
         bare = shown(tool(unwrap(refund.func)))
-        assert shown(refund) == shown(tool(refund.func.__wrapped__)) == bare
+        assert shown(refund) == bare
     check_schema(bare["name"], bare["description"], bare["parameters"])
 
 
@@ -180,6 +180,6 @@ def test_the_agents_sdk_builds_the_schema_of_the_bare_function():
 
     with refund_of(OPENAI) as refund:
         bare = shown(unwrap(refund))
-        assert shown(refund) == shown(refund.__wrapped__) == bare
+        assert shown(refund) == bare
     check_schema(*bare)
     assert bare[2]["properties"]["cents"]["description"] == "The amount."

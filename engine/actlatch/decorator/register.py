@@ -1,4 +1,4 @@
-"""The types of `engine.action`, and the register of what it has decorated."""
+"""The types of `engine.action` and `engine.tool`, and the register of what they have decorated."""
 
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, Protocol, TypeVar, overload
@@ -27,6 +27,16 @@ class Decorator(Protocol):
 
     @overload
     def __call__(self, function: Callable[P, R], /) -> Callable[P, Outcome[R]]: ...
+
+
+class ToolDecorator(Protocol):
+    @overload
+    def __call__(  # type: ignore[overload-overlap]
+        self, function: Callable[P, Coroutine[Any, Any, Any]], /
+    ) -> Callable[P, Coroutine[Any, Any, str]]: ...
+
+    @overload
+    def __call__(self, function: Callable[P, Any], /) -> Callable[P, str]: ...
 
 
 class Decorated(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any, Generic, NoReturn, TypeVar, cast
 import attrs
 
 from actlatch.model.errors import ActlatchError
-from actlatch.model.for_model import in_words
+from actlatch.model.for_model import in_words, without_commands
 from actlatch.model.results import result_json
 from actlatch.model.states import State
 
@@ -49,7 +49,8 @@ class Outcome(_InMemory, Generic[R_co]):
     stored_state: State | None = None
     reason: str | None = None
     code: str | None = None
-    message: str
+    # A framework shows a model the `repr` of what a tool returns.
+    message: str = attrs.field(repr=lambda text: repr(without_commands(text)))
     note: str | None = attrs.field(default=None, repr=False)
     result: R_co | None = attrs.field(default=None, repr=False, hash=False)
     result_kept: bool = False
@@ -93,11 +94,16 @@ def revised(outcome: Outcome[R], exception: BaseException | None, **changes: Any
 
 
 class OutcomeError(ActlatchError):
-    """A result was asked for, and the run did not confirm one. `outcome` says what happened."""
+    """A result was asked for, and the run did not confirm one. `outcome` says what happened.
+
+    A framework may show its text to a model, so the operator's command is in a note instead.
+    """
 
     def __init__(self, outcome: Outcome[object]) -> None:
         super().__init__(outcome)
         self.outcome = outcome
+        if advice := outcome.message.removeprefix(str(self)).strip():
+            self.add_note(advice)
 
     def __str__(self) -> str:
-        return self.outcome.message
+        return without_commands(self.outcome.message)

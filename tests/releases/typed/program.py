@@ -42,6 +42,16 @@ async def refund_async(order: str) -> list[str]:
     return [order]
 
 
+@engine.tool("refund", id="tool:{order}", target="{order}")
+def refund_tool(order: str) -> int:
+    return 1
+
+
+@engine.tool("refund", id="async-tool:{order}", target="{order}")
+async def refund_tool_async(order: str) -> int:
+    return 1
+
+
 class Shop:
     @engine.action("refund", id="method:{order}", target="{order}")
     def refund(self, order: str) -> bool:
@@ -72,6 +82,8 @@ async def main() -> None:
     assert_type(await Shop().refund_async(order="a"), Outcome[str]).unwrap()
     assert_type(Shop.of_class("a"), Outcome[float]).unwrap()
     assert_type(Shop().static("a"), Outcome[None]).unwrap()
+    assert_type(refund_tool("a"), str)
+    assert_type(await refund_tool_async("a"), str)
     for event in assert_type(engine.poll("chat"), list[Event]):
         (await engine.arun(Request(event.id, "chat", event.target))).unwrap()
         engine.ack(event)
