@@ -449,6 +449,14 @@ def test_the_documented_entry_refuses_even_when_the_command_is_missing(folder):
     assert code() == 0
 
 
+def test_the_manuals_policy_lets_an_agent_load_its_tools_and_ask_but_not_use_a_shell():
+    page = (Path(__file__).parents[2] / "docs/reference/hook.md").read_text()
+    rules = Policy.parse(re.search(r"(?s)```toml\n(.*?)```", page)[1])._hook
+    needed = ["ToolSearch", "WaitForMcpServers", "AskUserQuestion", NAVIGATE]
+    calls = [ToolCall(tool=tool, input={}, id="1") for tool in [*needed, "Bash", "Write"]]
+    assert [call.tool for call in calls if judge(rules, call).passes] == needed
+
+
 def test_each_public_name_is_loaded_on_demand_and_no_other():
     assert sorted(name for names in actlatch._HOMES.values() for name in names) == actlatch.__all__
     assert all(getattr(actlatch, name).__name__ == name for name in actlatch.__all__)
