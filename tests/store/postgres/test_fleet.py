@@ -15,8 +15,9 @@ from support.postgres import Pair
 from support.sizes import size
 
 PROCESSES = 16
-KILLS = size(40, 1000)
-PAUSES = size(2, 20)
+ROUNDS, KILLS_IN_A_ROUND = size(16, 250), 4
+KILLS = ROUNDS * KILLS_IN_A_ROUND
+PAUSES = size(2, 25)
 # A room is offered more requests than its limit admits, and `pay` more than its budget.
 IDS_FOR_A_ROOM, ROOM_LIMIT = 16, 8
 AMOUNT, PAYMENTS = 7, KILLS // 2
@@ -162,22 +163,21 @@ def test_no_fault_gives_a_duplicate_a_submission_in_a_pause_a_deadlock_or_an_ine
         world.engines.append(operator)
         operator.run(numbered(0)).unwrap()
         try:
-            for kill in range(1, KILLS + 1):
+            for n in range(ROUNDS):
                 fleet.fill()
-                wanted = len(world.receiver.requests) + 2
+                wanted = len(world.receiver.requests) + 10
                 fleet.wait_until(lambda wanted=wanted: len(world.receiver.requests) >= wanted)
-                if kill % 10 == 3:
+                if n % 3 == 1:
                     fleet.freeze_one()
                     faults["freezes"] += 1
-                if kill % 4 == 0:
-                    faults["cuts"] += cut_a_connection(server)
-                if kill % (KILLS // PAUSES) == 7:
+                faults["cuts"] += cut_a_connection(server)
+                if n % (ROUNDS // PAUSES) == 3:
                     pause_and_resume(fleet, operator, world)
-                if kill == KILLS // 2:
+                if n == ROUNDS // 2:
                     faults["deadlocks"] += deadlocks(server)
                     pair.fail_over()
                     server = pair.standby
-                codes.add(fleet.kill_one())
+                codes |= {fleet.kill_one() for _ in range(KILLS_IN_A_ROUND)}
         finally:
             codes |= fleet.kill_all()
 

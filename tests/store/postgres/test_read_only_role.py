@@ -1,5 +1,8 @@
 """A role that may only SELECT sees what anyone sees, and changes nothing."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 from actlatch import State, StoreError
@@ -81,3 +84,19 @@ def test_such_a_role_can_neither_send_nor_give_a_command(world, url):
         with pytest.raises(StoreError, match=r"permission denied|can only be read"):
             change()
     assert (world.arrived, world.stored_bytes()) == ({"sent": 1}, before)
+
+
+def test_the_documented_grants_let_a_worker_send_and_a_viewer_look(world):
+    page = (Path(__file__).parents[3] / "docs/reference/stores.md").read_text()
+    world.sql(
+        ";".join(f"CREATE ROLE {r} LOGIN PASSWORD 'SECRET-password'" for r in ("viewer", "worker"))
+    )
+    world.sql(re.findall(r"(?s)```sql\n(GRANT.*?)```", page)[0])
+    viewer, worker = (
+        world.engine(RULES, store=world.url.replace("tester", role))
+        for role in ("viewer", "worker")
+    )
+    worker.run(request("new", n=1))
+    worker.pause()
+    assert (viewer.show("new").state, len(viewer.status().pauses)) == (State.CONFIRMED, 1)
+    assert world.arrived == {"sent": 1, "new": 1}

@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 import psycopg
 from psycopg.pq import TransactionStatus
 
-from actlatch.model.errors import NoStore, StoreError
+from actlatch.model.errors import NoStore, StoreError, StoreForbids
 from actlatch.model.process_local import ProcessLocal
 from actlatch.model.store_address import safe_name
 from actlatch.store.base import (
@@ -202,7 +202,14 @@ class PostgresStore(Store):
             footprint.lock(lock, alone)
 
     def _begin(self, settings: Settings, footprint: Footprint, db: PipelineConnection) -> Writing:
-        tx = Writing(db, settings, self._locks, footprint, self._skew() + self.shift_s)
+        skew_s, asked_at = self._skew() + self.shift_s, time.time()
+        try:
+            tx = Writing(db, settings, self._locks, footprint, skew_s)
+        except psycopg.errors.ReadOnlySqlTransaction:
+            # After a failover, a new connection to the same name may reach the new primary.
+            db.close()
+            raise
+        self.note_time(tx.now - skew_s, asked_at)
         if tx.identity != self._identity:
             raise StoreError(f"{self.name} was upgraded or replaced. Start again.")
         return tx
@@ -234,7 +241,10 @@ class PostgresStore(Store):
         except psycopg.Error as error:
             # Only a transaction that is still open is sure not to have been committed.
             if not db.closed and db.pgconn.transaction_status != TransactionStatus.IDLE:
-                raise RolledBack(*failure(self.name, error).args) from None
+                cause = failure(self.name, error)
+                raise (
+                    cause if isinstance(cause, StoreForbids) else RolledBack(*cause.args)
+                ) from None
             if not db.closed:
                 raise
             raise StoreError(

@@ -32,7 +32,9 @@ _NEW_SEQS = "SELECT nextval(name || '_seq_seq') FROM unnest(CAST(? AS text[])) A
 _SETTINGS = (
     "SELECT set_config('search_path', ?, true), set_config('synchronous_commit', ?, true), "
     "set_config('lock_timeout', ?, true), "
-    "set_config('idle_in_transaction_session_timeout', ?, true)"
+    "set_config('idle_in_transaction_session_timeout', ?, true), "
+    # Only a warning tells of a commit that the standby lacks, and a role may have turned them off.
+    "set_config('client_min_messages', 'warning', true)"
 )
 # A writer that freezes between two round trips is cut off, so that it cannot keep its locks.
 LONGEST_IDLE = "10s"
