@@ -7,12 +7,12 @@ import attrs
 
 from actlatch.admin.standing import seen_as
 from actlatch.lifecycle import table
-from actlatch.lifecycle.votes import Hold
+from actlatch.lifecycle.votes import CHAT, Hold
 from actlatch.model.errors import OperatorError
 from actlatch.model.records import NOTE
 from actlatch.model.results import result_json
 from actlatch.model.states import Reason, State
-from actlatch.model.text import printable
+from actlatch.model.text import person, printable
 from actlatch.run import messages
 from actlatch.run.call_results import MAX_RESULT_CHARS
 from actlatch.run.guard_facts import read_hold
@@ -52,6 +52,7 @@ class Command(NamedTuple):
     note: str | None
     result: str | None = None
     seen: str | None = None
+    from_chat: bool = False
 
 
 class NotQuiet(OperatorError):
@@ -84,7 +85,9 @@ def give(setting: Setting, id: str, command: Command, tx: Transaction) -> Stored
     action = load_settled(tx, setting.space, id)
     if action is None:
         raise no_such_action(setting, id)
-    trigger, word, by, note, result, seen = command
+    trigger, word, by, note, result, seen, from_chat = command
+    if person(by) == CHAT and not from_chat:
+        raise OperatorError(f"The name {CHAT} is kept for answers in an agent's chat. Use another.")
     if seen is not None and seen != seen_as(action, tx):
         raise OperatorError(
             f"Cannot {trigger} {id}, since it changed or was sent again after it was shown. "

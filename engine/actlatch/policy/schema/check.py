@@ -13,10 +13,10 @@ class _BadSchema(ValueError):
     """A fault that has been put into words."""
 
 
-def compile_schema(schema: Mapping[str, Any]) -> SchemaCheck:
-    """Raises `ValueError` if `schema` is not a JSON Schema."""
+def compile_schema(schema: Mapping[str, Any], formats: bool = True) -> SchemaCheck:
+    """Raises `ValueError` if `schema` is not a JSON Schema. `formats` enforces `format`."""
     try:
-        return _compile(schema)
+        return _compile(schema, formats)
     except _BadSchema:
         raise
     except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
@@ -26,7 +26,7 @@ def compile_schema(schema: Mapping[str, Any]) -> SchemaCheck:
         ) from None
 
 
-def _compile(schema: Mapping[str, Any]) -> SchemaCheck:
+def _compile(schema: Mapping[str, Any], formats: bool) -> SchemaCheck:
     import jsonschema
     import referencing
 
@@ -45,9 +45,8 @@ def _compile(schema: Mapping[str, Any]) -> SchemaCheck:
         _refuse_misspelt_keywords(schema, cls.VALIDATORS)
     _refuse_dangling_references(schema)
     # With a registry of its own, the validator never fetches a $ref over the network.
-    validator = with_deadline(cls)(
-        schema, registry=referencing.Registry(), format_checker=cls.FORMAT_CHECKER
-    )
+    checker = cls.FORMAT_CHECKER if formats else None
+    validator = with_deadline(cls)(schema, registry=referencing.Registry(), format_checker=checker)
 
     def check(payload: Mapping[str, Any]) -> str | None:
         try:
