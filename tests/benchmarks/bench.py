@@ -192,6 +192,17 @@ def start_up(_stack, folder):
     report("Python's own start", f"{wall_ms([sys.executable, '-c', ''], folder, 21):.0f} ms")
 
 
+def explore(_stack, folder):
+    import exploring
+
+    took, name = exploring.slowest_published(folder)
+    what = "`actlatch explore`, the slowest policy of the docs and `init`"
+    report(what, f"{took:.1f} s", "under 10", took < 10, name)
+    for every_key, what in ((False, "an approval and two limits"), (True, "every key")):
+        took = exploring.fifty_operations(folder, every_key)
+        report(f"the same, 50 operations with {what}", f"{took:.0f} s", "under 60", took < 60)
+
+
 def postgresql(stack, _folder):
     """Set ROUNDS to try it with fewer than nine."""
     from support.postgres import Server, add_to_path
@@ -220,7 +231,8 @@ def postgresql(stack, _folder):
 
 
 GROUPS = {
-    group.__name__: group for group in (sqlite, http, large, console, start_up, postgresql, memory)
+    group.__name__: group
+    for group in (sqlite, http, large, console, start_up, explore, postgresql, memory)
 }
 
 if __name__ == "__main__":

@@ -426,3 +426,27 @@ def test_the_preview_names_its_state_once_and_one_character_in_the_singular():
     row = report.drill(policy, samples=[sample]).rows[3]
     assert row.expected == "previewed (with or without approval_required), 0 invocations"
     assert "text (1 character)" in row.message
+
+
+def test_all_gives_each_operation_the_cases_of_its_kind(drill):
+    job = """
+        [operations.look]
+        kind = "read"
+        targets = ["a"]
+        [operations.charge]
+        targets = ["a"]
+        [operations.ship]
+        targets = ["b"]
+        requires = [{ operation = "charge", id = "charge:{payload.order}" }]
+        hours = { days = "sun", from = "03:00", to = "03:01", zone = "UTC" }
+    """
+    result = drill(job, "--all", "--json")
+    assert (result.code, failed(result)) == (0, [])
+    assert [row["operation"] for row in result.rows] == ["look"] * 4 + ["charge"] * 4 + ["ship"] * 4
+    assert "ship has no hours" in result.err
+
+
+def test_all_fails_if_an_operation_has_no_sample(drill):
+    result = drill('[operations.look]\nkind = "read"\ntargets = ["a"]\n[operations.op]', "--all")
+    assert result.code == 1
+    assert "Not drilled: op" in result.out

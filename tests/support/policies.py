@@ -53,6 +53,10 @@ def published(folder):
         for n, block in enumerate(blocks):
             if block["language"] == "toml" and "[operations." in block["text"]:
                 (home / f"{n}.toml").write_text(textwrap.dedent(block["text"]), encoding="utf-8")
+                # A page may name a template that it does not show.
+                for name in re.findall(r'(?:text|html)_file = "(.*?)"', block["text"]):
+                    if not (home / name).exists():
+                        (home / name).write_text("Dear {{ name }}")
                 yield f"{page.name}, block {n + 1}", home / f"{n}.toml"
     for file in sorted(ROOT.glob("docs/examples/**/actlatch.toml")):
         yield f"the example {file.parent.name}", file

@@ -55,6 +55,7 @@ from actlatch.run.setting import Setting
 _SPACE = "live"
 # A guard of the program runs in real time, and a busy machine must not change the table.
 _GUARD_WAIT_S = 30.0
+_MOST_WRITES_PER_TRY = 50
 _DENY: Move = (State.REQUESTED, "deny", State.DENIED)
 
 
@@ -283,7 +284,7 @@ class Sandbox:
 
     def _drive(self, steps: Steps[Any], send: Send) -> Any:
         """The steps' value, or None if their worker died."""
-        value, waits, is_waiting, calls = None, 0, False, self._calls
+        value, waits, writes, is_waiting, calls = None, 0, 0, False, self._calls
         try:
             while True:
                 instruction, value = steps.send(value), None
@@ -291,6 +292,8 @@ class Sandbox:
                     value = self._store.read(instruction.body)
                 elif isinstance(instruction, Write):
                     value, is_waiting = self._store.write(instruction.body, False), False
+                    if (writes := writes + 1) > _MOST_WRITES_PER_TRY * (waits + 1):
+                        raise RuntimeError("A run does not end.")
                 elif not isinstance(instruction, Sleep):
                     if not self._call(instruction, send):
                         return None

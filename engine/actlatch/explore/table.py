@@ -7,6 +7,7 @@ another row.
 import difflib
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
@@ -49,7 +50,7 @@ def _plain(line: str) -> str:
         return line.rstrip()
     if set(line) <= set("|-: "):
         return "|---|"
-    return " | ".join(cell.strip() for cell in line.rstrip().split(" | "))
+    return " | ".join(cell.strip() for cell in re.split(r"(?<!\\)\|", line)).strip()
 
 
 def is_wide_open(operation: Operation, worst: WorstCase) -> bool:

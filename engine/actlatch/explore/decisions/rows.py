@@ -185,7 +185,9 @@ def _calls(sheet: Sheet) -> None:
         (operation.timeout, State.CONFIRMED),
         (operation.timeout + tick(operation.timeout), lost),
     ):
-        case = f"the call takes {span(takes_s)}"
+        # Another try may follow, once the overdue call has ended.
+        call = "the first call" if operation.tries > 1 and operation.idempotent_for else "the call"
+        case = f"{call} takes {span(takes_s)}"
         sheet.add(rule, case, Send(_ready(sheet), takes_s=takes_s), expected)
 
     rule = "retry" if operation.retry else "one try"
