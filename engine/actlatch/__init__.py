@@ -25,6 +25,7 @@ if _typing.TYPE_CHECKING:
         StoreError,
     )
     from actlatch.model.outcome import Outcome, OutcomeError
+    from actlatch.model.receipt import Receipt
     from actlatch.model.records import Action, Transition
     from actlatch.model.request import Request
     from actlatch.model.states import State
@@ -47,6 +48,7 @@ __all__ = [
     "OutcomeError",
     "Policy",
     "PolicyError",
+    "Receipt",
     "Refused",
     "Request",
     "RequestError",
@@ -72,6 +74,7 @@ _HOMES = {
         "StoreError",
     ),
     "model.outcome": ("Outcome", "OutcomeError"),
+    "model.receipt": ("Receipt",),
     "model.records": ("Action", "Transition"),
     "model.request": ("Request",),
     "model.states": ("State",),

@@ -1,7 +1,10 @@
 """A loopback site that serves given pages and counts what reaches it."""
 
+import http.client
+import ssl
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from urllib.parse import urlsplit
 
 from actlatch.browser.guard import ManagedGuard
 from actlatch.testing import Receiver, Reply
@@ -48,6 +51,22 @@ class Site(Receiver):
     @property
     def writes(self):
         return [f"{each.method} {each.path}" for each in self.requests if each.method != "GET"]
+
+
+def send(guard, site, method, target, body=None, headers=()):
+    """The status. Unlike a browser, this client sends the path just as it is spelled."""
+    address = urlsplit(guard._proxy_url).netloc
+    if site.ca_file:
+        trust = ssl.create_default_context(cafile=guard._ca_certificate_file)
+        client = http.client.HTTPSConnection(address, context=trust, timeout=WAIT_S)
+        client.set_tunnel(urlsplit(site.url).netloc)
+    else:
+        client, target = http.client.HTTPConnection(address, timeout=WAIT_S), site.url + target
+    with closing(client):
+        client.request(method, target, body, dict(headers))
+        reply = client.getresponse()
+        reply.read()
+        return reply.status
 
 
 @contextmanager

@@ -1,11 +1,9 @@
 """The proxy, its rules and its gate, with a plain HTTP client in the browser's place."""
 
-import http.client
 import socket
 import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from urllib.parse import quote, urlsplit
 
 import pytest
@@ -18,7 +16,7 @@ from actlatch.browser.message import Message
 from actlatch.browser.rules import Rule
 from actlatch.browser.script import PATH, admit_script
 from actlatch.testing import Reply
-from browser.site import SECRET, WAIT_S, Site
+from browser.site import SECRET, WAIT_S, Site, send
 
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
 PRESS_FINAL = f"{PATH}press?label=Submit&final=1"
@@ -28,22 +26,6 @@ PRESS_FINAL = f"{PATH}press?label=Submit&final=1"
 def plain():
     with Site() as site:
         yield site
-
-
-def send(guard, site, method, target, body=None, headers=()):
-    """The status. Unlike a browser, this client sends the path just as it is spelled."""
-    address = urlsplit(guard._proxy_url).netloc
-    if site.ca_file:
-        trust = ssl.create_default_context(cafile=guard._ca_certificate_file)
-        client = http.client.HTTPSConnection(address, context=trust, timeout=WAIT_S)
-        client.set_tunnel(urlsplit(site.url).netloc)
-    else:
-        client, target = http.client.HTTPConnection(address, timeout=WAIT_S), site.url + target
-    with closing(client):
-        client.request(method, target, body, dict(headers))
-        reply = client.getresponse()
-        reply.read()
-        return reply.status
 
 
 def tunnel(guard, port):

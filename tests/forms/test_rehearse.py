@@ -12,6 +12,7 @@ import httpx
 import pytest
 
 from actlatch.testing import Receiver
+from support import eventually
 from support.chromium import ARGUMENTS
 from support.cli import finish, invoke
 from support.form_site import SECRET, html, policy_text, posts, serve
@@ -78,6 +79,7 @@ def test_what_stops_a_rehearsal_from_starting_is_named(tmp_path, actlatch_receiv
     assert "--operation: apply, b" in complaint(f'{good}[operations.b]\nadapter = "browser"')
     assert "Did you mean apply?" in complaint(good, "--operation", "aply")
     assert "Cannot write to" in complaint(good, "--output", "actlatch.toml")
+    assert "Cannot write a capture to" in complaint(good, "--capture", "actlatch.toml")
     assert "NO_SUCH_FILE" in complaint(policy_text(actlatch_receiver, ca_file="${NO_SUCH_FILE}"))
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "cannot listen" in complaint(good, "--port", taken.getsockname()[1])
@@ -136,21 +138,29 @@ def test_playwrights_mcp_server_with_the_written_config_cannot_submit(program, t
         with mcp_server(tmp_path, "--timeout-action", "120000", *arguments) as call:
             call("browser_navigate", url=f"{site.url}/forms/north")
             call("browser_click", target="text=Next")
+            call("browser_type", target="input", text="plot 14")
             call("browser_click", target="text=Submit")
             call("browser_navigate", url=f"{site.url}/forms/shared")
             call("browser_click", target="text=Send it")
             return call("browser_snapshot")
 
     options = {"final_buttons": ["Send it"], "headless": True, "executable": program("chromium")}
-    with Receiver(tls=tls) as site, rehearsing(tmp_path, serve(site), "--json", **options) as guard:
-        path = Path(json.loads(guard.stdout.readline())["mcp_config"])
+    with (
+        Receiver(tls=tls) as site,
+        rehearsing(tmp_path, serve(site), "--json", "--capture", "out", **options) as guard,
+    ):
+        settings = json.loads(guard.stdout.readline())
+        path, capture = Path(settings["mcp_config"]), Path(settings["capture"])
         assert "actlatch held POST /next" in drive("--config", path)
         assert posts(site) == ["/next"]
+        eventually(lambda: len(list(capture.iterdir())) == 2)
         config = json.loads(path.read_text())
         del config["browser"]["launchOptions"]["proxy"], config["browser"]["initScript"]
         path.write_text(json.dumps(config))
         drive("--config", path, "--ignore-https-errors")
         assert posts(site) == ["/next", "/next", "/apply", "/next"]
+    first, second = (json.loads(each.read_bytes()) for each in sorted(capture.iterdir()))
+    assert (first["fields"], second["label"]) == ([{"name": "plot", "value": "plot 14"}], "Send it")
     codes = [row["code"] for row in invoke(tmp_path, "ledger", "--json").rows]
     assert "final, button: Submit, step: Review" in codes
     assert "final_button, button: Send it, step: Review" in codes

@@ -22,6 +22,7 @@ PUBLIC = [
     "OutcomeError",
     "Policy",
     "PolicyError",
+    "Receipt",
     "Refused",
     "Request",
     "RequestError",

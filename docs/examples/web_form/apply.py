@@ -11,7 +11,7 @@ from pathlib import Path
 
 import httpx
 
-from actlatch import BrowserForm, Engine, Policy, Request
+from actlatch import BrowserForm, Engine, Policy, Receipt, Request
 from actlatch.testing import FakeOpenAI, Receiver, Reply
 
 PAGES = {
@@ -19,7 +19,7 @@ PAGES = {
         <label>Name <input name=name></label><button>Next</button></form>""",
     "/next": """<h1>Your plot</h1><form method=post action=/apply>
         <label>Plot <input name=plot></label><button>Submit</button></form>""",
-    "/apply": "<h1>Application received</h1>",
+    "/apply": "<h1>Application received</h1>Your number is <b id=number>AL-204</b>",
 }
 MOST_TURNS = 20
 
@@ -61,7 +61,7 @@ def agent(base_url):
 
 def received(page, request):
     page.get_by_text("Application received").wait_for()
-    return True
+    return Receipt(page.inner_text("#number"))
 
 
 def script(model):

@@ -9,6 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, overload
 
+from actlatch.browser.capture import Capture
 from actlatch.browser.certificates import CertificateAuthority, site_trust
 from actlatch.browser.gate import Gate
 from actlatch.browser.held import Held
@@ -29,9 +30,9 @@ class Guard:
     """Lets a browser read a site and take the `allow`ed steps, and holds every other write.
 
     A rule is an optional method and a glob on the path or the whole URL. `final` holds reads too,
-    and wins over `allow`. `final_buttons` are globs on a label, or `step > label`. `ca_file` adds
-    a CA certificate for the site's certificate. `on_held` gets each record on one of the proxy's
-    threads, and nothing that it does lets the request go.
+    and wins over `allow`. `final_buttons` are globs on a label, or `step > label`. `ignore` holds
+    without a record. `ca_file` adds a CA certificate for the site's certificate. `on_held` gets
+    each record on one of the proxy's threads, and nothing that it does lets the request go.
 
     The proxy runs for one `with` block. After it, the guard's contexts can reach nothing.
     """
@@ -47,14 +48,22 @@ class Guard:
         allow: Iterable[str] = (),
         final: Iterable[str] = (),
         final_buttons: Iterable[str] = (),
+        ignore: Iterable[str] = (),
         ca_file: str | os.PathLike[str] | None = None,
         on_held: Callable[[Held], object] | None = None,
         _port: int = 0,
+        _capture: Capture | None = None,
     ) -> None:
         if inspect.iscoroutinefunction(on_held):
             raise TypeError("`on_held` runs on the proxy's threads, so it cannot be async.")
-        self._judge = Judge(parse_rules(allow, "allow"), parse_rules(final, "final"), on_held)
-        self._page_script = page_script(strings(final_buttons, "final_buttons"))
+        self._judge = Judge(
+            parse_rules(allow, "allow"),
+            parse_rules(final, "final"),
+            parse_rules(ignore, "ignore"),
+            on_held,
+            _capture,
+        )
+        self._page_script = page_script(strings(final_buttons, "final_buttons"), bool(_capture))
         self._trust = cache(partial(site_trust, None if ca_file is None else Path(ca_file)))
         if ca_file is not None:
             self._trust()

@@ -7,11 +7,12 @@ from typing import Literal
 
 import attrs
 
+from actlatch.browser.capture import Capture
 from actlatch.browser.gate import Gate
 from actlatch.browser.held import Held, Why
 from actlatch.browser.message import Message, bare_path
 from actlatch.browser.rule_syntax import WEBSOCKET
-from actlatch.browser.rules import Rule
+from actlatch.browser.rules import Rule, covers
 from actlatch.model.errors import ActlatchError
 
 _log = logging.getLogger("actlatch")
@@ -33,8 +34,11 @@ class Judge:
         self,
         allow: tuple[Rule, ...],
         final: tuple[Rule, ...],
+        ignore: tuple[Rule, ...],
         on_held: Callable[[Held], object] | None,
+        capture: Capture | None,
     ) -> None:
+        self.capture, self._ignore = capture, ignore
         self._allow, self._final, self._on_held = allow, final, on_held
         self._changed = threading.Condition()
         self._held: list[Held] = []
@@ -64,9 +68,12 @@ class Judge:
         if self._gate:
             self._gate.close()
 
-    def decide(self, message: Message) -> Held | Gate | Literal["pass", "preflight"]:
+    def decide(self, message: Message) -> Held | Gate | Literal["pass", "preflight", "ignore"]:
         """A record if it is held, the gate if it is the one final request, or else what to do."""
         gate = self._gate
+        if message.writes and message.is_the_browsers_own:
+            # Before the rules, since a wide one would give it the gate.
+            return "ignore"
         finals = [rule for rule in self._final if rule.is_final(message)]
         if finals and message.is_preflight:
             # To hold it would hide the request that it asks about, so the proxy answers it.
@@ -74,11 +81,15 @@ class Judge:
         if not finals and any(rule.may_be_final(message) for rule in self._final):
             # Held in a live run too: if it is only a step, its 200 would confirm the action.
             return self.hold(message, "final")
+        if not finals and self._is_ignored(message):
+            return "ignore"
         if not finals and not message.writes:
             if gate and message.is_navigation:
                 gate.saw_navigation()
             return "pass"
-        if not finals and not all(self._allows(message, method) for method in message.writes):
+        if not finals and not all(
+            covers(self._allow, message, method) for method in message.writes
+        ):
             if gate and _could_submit(message, finals):
                 gate.saw_unlisted(message.host)
             return self.hold(message, "not_allowed")
@@ -88,6 +99,8 @@ class Judge:
             return "pass"
         if gate and _could_submit(message, finals):
             if gate.take(message, guessed=not finals):
+                if self.capture:
+                    self.capture.saw_request(self._describe(message, "final"), message, held=False)
                 return gate
             if gate.touched:
                 return self.hold(message, "repeat")
@@ -111,6 +124,12 @@ class Judge:
         self._last = Press()
 
     def hold(self, message: Message, reason: Why) -> Held:
+        held = self._describe(message, reason)
+        if self.capture:
+            self.capture.saw_request(held, message)
+        return self._record(held)
+
+    def _describe(self, message: Message, reason: Why) -> Held:
         # An override's word comes from the page, and may be anything.
         method = (message.writes or message.methods)[-1]
         if method not in ("POST", "PUT", "PATCH", "DELETE"):
@@ -118,12 +137,13 @@ class Judge:
         last = self._last
         names = message.names
         path = bare_path(message.target)
-        return self._record(
-            Held(method, path, last.label, last.step, names, host=message.authority, reason=reason)
-        )
+        host = message.authority
+        return Held(method, path, last.label, last.step, names, host=host, reason=reason)
 
-    def _allows(self, message: Message, method: str) -> bool:
-        return any(rule.allows(message, method) for rule in self._allow)
+    def _is_ignored(self, message: Message) -> bool:
+        """A page or a form is no analytics, and to hide one could hide the true submit."""
+        methods = message.writes or message.methods
+        return not message.is_navigation and all(covers(self._ignore, message, m) for m in methods)
 
     def _record(self, held: Held) -> Held:
         with self._changed:

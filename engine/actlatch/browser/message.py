@@ -101,6 +101,17 @@ class Message:
         return bool(self.header("upgrade-insecure-requests"))
 
     @property
+    def is_the_browsers_own(self) -> bool:
+        """Whether no page asked for it, as with Chromium's checks for updates and accounts.
+
+        A page cannot set `Sec-Fetch-` headers. Plain HTTP has none, but there each write of a page
+        has an `Origin`.
+        """
+        if site := self.header("sec-fetch-site"):
+            return site == "none" and self.header("sec-fetch-mode") == "no-cors"
+        return bool(self.header("x-goog-update-updater")) and not self.header("origin")
+
+    @property
     def is_incidental(self) -> bool:
         """Whether the browser marks it as a prefetch, a ping or a report."""
         report = self.header("content-type") in (

@@ -1,10 +1,14 @@
 // Runs in each frame before the page's own scripts. It tells the proxy which button was pressed in
-// which step, stops a final button, and shows a banner. It never reads what a field holds.
-(({ buttons, path, style }) => {
+// which step, stops a final button, and shows a banner. Only for a capture does it read what a
+// field holds.
+(({ buttons, path, style, capture }) => {
   const BUTTONS =
     "button, a, [role=button], [role=link], [role=menuitem], [onclick], " +
     "input:is([type=submit], [type=button], [type=image])";
   const HEADINGS = "h1, h2, h3, h4, h5, h6, [role=heading]";
+  const PASSWORDS =
+    "input:is([type=password], [autocomplete*=password], [autocomplete*=one-time-code], " +
+    "[autocomplete*=cc-number], [autocomplete*=cc-csc])";
   // A page may act on any of these before the click.
   const EARLY = "pointerdown pointerup mousedown mouseup touchstart touchend keydown keypress keyup";
 
@@ -23,6 +27,7 @@
   const tidy = (text) => (text ?? "").replace(/\s+/g, " ").trim();
   const fold = (text) => tidy(text).normalize("NFKC").replaceAll("\u2019", "'").toLowerCase();
   const visible = (element) => element.checkVisibility({ visibilityProperty: true });
+  const submits = (button) => ["submit", "image"].includes(button.type);
   const holdsTyping = (element) =>
     element.isContentEditable ||
     element.matches("select, textarea") ||
@@ -79,15 +84,54 @@
   }
 
   // Synchronous, so that the proxy hears of a press before it sees the request that follows.
-  function ask(question, pairs) {
+  function ask(question, pairs, body = null) {
     try {
       const request = new Request();
-      open.call(request, "GET", `${base}${path}${question}?${new URLSearchParams(pairs)}`, false);
-      send.call(request);
+      const url = `${base}${path}${question}?${new URLSearchParams(pairs)}`;
+      open.call(request, body ? "POST" : "GET", url, false);
+      send.call(request, body);
       return JSON.parse(request.responseText);
     } catch {
       return {};
     }
+  }
+
+  // In a browser that bypasses the proxy, the values would go to the site. So the proxy answers first.
+  let capturing = false;
+  function tell(question, pairs, body) {
+    capturing ||= ask("capturing", {}).capturing === true;
+    if (capturing) ask(question, pairs, body);
+  }
+
+  // A script may send a password under any name, so a capture masks it by its value.
+  const passwords = new Map();
+  function notePassword(field) {
+    if (!field.matches?.(PASSWORDS) && !passwords.has(field)) return;
+    if (!passwords.has(field)) passwords.set(field, { id: Math.random() });
+    const known = passwords.get(field);
+    if (!field.value || field.value === known.value) return;
+    known.value = field.value;
+    tell("password", { field: known.id }, field.value);
+  }
+
+  function onField(event) {
+    if (capture) notePassword(event.composedPath()[0]);
+  }
+
+  // A final button is held before there is a request, so these stand in for its values.
+  function values(button, form) {
+    const owner = form ?? button.form;
+    if (owner) return new FormData(owner, button?.form === owner && submits(button) ? button : null);
+    const data = new FormData();
+    for (const field of button.getRootNode().querySelectorAll("input, select, textarea")) {
+      const unticked = ["checkbox", "radio"].includes(field.type) && !field.checked;
+      if (unticked || field.disabled) continue;
+      const chosen = field.selectedOptions && [...field.selectedOptions].map((each) => each.value);
+      for (const value of field.files ?? chosen ?? [field.value]) {
+        data.append(field.name || field.id, value);
+      }
+    }
+    return data;
   }
 
   function show(text) {
@@ -121,10 +165,17 @@
     const last = form && [...ofForm("elements", form)].findLast(visible);
     const pairs = [["label", label], ["step", steps(button ?? last ?? form)[0] ?? ""]];
     if (final) pairs.push(["final", type], ...(completes ? request(button, form) : []));
+    if (capture) (button ?? form).getRootNode().querySelectorAll(PASSWORDS).forEach(notePassword);
     const reply = ask("press", pairs);
     if (!final || reply.pass === true) return true;
-    if (completes) show(reply.banner ?? `actlatch held the button \u201c${label}\u201d.`);
-    return false;
+    if (!completes) return false;
+    show(reply.banner ?? `actlatch held the button \u201c${label}\u201d.`);
+    try {
+      if (capture) tell("values", pairs, values(button, form));
+    } finally {
+      // Whatever went wrong, the caller must still stop the press.
+      return false;
+    }
   }
 
   function stop(event) {
@@ -146,7 +197,7 @@
       clicked = button;
       setTimeout(() => (clicked = null));
     }
-    const form = ["submit", "image"].includes(button.type) ? button.form : null;
+    const form = submits(button) ? button.form : null;
     // No click follows a key on a button that only has the role of one.
     const key = event.type === "keydown" && !button.matches("button, input, a[href]");
     if (!report(button, form, Boolean(final), click || key, event.type)) stop(event);
@@ -162,6 +213,7 @@
 
   function listen() {
     for (const type of [...EARLY.split(" "), "click"]) addEventListener(type, onPress, true);
+    for (const type of ["focusin", "input"]) addEventListener(type, onField, true);
     addEventListener("submit", onSubmit, true);
     // A popup's first page takes over the blank one's window, so this script is not run again, and
     // Chromium skips capturing there until a new listener asks for it. Bubbling covers the gap.
@@ -193,6 +245,7 @@
     const root = attachShadow.call(this, options);
     root.addEventListener("submit", onSubmit, true);
     if (root.mode === "closed") {
+      for (const type of ["focusin", "input"]) root.addEventListener(type, onField, true);
       for (const type of [...EARLY.split(" "), "click"]) root.addEventListener(type, onPress, true);
     }
     return root;

@@ -138,7 +138,18 @@ class Proxy:
             return
         verdict = self._judge.decide(message)
         if isinstance(verdict, Held):
-            browser.reply(403, script.held_page(verdict), HTML | shared)
+            capture = self._judge.capture
+            if (
+                capture
+                and capture.keeps_page
+                and verdict.reason == "final"
+                and message.is_navigation
+            ):
+                browser.reply(204, b"", {})
+            else:
+                browser.reply(403, script.held_page(verdict), HTML | shared)
+        elif verdict == "ignore":
+            browser.reply(403, b"", shared)
         elif verdict == "preflight":
             granted = {
                 "Access-Control-Allow-Methods": message.header("access-control-request-method"),

@@ -13,28 +13,38 @@ _METHODS |= {"COPY", "LOCK", "MKCOL", "MOVE", "PROPFIND", "PROPPATCH", "QUERY", 
 _RULE = re.compile(
     r"(?:(?P<method>[a-z]+)\s+)?"
     r"(?:(?P<scheme>https?|wss?|\*)://(?P<host>\[[\da-f:.]+\]|[\w.*-]+)(?::(?P<port>\d+|\*))?)?"
-    r"(?P<path>[/*][^?#\s]*)?(?:\?(?P<query>[^#\s]*))?",
+    r"(?P<path>[/*][^?#\s]*)?(?:\?(?P<query>[^#\s]*))?"
+    r"(?:\s+(?P<kind>query|mutation)\s+(?P<name>(?a:[\w*]+)))?",
     re.IGNORECASE,
 )
 
 
 @attrs.frozen
 class RuleParts:
+    """`graphql` is the kind of a GraphQL operation, and a glob on its name."""
+
     method: str | None
     scheme: str
     host: str
     port: str | None
     path: str
     query: str | None
+    graphql: tuple[str, str] | None
 
     @classmethod
-    def read(cls, text: str) -> Self:
+    def read(cls, text: str, *, final: bool = False) -> Self:
         """Raises `ValueError` with the rest of a sentence about the rule."""
         found = _RULE.fullmatch(text.strip())
         if not found or not (found["host"] or found["path"]):
             raise ValueError(
                 "must be an optional method, then a path or a whole URL with no spaces "
-                "and no #, as in 'POST /next'"
+                "and no #, as in 'POST /next' or 'POST /graphql mutation SaveDraft'"
+            )
+        graphql = (found["kind"].lower(), found["name"]) if found["kind"] else None
+        if graphql and final:
+            raise ValueError(
+                "cannot name a GraphQL operation. Name a field of the request, "
+                "as in 'POST /graphql?operationName=Submit'"
             )
         method = found["method"] and found["method"].upper()
         if method and method not in _METHODS:
@@ -47,4 +57,4 @@ class RuleParts:
             raise ValueError("has a malformed host") from None
         scheme = (found["scheme"] or "*").lower().replace("ws", "http")
         port = found["port"] if found["host"] else "*"
-        return cls(method, scheme, host, port, found["path"], found["query"])
+        return cls(method, scheme, host, port, found["path"], found["query"], graphql)

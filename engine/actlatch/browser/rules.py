@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase
 from typing import Self
 from urllib.parse import quote, unquote
 
+from actlatch.browser import graphql
 from actlatch.browser.message import DEFAULT_PORTS, Message, bare_path, split_pairs
 from actlatch.browser.rule_syntax import READS, RuleParts
 from actlatch.model.errors import PolicyError
@@ -24,13 +25,17 @@ _UNREADABLE = re.compile("[\udc80-\udcff]")
 
 class Rule(RuleParts):
     @classmethod
-    def parse(cls, text: str, where: str) -> Self:
+    def parse(cls, text: str, where: str, *, final: bool = False) -> Self:
         try:
-            return cls.read(text)
+            rule = cls.read(text, final=final)
         except ValueError as error:
             raise PolicyError(f"{where} {error}.") from None
+        if rule.graphql:
+            graphql.require_parser()
+        return rule
 
     def allows(self, message: Message, method: str) -> bool:
+        """By all but the body, which `covers` looks at."""
         path = quote(self.path, _UNESCAPED)
         return (
             self.method in (None, method)
@@ -68,9 +73,24 @@ class Rule(RuleParts):
         )
 
 
+def covers(rules: Iterable[Rule], message: Message, method: str) -> bool:
+    """Whether the rules match strictly. Each GraphQL operation in a body needs one of them."""
+    fitting = [rule for rule in rules if rule.allows(message, method)]
+    named = [rule.graphql for rule in fitting if rule.graphql]
+    if len(named) < len(fitting):
+        return True
+    found = graphql.operations(message) if named else []
+    return bool(found) and all(
+        any(kind == each.kind and _glob(name, each.name) for kind, name in named) for each in found
+    )
+
+
 def parse_rules(texts: Iterable[str], name: str) -> tuple[Rule, ...]:
     listed = strings(texts, name)
-    return tuple(Rule.parse(text, f"Rule {n} of `{name}`") for n, text in enumerate(listed, 1))
+    return tuple(
+        Rule.parse(text, f"Rule {n} of `{name}`", final=name == "final")
+        for n, text in enumerate(listed, 1)
+    )
 
 
 def strings(texts: Iterable[str], name: str) -> tuple[str, ...]:

@@ -10,6 +10,8 @@ import re
 from importlib.resources import files
 from urllib.parse import parse_qs, urlsplit
 
+import attrs
+
 from actlatch.browser.held import Held
 from actlatch.browser.judge import Judge, Press
 from actlatch.browser.message import Message, bare_path, field_names
@@ -24,9 +26,9 @@ _STYLE = (
 )
 
 
-def page_script(final_buttons: tuple[str, ...]) -> str:
+def page_script(final_buttons: tuple[str, ...], capture: bool) -> str:
     source = files(__package__).joinpath("page.js").read_text(encoding="utf-8").rstrip().rstrip(";")
-    settings = {"buttons": final_buttons, "path": PATH, "style": _STYLE}
+    settings = {"buttons": final_buttons, "path": PATH, "style": _STYLE, "capture": capture}
     return f"{source}({json.dumps(settings)});\n"
 
 
@@ -39,6 +41,13 @@ def answer(message: Message, judge: Judge) -> bytes:
     def shown(name: str) -> str | None:
         return "".join(filter(str.isprintable, word(name)))[:_MAX_WORDS] or None
 
+    capture = judge.capture
+    if message.path == f"{PATH}capturing":
+        return json.dumps({"capturing": bool(capture)}).encode()
+    if message.path == f"{PATH}password":
+        if capture:
+            capture.saw_password(word("field"), message.body.decode(errors="replace"))
+        return b"{}"
     url = urlsplit(word("url"))
     path, host = bare_path(url.path), url.netloc.rpartition("@")[2]
     if message.path == f"{PATH}held":
@@ -47,6 +56,10 @@ def answer(message: Message, judge: Judge) -> bytes:
     label, step, method = shown("label"), shown("step"), shown("method")
     names = field_names(asked.get("field", []))
     held = Held(method or "", path, label, step, names, host=host, reason="final_button")
+    if message.path == f"{PATH}values":
+        if capture:
+            capture.saw_request(held, attrs.evolve(message, target=path))
+        return b"{}"
     final = word("final")
     passes = judge.press(Press(label, step, bool(final), held if method else None, final))
     return json.dumps({"pass": passes, "banner": _banner(held)}).encode()

@@ -29,7 +29,10 @@ _NO_BYPASS = "<-loopback>"
 @click.option("--operation", metavar="O", help="Default: the only one with the browser adapter.")
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="Default: a free one.")
 @click.option("--output", "-o", "folder", metavar="DIR", help=f"Default: {_FOLDER} by the policy.")
-def rehearse_command(shared: Shared, operation: str | None, port: int, folder: str | None) -> None:
+@click.option("--capture", metavar="DIR", help="Write the values of each held request under DIR.")
+def rehearse_command(
+    shared: Shared, operation: str | None, port: int, folder: str | None, capture: str | None
+) -> None:
     """Guard a browser that visits the real site, and hold its final submit.
 
     Prints the settings for that browser, then each request that is held. Ctrl-C ends it.
@@ -50,7 +53,7 @@ def rehearse_command(shared: Shared, operation: str | None, port: int, folder: s
     try:
         with (
             Interrupts(),
-            Rehearsal(setup, shared.store, port=port) as rehearsal,
+            Rehearsal(setup, shared.store, port=port, capture=capture) as rehearsal,
             suppress(KeyboardInterrupt),
         ):
             settings = _write_settings(setup, rehearsal, place)
@@ -99,7 +102,7 @@ def _write_settings(setup: "Setup", rehearsal: "Rehearsal", place: Path) -> dict
         ],
         "init_script": str(script),
         "mcp_config": str(config),
-    }
+    } | ({"capture": str(rehearsal.capture.save())} if rehearsal.capture else {})
 
 
 def _explain(setup: "Setup", settings: dict[str, Any]) -> None:
@@ -114,6 +117,9 @@ def _explain(setup: "Setup", settings: dict[str, Any]) -> None:
     say()
     if setup.options.final_buttons:
         output.warn("Without the init script, final_buttons holds nothing.")
+    if "capture" in settings:
+        say("The values of each held request go to ", settings["capture"])
+        output.warn("Without the init script, a password is masked only by its field's name.")
     say("Ctrl-C ends the rehearsal.")
 
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -15,6 +16,7 @@ from actlatch.adapters.browser.adapter import Check, Fill, Submission
 from actlatch.adapters.browser.setup import Setup
 from actlatch.adapters.browser.visit import Visit
 from actlatch.browser import Held
+from actlatch.browser.capture import Capture
 from actlatch.engine import Engine
 from actlatch.forms.rehearsal import Rehearsal, record_held
 from actlatch.model.adapter import ATTEMPTS, Attempt
@@ -35,13 +37,21 @@ class BrowserForm:
 
     `fill(page, request, attempt)` gets a guarded page of sync Playwright, on a thread of its own,
     and ends by pressing the final button. `check(page, request)` is asked once the site has
-    accepted, and anything but True makes the action `unknown`. Threads may share a form.
+    accepted. True or a `Receipt` confirms, raising `Refused` fails the action, and anything else
+    makes it `unknown`. For an unknown, the requests' values and a screenshot are written under the
+    folder `capture`. Threads may share a form.
     """
 
     carries_key = False
 
     def __init__(
-        self, policy: Policy, operation: str, fill: Fill, *, check: Check | None = None
+        self,
+        policy: Policy,
+        operation: str,
+        fill: Fill,
+        *,
+        check: Check | None = None,
+        capture: str | os.PathLike[str] | None = None,
     ) -> None:
         if not isinstance(policy, Policy):
             raise TypeError('The first argument is a Policy, such as Policy.load("actlatch.toml").')
@@ -49,6 +59,7 @@ class BrowserForm:
         if check is not None:
             _require_plain_function(check, "check", "page", "request")
         self._setup, self._fill, self._check = Setup(policy, operation), fill, check
+        self._capture = None if capture is None else Path(capture).absolute()
         if not (self._setup.options.final or self._setup.options.final_buttons):
             raise PolicyError(
                 f"{self._setup.where} needs final or final_buttons, to tell which request submits."
@@ -70,16 +81,24 @@ class BrowserForm:
                     attempt, partial(record_held, self._setup, request.id, reason, held)
                 )
 
-        return Submission(self._setup, self._fill, self._check, request, attempt, record).run()
+        capture = None if self._capture is None else Capture(self._capture, request.id)
+        return Submission(
+            self._setup, self._fill, self._check, request, attempt, record, capture
+        ).run()
 
     def rehearse(
-        self, request: Request, *, store: str | os.PathLike[str] | None = None
+        self,
+        request: Request,
+        *,
+        store: str | os.PathLike[str] | None = None,
+        capture: str | os.PathLike[str] | None = None,
     ) -> list[Held]:
         """Run `fill` on the real site with the final request held, and return all that was held.
 
         A dry run comes first, and raises `OutcomeError` if the request would not go. No id, quota
         or approval is used. What `fill` raises is raised, and so is `TimeoutError` at the deadline,
-        each with a note that names what was held.
+        each with a note that names what was held. The held requests' values and a screenshot are
+        written under the folder `capture`.
         """
         setup = self._setup
         if request.operation != setup.name:
@@ -91,7 +110,8 @@ class BrowserForm:
             if outcome.state not in (State.PREVIEWED, State.HELD):
                 raise OutcomeError(_not_rehearsed(outcome))
             try:
-                return self._walk(request, Rehearsal(setup, store, request.id))
+                rehearsal = Rehearsal(setup, store, request.id, capture=capture, has_page=True)
+                return self._walk(request, rehearsal)
             except NotSent as fault:
                 # As it stands, it would settle an enclosing action.
                 raise ActlatchError(f"The rehearsal did not get going: {fault.code}.") from None
@@ -106,8 +126,12 @@ class BrowserForm:
 
         def work(page: "Page") -> None:
             ATTEMPTS.set((*ATTEMPTS.get(), attempt))
-            self._fill(page, request, attempt)
-            adapter.linger(page, adapter.FINAL_WAIT_S, reached_the_end)
+            try:
+                self._fill(page, request, attempt)
+                adapter.linger(page, adapter.FINAL_WAIT_S, reached_the_end)
+            finally:
+                if rehearsal.capture:
+                    adapter.photograph(rehearsal.capture, page, deadline)
 
         visit = Visit(self._setup, guard, request.target, work)
         try:

@@ -7,6 +7,7 @@ from typing import Self
 
 from actlatch.adapters.browser.setup import Setup
 from actlatch.browser import Held
+from actlatch.browser.capture import Capture
 from actlatch.model.errors import ActlatchError, StoreError
 from actlatch.model.states import Reason
 from actlatch.model.text import printable
@@ -21,8 +22,8 @@ _WATCH_S = 0.1
 class Rehearsal:
     """Runs `guard` for a `with` block. Entering raises `ActlatchError` during a pause.
 
-    A later pause, or a failure of the store, stops the proxy and sets `stopped`. Leaving the block
-    then raises it.
+    A later pause, or a failure to write, stops the proxy and sets `stopped`. Leaving the block
+    then raises it. `capture` is the folder under which the held requests' values are written.
     """
 
     def __init__(
@@ -31,9 +32,12 @@ class Rehearsal:
         store: str | os.PathLike[str] | None,
         id: str | None = None,
         port: int = 0,
+        capture: str | os.PathLike[str] | None = None,
+        has_page: bool = False,
     ) -> None:
         self.id = id or f"rehearsal:{os.urandom(4).hex()}"
-        self.guard = setup.guard(self._record, port)
+        self.capture = None if capture is None else Capture(capture, self.id, keeps_page=has_page)
+        self.guard = setup.guard(self._record, port, self.capture)
         self.stopped: ActlatchError | None = None
         self._setup = setup
         self._store, _ = open_under(setup.policy, store, None, create=True)
@@ -44,6 +48,7 @@ class Rehearsal:
 
     def __enter__(self) -> Self:
         self._refuse_if_paused()
+        self._save_capture()
         self.guard.__enter__()
         self._watcher.start()
         return self
@@ -56,6 +61,11 @@ class Rehearsal:
         self._store.close()
         if self.stopped:
             raise self.stopped
+        self._save_capture()
+
+    def _save_capture(self) -> None:
+        if self.capture:
+            self.capture.save()
 
     def _refuse_if_paused(self) -> None:
         operation = self._setup.name
@@ -69,6 +79,7 @@ class Rehearsal:
         try:
             while not self._over.wait(_WATCH_S):
                 self._refuse_if_paused()
+                self._save_capture()
         except ActlatchError as error:
             self.stopped = error
         finally:

@@ -14,16 +14,20 @@ from actlatch.adapters.browser.result import Ending, confirmed_status
 from actlatch.adapters.browser.setup import Setup
 from actlatch.adapters.browser.visit import Visit
 from actlatch.browser import Held
+from actlatch.browser.capture import Capture
 from actlatch.browser.gate import Gate
 from actlatch.model.adapter import Attempt
-from actlatch.model.errors import ActlatchError, InDoubt, NoBytesLeft, NotSent
+from actlatch.model.errors import ActlatchError, InDoubt, NoBytesLeft, NotSent, Refused
+from actlatch.model.log import LOG
+from actlatch.model.receipt import Receipt
 from actlatch.model.request import Request
+from actlatch.model.text import printable
 
 if TYPE_CHECKING:
     from playwright.sync_api import Page
 
 Fill = Callable[["Page", Request, Attempt], object]
-Check = Callable[["Page", Request], bool]
+Check = Callable[["Page", Request], bool | Receipt]
 
 # How long after `fill` a page may take to begin its final request.
 FINAL_WAIT_S = 5.0
@@ -32,6 +36,7 @@ _MARGIN_S = 0.25
 # How long to watch for another request, which would show that the one taken for the final request
 # was not.
 _SETTLE_S = 1.0
+_SCREENSHOT_S = 30.0
 
 
 class Submission:
@@ -45,18 +50,22 @@ class Submission:
         request: Request,
         attempt: Attempt,
         record: Callable[[Held], None],
+        capture: Capture | None = None,
     ) -> None:
         self._setup, self._fill, self._check = setup, fill, check
         self._request, self._attempt, self._record = request, attempt, record
         self._gate: Gate | None = None
         self._held_since_final = False
+        self._capture = capture
+        self._receipt: dict[str, object] = {}
+        self._refusal: Refused | None = None
 
     def run(self) -> dict[str, Any]:
         """Return a receipt, or raise `NotSent`, `Refused` or `InDoubt`."""
         attempt = self._attempt
         deadline = self._deadline = time.monotonic() + attempt.seconds_left - _MARGIN_S
         try:
-            self._guard = self._setup.guard(self._on_held)
+            self._guard = self._setup.guard(self._on_held, capture=self._capture)
             visit = Visit(self._setup, self._guard, self._request.target, self._work)
             self._guard.__enter__()
         except (ActlatchError, OSError):
@@ -73,17 +82,32 @@ class Submission:
         if not entered or self._gate is None:
             early = error if isinstance(error, NotSent) else NoBytesLeft("page_not_opened")
             raise NotSent("cancelled") if cancelled else early
-        fate = self._gate.close()
+        ending = Ending(self._gate.close(), error, not ended and not cancelled, cancelled)
+        try:
+            status = self._confirmed_status(self._gate, ending)
+        except InDoubt:
+            self._save_capture()
+            raise
+        return {"http_status": status, "held": len(self._guard.held), **self._receipt}
+
+    def _confirmed_status(self, gate: Gate, ending: Ending) -> int:
+        fate, options = ending.fate, self._setup.options
         # Stricter than the gate, since the true final request may be for another host.
-        followed = self._gate.guessed and self._held_since_final
+        followed = gate.guessed and self._held_since_final
         # A draft that is saved while the page refuses to submit gets a 200 too.
-        accepted = fate.status in self._setup.options.confirm_status
-        if followed or (accepted and self._gate.unsure and self._check is None):
+        accepted = fate.status in options.confirm_status
+        if followed or (accepted and gate.unsure and self._check is None):
             fate = attrs.evolve(fate, ambiguous=True)
-        ending = Ending(fate, error, not ended and not cancelled, cancelled)
-        options = self._setup.options
-        status = confirmed_status(ending, options.confirm_status, options.not_sent_status)
-        return {"http_status": status, "held": len(self._guard.held)}
+        ending = ending._replace(fate=fate, refusal=self._refusal)
+        return confirmed_status(ending, options.confirm_status, options.not_sent_status)
+
+    def _save_capture(self) -> None:
+        if self._capture:
+            id = printable(self._request.id, 200)
+            try:
+                LOG.warning("%s is unknown. Its capture is in %s", id, self._capture.save())
+            except ActlatchError as error:
+                LOG.warning("%s is unknown, and has no capture. %s", id, error)
 
     def _too_late(self) -> bool:
         return self._attempt.cancelled or time.monotonic() >= self._deadline
@@ -93,10 +117,28 @@ class Submission:
         self._record(held)
 
     def _work(self, page: "Page") -> None:
-        from playwright.sync_api import Error
-
         self._attempt.mark("opened the page")
         gate = self._gate = self._guard.let_one_final_through(self._too_late)
+        try:
+            self._fill_and_check(page, gate)
+        except Exception as error:
+            self._photograph_a_doubt(page, gate, error)
+            raise
+        self._photograph_a_doubt(page, gate, None)
+
+    def _photograph_a_doubt(self, page: "Page", gate: Gate, error: Exception | None) -> None:
+        """Only a doubt, since a slow picture could take any other ending past its deadline."""
+        if self._capture:
+            try:
+                self._confirmed_status(gate, Ending(gate.wait(0), error))
+            except InDoubt:
+                photograph(self._capture, page, self._deadline)
+            except (NotSent, Refused):
+                pass
+
+    def _fill_and_check(self, page: "Page", gate: Gate) -> None:
+        from playwright.sync_api import Error
+
         try:
             self._fill(page, self._request, self._attempt)
             linger(page, FINAL_WAIT_S, lambda: not gate.is_open)
@@ -110,8 +152,26 @@ class Submission:
         if self._check and fate.status in self._setup.options.confirm_status:
             with suppress(Error):
                 page.wait_for_load_state()
-            if self._check(page, self._request) is not True:
+            try:
+                said = self._check(page, self._request)
+            except Refused as refusal:
+                self._refusal = refusal
+                return
+            if isinstance(said, Receipt) and not _is_blank(said.value):
+                self._receipt = {"receipt": said.value}
+            elif said is not True:
                 raise InDoubt("check_failed")
+
+
+def _is_blank(value: object) -> bool:
+    """What a look-up on the page gives when it finds nothing."""
+    if isinstance(value, str):
+        return not value.strip()
+    return value is None or value is False or (isinstance(value, list | tuple | dict) and not value)
+
+
+def photograph(capture: Capture, page: "Page", deadline: float) -> None:
+    capture.photograph(page, min(_SCREENSHOT_S, (deadline - time.monotonic()) / 2))
 
 
 def linger(page: "Page", seconds: float, until: Callable[[], object]) -> None:

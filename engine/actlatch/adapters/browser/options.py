@@ -19,6 +19,7 @@ class BrowserOptions:
     allow: tuple[str, ...] = ()
     final: tuple[str, ...] = ()
     final_buttons: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
     confirm_status: tuple[int, ...] = ACCEPTING
     not_sent_status: tuple[int, ...] = ()
     ca_file: str | None = None
@@ -37,15 +38,15 @@ class BrowserOptions:
             if getattr(self, key) == "":
                 raise BadKey(key, "must not be empty")
             check_variables(key, getattr(self, key) or "")
-        for key in ("allow", "final", "final_buttons", "args"):
+        for key in ("allow", "final", "final_buttons", "ignore", "args"):
             for index, text in enumerate(getattr(self, key)):
                 # Left as it stands, it would make a final rule match nothing.
                 if "${" in text or "{target}" in text:
                     raise BadKey(f"{key}[{index}]", "takes no ${NAME} or {target}")
-        for key in ("allow", "final"):
+        for key in ("allow", "final", "ignore"):
             for index, text in enumerate(getattr(self, key)):
                 try:
-                    RuleParts.read(text)
+                    RuleParts.read(text, final=key == "final")
                 except ValueError as error:
                     raise BadKey(f"{key}[{index}]", str(error)) from None
         for index, text in enumerate(self.final_buttons):

@@ -10,12 +10,16 @@ from actlatch.model.text import describe_error
 
 
 class Ending(NamedTuple):
-    """`fate` is that of a gate that is shut. `error` is what the user's code raised."""
+    """`fate` is that of a gate that is shut. `error` is what the user's code raised.
+
+    `refusal` is the `Refused` that `check` raised, having read the site's answer.
+    """
 
     fate: Fate
     error: BaseException | None = None
     timed_out: bool = False
     cancelled: bool = False
+    refusal: Refused | None = None
 
 
 def confirmed_status(
@@ -28,6 +32,8 @@ def confirmed_status(
     if fate.status is not None:
         if fate.status not in confirm_status:
             raise status.failure(fate.status, fate.headers, not_sent_status)
+        if ending.refusal:
+            raise ending.refusal
         if error or ending.timed_out or ending.cancelled:
             raise _doubt(ending, f"http_{fate.status}, then ")
         return fate.status

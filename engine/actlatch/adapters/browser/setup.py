@@ -12,6 +12,7 @@ from actlatch.adapters.http.options import TARGET
 from actlatch.adapters.http.request import filled_url
 from actlatch.adapters.http.url_template import could_leave_its_segment
 from actlatch.browser import Held
+from actlatch.browser.capture import Capture
 from actlatch.browser.guard import ManagedGuard
 from actlatch.model.errors import NoBytesLeft, PolicyError, RequestError
 from actlatch.model.text import printable, suggestion
@@ -35,15 +36,19 @@ class Setup:
         self.options: BrowserOptions = read_options(self.operation)
         self.where = f"{join('operations', name)}.options"
 
-    def guard(self, on_held: Callable[[Held], object], port: int = 0) -> ManagedGuard:
+    def guard(
+        self, on_held: Callable[[Held], object], port: int = 0, capture: Capture | None = None
+    ) -> ManagedGuard:
         options = self.options
         return ManagedGuard(
             allow=options.allow,
             final=options.final,
             final_buttons=options.final_buttons,
+            ignore=options.ignore,
             ca_file=options.ca_file and self._path(options.ca_file),
             on_held=on_held,
             _port=port,
+            _capture=capture,
         )
 
     def check_target(self, target: str) -> None:

@@ -25,6 +25,8 @@ class BrowserSpec(AdapterSpec):
                 yield from _confirm_changes(set(before.confirm_status), set(after.confirm_status))
             elif name == "not_sent_status":
                 yield from not_sent_status_changes(before.not_sent_status, after.not_sent_status)
+            elif name == "ignore":
+                yield from _ignore_changes(set(before.ignore), set(after.ignore))
             else:
                 others.append(name)
         if not {"allow", "final", "final_buttons"}.issuperset(others):
@@ -40,7 +42,7 @@ class BrowserSpec(AdapterSpec):
             "allow": tuple(map(_without_secrets, options.allow)),
             "final": tuple(map(_without_secrets, options.final)),
             "final_buttons": options.final_buttons,
-        }
+        } | ({"ignore": tuple(map(_without_secrets, options.ignore))} if options.ignore else {})
 
     def labels(self, operation: Operation, key: str) -> list[str]:
         return status_labels(operation, key)
@@ -55,12 +57,24 @@ def _confirm_changes(before: set[int], after: set[int]) -> Changes:
         yield "wider", "confirm_status now lets other statuses confirm a submission."
 
 
+def _ignore_changes(before: set[str], after: set[str]) -> Changes:
+    if before == after:
+        yield "neutral", "ignore is written differently, and has the same rules."
+    if after - before:
+        yield "wider", "ignore has a new rule. What it holds leaves no record and raises no doubt."
+    if before - after:
+        yield (
+            "wider",
+            "ignore lost a rule, so the reads and allowed steps that it held may be sent.",
+        )
+
+
 def _without_secrets(text: str) -> str:
     """A whole URL or a query may hold a token. A bare path is what the ledger records anyway."""
     parts = RuleParts.read(text)
     place = parts.path if parts.host == "*" else "(a whole URL)"
     query = "" if parts.query is None else "?(a query)"
-    return f"{parts.method or ''} {place}{query}".strip()
+    return " ".join([parts.method or "", place + query, *(parts.graphql or ())]).strip()
 
 
 SPEC = BrowserSpec()
