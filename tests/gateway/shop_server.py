@@ -59,6 +59,12 @@ def call(id, params):
         time.sleep(0.01)
     if then == "rpc_error":
         return say(id=id, error={"code": -32603, "message": "s3cret went wrong"})
+    if then == "answer":
+        return say(id=id, **params["arguments"]["order"])
+    while then == "busy" and not (FOLDER / "go").exists():
+        progress = {"progressToken": params["_meta"]["progressToken"], "progress": time.time()}
+        say(method="notifications/progress", params=progress)
+        time.sleep(0.01)
     if then == "error":
         content = [{"type": "text", "text": "s3cret went wrong"}]
         return say(id=id, result={"content": content, "isError": True})
@@ -72,6 +78,8 @@ def call(id, params):
         {"type": "text", "text": f"number {n}"},
         {"type": "image", "data": "AAAA", "mimeType": "image/png"},
     ]
+    if "--no-picture" in sys.argv:
+        del content[1:]
     structured = {"n": "many" if then == "bad_output" else n, "note": None}
     result = {"content": content, "structuredContent": structured, "_meta": {"shop/till": 4}}
     return say(id=id, result=result)

@@ -29,6 +29,10 @@ def test_a_tool_stops_on_an_unknown_unless_told_otherwise(rules, stops):
         ('options.target = "${TO}"', "takes no"),
         ('options = { id = "{a}", repeat_window = "1h" }', "no use beside id"),
         ('kind = "read"\noptions.repeat_key = "{a}"', "applies to actions"),
+        ('kind = "read"\noptions.refused_errors = ["No*"]', "applies to actions"),
+        ('kind = "repeatable"\noptions.repeat_window = "1h"', "never replayed"),
+        ('options.not_sent_errors = [""]', "can match no error"),
+        ('options.not_sent_errors = "No*"', "list"),
     ],
 )
 def test_an_option_that_would_mislead_is_refused(rules, words):
@@ -46,6 +50,9 @@ def test_an_option_that_would_mislead_is_refused(rules, words):
         ('options.id = "{a}"', ["wider"]),
         ('options.target = "{a}"', ["wider"]),
         ("stop_on_unknown = false", ["wider"]),
+        ('options.not_sent_errors = ["No*"]', ["wider"]),
+        ('options.refused_errors = ["No*"]', ["wider"]),
+        ('kind = "repeatable"', ["wider", "wider"]),
     ],
 )
 def test_a_change_to_an_mcp_tool_is_wider_if_more_can_be_sent(rules, directions):

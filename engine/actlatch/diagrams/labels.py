@@ -29,6 +29,8 @@ _UNSET_OPTIONS = {
     "confirm_status": "the usual statuses",
     "not_sent_status": "no further status",
     "unknown_if": "no unknown_if",
+    "not_sent_errors": "no not_sent_errors",
+    "refused_errors": "no refused_errors",
 }
 
 
@@ -55,7 +57,9 @@ def keys_on(row: Row, mode: Mode) -> list[str]:
     if row.dest is State.UNKNOWN:
         names.append("unknown_if")
     if row.trigger == "release" and State.SUBMITTED in row.sources:
-        names.append("not_sent_status")
+        names += ("not_sent_status", "not_sent_errors")
+    if row.trigger == "fail":
+        names.append("refused_errors")
     if row.trigger == "confirm" and State.SUBMITTED in row.sources:
         names.append("confirm_status")
     return list(dict.fromkeys(names))

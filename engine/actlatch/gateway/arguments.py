@@ -16,6 +16,8 @@ from actlatch.policy.schema.check import SchemaCheck, compile_schema
 
 Data = Mapping[str, Any]
 
+_LONGEST_LIST_CHARS = 400
+
 
 def check_names(tool: str, options: McpOptions, schema: Data) -> None:
     """Refuse a misspelt argument, which in a repeat key would make all calls the same."""
@@ -41,21 +43,47 @@ def check_input(arguments: Data, schema: Data) -> None:
 @lru_cache(maxsize=256)
 def _input_check(schema: str) -> SchemaCheck | None:
     try:
-        return compile_schema(json.loads(schema))
+        # In a server's schema, `format` only describes.
+        return compile_schema(json.loads(schema), formats=False)
     except ValueError:
         return None
 
 
-def fill(template: str, arguments: Data) -> str:
+def fill(template: str, arguments: Data, item: tuple[str, Any] | None = None) -> str:
+    """`item` is the name of a list, and the one value that stands in for it."""
     text = ""
     for plain, name in pieces(template):
         text += plain
         if name is not None:
-            value = _spelt(_value(name, arguments))
+            value = _spelt(item[1] if item and item[0] == name else _value(name, arguments))
             if not isinstance(value, str) or not value.strip():
                 raise RequestError(f"the argument {name} must be given, as text or a number")
             text += value
     return text
+
+
+def recipients(template: str, arguments: Data) -> list[str] | None:
+    """The template filled in for each item of the list that it names. None if it names none."""
+    lists = {name: v for name in names(template) if isinstance(v := _value(name, arguments), list)}
+    if not lists:
+        return None
+    if len(lists) > 1:
+        raise RequestError(f"only one of the arguments {' and '.join(lists)} may be a list")
+    [(name, items)] = lists.items()
+    if not items:
+        raise RequestError(f"the argument {name} is an empty list")
+    return list(dict.fromkeys(fill(template, arguments, (name, item)) for item in items))
+
+
+def target(template: str, arguments: Data) -> str:
+    """For a list it is only a name for the record: the policy judges each of `recipients`."""
+    each = recipients(template, arguments)
+    if each is None:
+        return fill(template, arguments)
+    text = ", ".join(each)
+    if len(each) == 1 or len(text) <= _LONGEST_LIST_CHARS:
+        return text
+    return f"{each[0][:_LONGEST_LIST_CHARS]} and {len(each) - 1:,} more"
 
 
 def repeat_keys(options: McpOptions, arguments: Data, schema: Data) -> list[bytes]:

@@ -11,7 +11,6 @@ arguments as they were spelt, so a call also looks under the digest of each othe
 
 import hmac
 import json
-from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -20,7 +19,8 @@ import attrs
 from actlatch.gateway.defaults import Spellings
 from actlatch.model.payload import canonical
 from actlatch.model.request import Request
-from actlatch.model.states import State
+from actlatch.model.states import Reason, State
+from actlatch.model.text import person
 from actlatch.run.moves import load_settled
 from actlatch.run.setting import Setting
 from actlatch.store import actions
@@ -28,19 +28,26 @@ from actlatch.store.base import Transaction
 from actlatch.store.rows import StoredAction
 
 
-def series(setting: Setting, tool: str, key: bytes) -> str:
+def series(setting: Setting, tool: str, key: bytes, by: str | None = None) -> str:
     """What the ids of one repeat key start with. The digest is part of the store format."""
+    if by is not None:
+        key = b"%b\0by\0%b" % (key, person(by).encode(errors="backslashreplace"))
     digest = hmac.digest(setting.key, b"repeat\0%b\0%b" % (tool.encode(), key), "sha256")
     return f"{tool}:{digest[:10].hex()}"
 
 
 class ToolCall(NamedTuple):
-    """A new action goes into the first of `series`."""
+    """A new action goes into the first of `series`.
+
+    With `is_personal`, that one is a named caller's, and the others are those of calls that had no
+    name. Such a call may have been this caller's, so it counts if its sender never got an answer.
+    """
 
     request: Request
     spellings: Spellings
     series: Sequence[str]
     window_start: float
+    is_personal: bool = False
 
 
 def choose(setting: Setting, call: ToolCall, tx: Transaction) -> Request:
@@ -49,6 +56,8 @@ def choose(setting: Setting, call: ToolCall, tx: Transaction) -> Request:
     used = [own, *_in_use(tx, setting.space, call.series[1:])]
     newest = {series: _newest(tx, setting.space, series) for series in used}
     found = [_current(tx, setting.space, *each, call.window_start) for each in newest.items()]
+    if call.is_personal:
+        found[1:] = [action for action in found[1:] if action and _was_unanswered(action)]
     current = [action for action in found if action is not None]
     # What may have been sent comes first, and then what a person has approved.
     for action in current:
@@ -94,6 +103,11 @@ def _can_take(setting: Setting, call: ToolCall, released: StoredAction) -> bool:
     return same and released.target == call.request.target
 
 
+def _was_unanswered(action: StoredAction) -> bool:
+    resolved = action.reason in (Reason.RESOLVED_COMPLETE, Reason.RESOLVED_FAILED)
+    return resolved or action.state in (State.SUBMITTED, State.UNKNOWN)
+
+
 def _in_use(tx: Transaction, space: str, series: Sequence[str]) -> list[str]:
     first_ids = actions.existing(tx, space, [f"{each}:1" for each in series])
     return [each for each in series if f"{each}:1" in first_ids]
@@ -113,12 +127,5 @@ def _last_unreleased(tx: Transaction, space: str, series: str, start: int) -> St
 
 
 def _newest(tx: Transaction, space: str, series: str) -> int:
-    """The highest N in a series, or 0. The numbers have no gaps, since no action is deleted."""
-
-    def is_free(number: int) -> bool:
-        return not actions.existing(tx, space, [f"{series}:{number}"])
-
-    free = 1
-    while not is_free(free):
-        free *= 2
-    return bisect_left(range(free), True, free // 2 + 1, key=is_free) - 1
+    """The highest N in a series, or 0."""
+    return actions.highest_number(tx, space, lambda number: f"{series}:{number}")

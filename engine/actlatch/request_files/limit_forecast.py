@@ -39,9 +39,10 @@ class LimitForecast:
         number, line = self._spool.first_with(request.id)
         amounts = read_amounts(request.payload, operation)
         # A repeat of an earlier row would be replayed.
-        if number <= self._last_number or not isinstance(amounts, dict):
+        is_replay = number <= self._last_number and not operation.repeatable
+        if is_replay or not isinstance(amounts, dict):
             return
-        self._last_number = number
+        self._last_number = max(number, self._last_number)
         totals = {}
         for limit in operation.limits:
             weight = amounts[limit.sum] if limit.sum else Decimal(1)

@@ -167,8 +167,13 @@ class ResultsFile:
             if reason == Reason.ID_CONFLICT and (stored := self._stored(request))[0] == state:
                 # "denied" alone would hide that the id may have been sent.
                 reason = stored[1]
-            key = self._setting.attempt_key(request.id)
+            key = "" if self._is_repeatable(request) else self._setting.attempt_key(request.id)
             yield [*self._cells(number, line), state + mock, reason, key, receipt]
+
+    def _is_repeatable(self, request: Request) -> bool:
+        """Then the row's id does not name its call: what is stored under it may be an older one."""
+        operation = self._setting.policy.operations.get(request.operation)
+        return operation is not None and operation.repeatable
 
     def _stored(self, request: Request) -> _Result:
         """For a row that this run did not reach. An earlier run may have sent it."""
@@ -180,7 +185,7 @@ class ResultsFile:
             self._store = None
         if self._store is None:
             return "not known", "the store cannot be read", ""
-        if action is None:
+        if action is None or self._is_repeatable(request):
             return _NOT_TRIED, "", ""
         content = (
             request.operation,

@@ -11,8 +11,9 @@ from operator import attrgetter
 import attrs
 
 from actlatch.model.states import State
+from actlatch.run import claims
 from actlatch.run.instructions import Read, Steps, Write
-from actlatch.run.moves import is_due, load_settled
+from actlatch.run.moves import is_due
 from actlatch.run.run import Run
 from actlatch.store import actions
 from actlatch.store.base import Transaction
@@ -34,11 +35,7 @@ def look_up(run: Run) -> Steps[StoredAction | None]:
                 run.lease = None
         if not due:
             return action
-        yield Write(partial(_settle, run), True)
-
-
-def _settle(run: Run, tx: Transaction) -> None:
-    load_settled(tx, run.setting.space, run.request.id)
+        yield Write(partial(claims.load, run), True)
 
 
 def choose(run: Run, tx: Transaction) -> tuple[str, StoredAction | None, bool]:

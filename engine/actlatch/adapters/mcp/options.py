@@ -1,10 +1,11 @@
-"""The options of an MCP tool: templates over its arguments, and what makes a call a repeat."""
+"""The options of an MCP tool: its target, what makes a call a repeat, and what errors prove."""
 
 import attrs
 
 from actlatch.adapters.mcp.template import names
 from actlatch.policy.reading import BadKey, Seconds
 
+ERROR_KEYS = ("not_sent_errors", "refused_errors")
 _TEN_MINUTES = Seconds(600)
 
 
@@ -16,8 +17,19 @@ class McpOptions:
     id: str | None = None
     repeat_key: str | None = None
     repeat_window: Seconds = _TEN_MINUTES
+    not_sent_errors: tuple[str, ...] = ()
+    refused_errors: tuple[str, ...] = ()
 
     def __attrs_post_init__(self) -> None:
+        for key in ERROR_KEYS:
+            for index, glob in enumerate(getattr(self, key)):
+                if "${" in glob:
+                    raise BadKey(f"{key}[{index}]", "takes no ${NAME}")
+                if not glob or glob != glob.strip():
+                    raise BadKey(
+                        f"{key}[{index}]",
+                        "can match no error: it is empty, or starts or ends with a space",
+                    )
         for key, template in self.templates.items():
             if "${" in template:
                 raise BadKey(key, "takes no ${NAME}. Write {name} for an argument")

@@ -42,7 +42,7 @@ def _row(name: str, operation: Operation, found: Reach | None, mode: Mode) -> di
                 said = said.removeprefix("approval ")
                 is_open = text.startswith("no limit")
                 cells[_column(key)].append(Judged(said, Stress.WIDER) if is_open else said)
-    for option in ("unknown_if", "not_sent_status"):
+    for option in ("unknown_if", "not_sent_status", "not_sent_errors", "refused_errors"):
         cells["the call"] += labels.values(operation, option)
     return {column: tuple(texts) for column, texts in cells.items()}
 
