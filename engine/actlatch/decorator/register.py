@@ -31,7 +31,7 @@ class Decorator(Protocol):
 
 class ToolDecorator(Protocol):
     @overload
-    def __call__(  # type: ignore[overload-overlap]
+    def __call__(
         self, function: Callable[P, Coroutine[Any, Any, Any]], /
     ) -> Callable[P, Coroutine[Any, Any, str]]: ...
 
