@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from actlatch import Engine, Policy
 from actlatch.cli import main
 from support import eventually
 from support.gateway import over_stdio, policy, text
@@ -65,6 +66,10 @@ def test_only_protocol_is_printed_and_a_stubborn_server_ends_with_the_gateway(
             gateway.kill()
     assert {json.loads(line)["jsonrpc"] for line in printed} == {"2.0"}
     eventually(lambda: not is_running(shop.about["pid"]))
+
+    if ending != signal.SIGKILL:
+        with Engine(Policy.parse(policy()), store=shop.world.store()) as engine:
+            assert [action.reason for action in engine.list()] == ["unknown_after_cancel"]
 
     async def call_again():
         async with shop.client() as client:

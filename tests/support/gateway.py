@@ -11,9 +11,10 @@ from mcp import Client, StdioServerParameters
 
 from actlatch import Engine, Policy
 from actlatch.gateway.calls import ToolCalls
-from actlatch.gateway.server import opened
+from actlatch.gateway.server import Manner, opened
 
 SHOP = Path(__file__).parents[1] / "gateway/shop_server.py"
+ASKING = SHOP.with_name("asking_server.py")
 
 
 def policy(rules="", mode="live"):
@@ -44,11 +45,12 @@ async def until(check):
             await asyncio.sleep(0.01)
 
 
-def over_stdio(folder, *argv):
+def over_stdio(folder, *argv, flags=(), **options):
     """A client of the real command."""
-    words = ["-m", "actlatch", "mcp", "--", *map(str, argv)]
+    words = ["-m", "actlatch", "mcp", *flags, "--", *map(str, argv)]
     return Client(
-        StdioServerParameters(command=sys.executable, args=words, cwd=folder, env=dict(os.environ))
+        StdioServerParameters(command=sys.executable, args=words, cwd=folder, env=dict(os.environ)),
+        **options,
     )
 
 
@@ -60,14 +62,20 @@ class Shop:
         self.argv = [sys.executable, "-S", str(SHOP), str(self.folder)]
 
     @asynccontextmanager
-    async def client(self, rules="", mode="live", protocol="auto", **options):
-        """A client of a new gateway in this process, and an operator's `engine` beside it."""
+    async def client(self, rules="", mode="live", protocol="auto", by=None, manner=None, **options):
+        """A client of a new gateway in this process, and an operator's `engine` beside it.
+
+        `argv` may also be a `Remote`.
+        """
+        destination = getattr(self.argv, "destination", None)
         rules = Policy.parse(policy(rules, mode))
-        self.calls = ToolCalls(rules, store=self.world.store(), mode=None)
+        self.calls = ToolCalls(
+            rules, store=self.world.store(), mode=None, by=by, destination=destination
+        )
         self.engine = Engine(self.calls.policy, store=self.world.store())
         self.world.engines += (self.calls, self.engine)
         async with (
-            opened(self.calls, self.argv) as gateway,
+            opened(self.calls, self.argv, Manner(**manner or {})) as gateway,
             Client(gateway.server, mode=protocol, **options) as client,
         ):
             yield client
@@ -84,6 +92,10 @@ class Shop:
     def declare(self, input, output=None):
         """The schemas that `send` has in each server that starts from here on."""
         (self.folder / "schemas").write_text(json.dumps([input, output or {"type": "object"}]))
+
+    def ask_as(self, era):
+        """From here on, start the server that asks questions: "legacy" or "modern"."""
+        self.argv = [sys.executable, "-S", str(ASKING), str(self.folder), era]
 
     def go(self):
         (self.folder / "go").touch()

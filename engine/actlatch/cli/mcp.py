@@ -94,7 +94,7 @@ def mcp_command(
     if draft_policy:
         from actlatch.gateway import draft
 
-        for line in asyncio.run(draft.from_server(address)).splitlines():
+        for line in asyncio.run(draft.from_server(address, passed)).splitlines():
             say(line)
     else:
         from actlatch.gateway.server import Manner

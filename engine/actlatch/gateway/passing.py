@@ -21,7 +21,7 @@ _PAGE = types.PaginatedRequestParams
 _LEVELS: Sequence[object] = get_args(types.LoggingLevel)
 
 # For each capability, its methods with the types of their parameters and results.
-_METHODS: dict[str, dict[str, tuple[type[types.RequestParams], type[types.Result]]]] = {
+_METHODS: dict[str, dict[str, tuple[type[types.RequestParams], Any]]] = {
     "resources": {
         "resources/list": (_PAGE, types.ListResourcesResult),
         "resources/templates/list": (_PAGE, types.ListResourceTemplatesResult),

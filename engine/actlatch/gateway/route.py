@@ -27,4 +27,4 @@ class _RemoteBinding(Binding):
 def going_to(destination: bytes, binding: Binding) -> Binding:
     """`binding`, with approvals and submissions that name `destination`."""
     fields = attrs.asdict(binding, recurse=False)
-    return _RemoteBinding(**fields | {"route": _FixedRoute(destination)})
+    return attrs.evolve(_RemoteBinding(**fields), route=_FixedRoute(destination))

@@ -182,7 +182,8 @@ class Upstream:
                 if isinstance(server, Remote)
                 else nullcontext((server.incoming, server.outgoing)) as streams,
                 ClientSession(
-                    *streams,
+                    streams[0],
+                    streams[1],
                     message_handler=self._hear,
                     client_info=types.Implementation(name="actlatch", version=version("actlatch")),
                     validate_tool_results=False,
@@ -424,21 +425,23 @@ class Exchange:
             raise NoBytesLeft(failure.code if failure else "server_unreachable") from None
 
     async def _send(
-        self, request: Request, **answers: Any
+        self,
+        request: Request,
+        input_responses: types.InputResponses | None,
+        request_state: str | None,
     ) -> types.CallToolResult | types.InputRequiredResult:
         self.began |= self._rounds > 0
         self._rounds += 1
         self.began |= self._rounds > 1
         # Only the name and the arguments were judged, so nothing else goes on but the trace.
         # The engine stops waiting at the timeout, and a late answer gets as long again.
-        result: types.CallToolResult | types.InputRequiredResult
-        result = await self._upstream.session.call_tool(
+        return await self._upstream.session.call_tool(
             request.operation,
             dict(request.payload),
             2 * self.timeout_s,
             self._note_progress,
             meta=cast(types.RequestParamsMeta, self._trace) or None,
             allow_input_required=True,
-            **answers,
+            input_responses=input_responses,
+            request_state=request_state,
         )
-        return result
