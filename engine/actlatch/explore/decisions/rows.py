@@ -84,7 +84,9 @@ def _approvals(sheet: Sheet) -> None:
     who = code(last.by) if approval.approvers else "whoever asked for it"
     sheet.add(rule, f"then approved by {who}", Send(request))
     script.do(Operate(hold().id, "reject"))
-    sheet.add(rule, "held, and rejected", Send(request), State.FAILED)
+    # A rejection is of one call, so a repeatable request asks anew.
+    again = State.HELD if sheet.operation.repeatable else State.FAILED
+    sheet.add(rule, "held, and rejected", Send(request), again)
 
     rule, sides = f"expires {span(approval.expires)}", _sides(approval.expires)
     for wait_s, expected in zip(sides, (State.RELEASED, None), strict=True):
