@@ -12,7 +12,8 @@ class Step(NamedTuple):
 CHECKLIST = (
     Step(
         "Pause",
-        "Stop every process that uses the store. A call that has already begun goes on.",
+        "Stop every process that uses the store. A call that has already begun goes on, and so do "
+        "alerts.",
         ('actlatch pause --reason "under investigation"', "actlatch status"),
     ),
     Step(
