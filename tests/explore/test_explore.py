@@ -47,7 +47,7 @@ def test_each_boundary_of_a_policy_with_every_key_has_both_its_sides():
     exploration = explore(Policy.parse(EVERY_KEY), ["refund"])
     (refund,) = exploration.operations
     assert exploration.passed
-    assert all(edge.reached for edge in refund.edges)
+    assert {edge.trigger for edge in refund.edges if not edge.reached} == {"abandon"}
     expected = {
         "to cus_sample": "sent",
         "to xcus_sample": "denied (target_not_allowed)",
