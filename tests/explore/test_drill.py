@@ -91,7 +91,7 @@ def tokens(text):
 def words(text):
     """What a reader sees of each block."""
     return [
-        "".join(child.content or " " for child in token.children)
+        " ".join("".join(child.content or " " for child in token.children).split())
         if token.children
         else token.content
         for token in tokens(text)

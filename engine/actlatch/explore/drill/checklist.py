@@ -18,7 +18,9 @@ CHECKLIST = (
     ),
     Step(
         "Revoke credentials",
-        "Revoke the adapter's tokens and passwords at the provider. A pause stops only actlatch.",
+        "Revoke the adapter's tokens and passwords at the provider. A pause stops only actlatch. "
+        "If an alert URL leaked, replace it at its service. If a console login leaked, end it with "
+        "actlatch token NAME --revoke.",
     ),
     Step(
         "Keep the ledger and the input",
