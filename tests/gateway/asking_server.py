@@ -64,9 +64,8 @@ def ask(id, params, answers, name):
 
 
 def answers_in(params):
-    return json.loads(params.get("requestState", "[]")) + [
-        *params.get("inputResponses", {}).values()
-    ]
+    earlier = json.loads(params.get("requestState", "[]"))
+    return [*earlier, *params.get("inputResponses", {}).values()]
 
 
 for line in sys.stdin:

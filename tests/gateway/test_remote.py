@@ -27,6 +27,13 @@ HELLO = {
     "capabilities": {"tools": {}},
     "serverInfo": {"name": "far", "version": "1"},
 }
+MODERN = {
+    "resultType": "complete",
+    "supportedVersions": ["2026-07-28"],
+    "capabilities": {"tools": {}},
+    "ttlMs": 0,
+    "cacheScope": "private",
+}
 FASTMCP = """
 import socket, sys, uvicorn
 from fastmcp import Context, FastMCP
@@ -55,7 +62,13 @@ class Handler(BaseHTTPRequestHandler):
         far.logins.add(self.headers["Authorization"])
         if far.status:
             return self.send(far.status)
-        if method != "initialize" and self.headers["Mcp-Session-Id"] != far.session:
+        if far.modern and method in ("initialize", "subscriptions/listen"):
+            return self.send(400)
+        if (
+            not far.modern
+            and method != "initialize"
+            and self.headers["Mcp-Session-Id"] != far.session
+        ):
             return self.send(far.lost_status)
         if "id" not in message:
             return self.send(202)
@@ -65,6 +78,8 @@ class Handler(BaseHTTPRequestHandler):
             result = {"content": [{"type": "text", "text": f"number {len(far.calls)}"}]}
             if then := far.calls[-1].get("then"):
                 return self.fail(then)
+        if far.modern:
+            result = MODERN | result
         return self.send(200, json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result}))
 
     def fail(self, then):
@@ -91,7 +106,7 @@ class Handler(BaseHTTPRequestHandler):
 class Far(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.calls, self.logins = [], set()
+        self.calls, self.logins, self.modern = [], set(), False
         self.session, self.status, self.lost_status = "first", None, 404
         self.url = f"http://127.0.0.1:{self.server_port}/mcp"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -109,7 +124,9 @@ def far(shop):
     server.stop()
 
 
-async def test_a_call_goes_once_and_a_failure_to_connect_is_released(shop, far):
+@pytest.mark.parametrize("modern", [False, True])
+async def test_a_call_goes_once_and_a_failure_to_connect_is_released(shop, far, modern):
+    far.modern = modern
     async with shop.client() as client:
         assert text(await client.call_tool("send", HI)) == "number 1"
         far.stop()

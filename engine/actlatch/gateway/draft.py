@@ -1,10 +1,11 @@
 """A starting policy from a server's tools. The server's words appear only in comments."""
 
 import glob
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from mcp import types
 
+from actlatch.gateway.questions import Questions
 from actlatch.gateway.upstream import Address, connected
 from actlatch.model.errors import ActlatchError, RequestError
 from actlatch.model.request import check_name
@@ -34,8 +35,8 @@ mode = "dry-run"  # "live" really calls the tools
 """
 
 
-async def from_server(address: Address) -> str:
-    async with connected(address) as upstream:
+async def from_server(address: Address, passed: Collection[str] = ()) -> str:
+    async with connected(address, Questions(passed)) as upstream:
         if not upstream.tools:
             raise ActlatchError("The MCP server lists no tools, so there is nothing to guard.")
         return policy_text(upstream.tools.values())
