@@ -3,15 +3,18 @@
 import json
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from actlatch.model.payload import FrozenDict, freeze
-from actlatch.model.records import LedgerRow
 from actlatch.model.states import State, Verdict
 from actlatch.model.text import utc
 from actlatch.store.base import Transaction
 from actlatch.store.migrations import migrations
 from actlatch.store.row_checks import ascending, checked, damaged, json_object, kinds
+
+# The hook loads this file for every tool call, and reads no row.
+if TYPE_CHECKING:
+    from actlatch.model.records import LedgerRow
 
 # Verdicts are stored as one letter for each of these, and then the program's own guards as JSON.
 # The order is part of the store format: add a new guard at the end.
@@ -137,7 +140,7 @@ def page(
     id: str | None = None,
     since: float | None = None,
     names: bool = True,
-) -> list[tuple[int, LedgerRow]]:
+) -> list[tuple[int, "LedgerRow"]]:
     """The next `size` matching rows behind `seq` = `after`, oldest first.
 
     Without `names` it leaves out who asked, and so can read a store that has not been upgraded.
@@ -156,7 +159,9 @@ def page(
         raise damaged(_WHAT) from None
 
 
-def _row(row: list[Any]) -> LedgerRow:
+def _row(row: list[Any]) -> "LedgerRow":
+    from actlatch.model.records import LedgerRow
+
     values = dict(zip(_COLUMNS, checked(_WHAT, row, _ROW), strict=True))
     ended_at = values["ended_at"]
     values["by"] = values.pop("asked_by")

@@ -1,13 +1,16 @@
 """SQL for pauses. A lifted pause stays as a record of who stopped what."""
 
 from datetime import datetime
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from actlatch.model.records import Pause
 from actlatch.model.text import utc
 from actlatch.store.base import Transaction
 from actlatch.store.footprint import Footprint, touches
 from actlatch.store.row_checks import checked, kinds
+
+# The hook loads this file for every tool call, and seldom finds a pause.
+if TYPE_CHECKING:
+    from actlatch.model.records import Pause
 
 _IN_FORCE = "SELECT operation, reason, actor, at FROM pauses WHERE lifted_at IS NULL"
 _PAUSE = kinds(str, str | None, str, float)
@@ -17,17 +20,19 @@ _LIFT = kinds(str | None, float | None)
 class PastPause(NamedTuple):
     """`lifted_by` and `lifted_at` are None while the pause is in force."""
 
-    pause: Pause
+    pause: "Pause"
     lifted_by: str | None
     lifted_at: datetime | None
 
 
-def _pause(*row: object) -> Pause:
+def _pause(*row: object) -> "Pause":
+    from actlatch.model.records import Pause
+
     operation, reason, by, at = checked("a pause", row, _PAUSE)
     return Pause(operation=operation or None, reason=reason, by=by, at=utc(at))
 
 
-def stopping(tx: Transaction, operation: str) -> Pause | None:
+def stopping(tx: Transaction, operation: str) -> "Pause | None":
     """A pause that covers `operation`, if there is one."""
     tx.survey()
     if not tx.has_pauses:
@@ -36,7 +41,7 @@ def stopping(tx: Transaction, operation: str) -> Pause | None:
     return None if row is None else _pause(*row)
 
 
-def in_force(tx: Transaction) -> tuple[Pause, ...]:
+def in_force(tx: Transaction) -> tuple["Pause", ...]:
     return tuple(_pause(*row) for row in tx.execute(f"{_IN_FORCE} ORDER BY seq", ()).fetchall())
 
 
