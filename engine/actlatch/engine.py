@@ -125,7 +125,9 @@ class Engine(AdminBase):
         if event.operation not in self._runner.bindings:
             raise RequestError("Only an event that engine.poll returned can be acknowledged.")
         digest = self._setting.event_digest(event.target, event.id)
-        self._write(lambda tx: inbox.acknowledge(tx, self.mode, event.operation, digest))
+        self._write(
+            partial(inbox.acknowledge, mode=self.mode, operation=event.operation, digest=digest)
+        )
 
     def verify(self, id: str) -> Action:
         """Ask the destination about an unknown. It stays unknown unless the answer is proof."""

@@ -99,7 +99,7 @@ def update_own(tx: Transaction, seq: int, run_id: str, progress: Progress) -> No
 def note_silence(tx: Transaction, seq: int | None, state: State, reason: str | None) -> None:
     """Say what became of a run that did not complete its own row."""
     sql = "UPDATE ledger SET state = ?, reason = ? WHERE seq = ? AND ended_at IS NULL"
-    tx.execute(sql, (state, reason, seq))
+    tx.queue(sql, (state, reason, seq))
 
 
 def was_previewed(tx: Transaction, id: str, operation: str) -> bool:
