@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import pytest
 
+import support
 from actlatch import Observation, State
 from actlatch.store.postgres.store import PostgresStore
 from support import ANY_TARGET, request
@@ -105,3 +106,12 @@ def test_the_runs_of_a_batch_share_their_round_trips(counted):
             call.submission.lease.end()
             each.close()
     assert engine.status().counts == {State.SUBMITTED: 60}
+
+
+@pytest.mark.parametrize(("way", "prepares"), [("postgres_world", True), ("bouncer_world", False)])
+def test_statements_are_prepared_only_on_a_connection_that_is_ours(request, way, prepares):
+    engine = request.getfixturevalue(way).engine()
+    for n in range(12):
+        engine.run(support.request(f"n{n}")).unwrap()
+    sql = "SELECT EXISTS (SELECT 1 FROM pg_prepared_statements)"
+    assert engine._store.read(lambda tx: tx.execute(sql, ()).fetchone()) == (prepares,)

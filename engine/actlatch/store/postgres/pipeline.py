@@ -1,14 +1,15 @@
 """One round trip to PostgreSQL: any number of statements in libpq's pipeline mode, with a deadline.
 
 This goes through `psycopg.pq`, since psycopg's own waiting has no deadline, and stops every
-greenlet if gevent came after its import. Nothing here outlives its transaction on the server, so a
-pooler may hand the connection on.
+greenlet if gevent came after its import.
 """
 
 import itertools
+import os
 import re
 import selectors
 import time
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ from psycopg.pq.abc import PGconn, PGresult
 from actlatch.store.footprint import Query
 
 _WAKE_S = 0.25
+_USES_BEFORE_PREPARING, _MOST_PREPARED = 3, 100
 _ANSWERED = (ExecStatus.COMMAND_OK, ExecStatus.TUPLES_OK)
 
 
@@ -46,9 +48,20 @@ class Reply(NamedTuple):
         return self.rows
 
 
+class _Statement(NamedTuple):
+    sql: bytes
+    types: tuple[int, ...] | None
+
+
 class PipelineConnection(psycopg.Connection[Any]):
     patience_s = 30.0
-    _values: psycopg.abc.Transformer | None = None
+
+    def __init__(self, *arguments: Any, **named: Any) -> None:
+        super().__init__(*arguments, **named)
+        self._values: psycopg.abc.Transformer | None = None
+        self._is_direct: bool | None = None
+        self._uses: Counter[_Statement] = Counter()
+        self._prepared_as: dict[_Statement, bytes] = {}
 
     def round_trip(self, statements: Sequence[Query]) -> list[Reply]:
         """Run the statements in order. The server skips those after one that fails.
@@ -56,20 +69,43 @@ class PipelineConnection(psycopg.Connection[Any]):
         If this raises and the connection is still open, then that is what happened. If the
         connection is closed, any of them may have run.
         """
+        if self._is_direct is None:
+            # A pooler makes up the process id that it gives a client at login.
+            *replies, pid = self._run([*statements, ("SELECT pg_backend_pid()", ())])
+            self._is_direct = pid.rows == [(self.info.backend_pid,)]
+            return replies
+        return self._run(statements)
+
+    def _run(self, statements: Sequence[Query]) -> list[Reply]:
         values = self._values = self._values or Transformer(self)
         dumped = []
         for sql, given in statements:
             data = values.dump_sequence(given, [PyFormat.AUTO] * len(given))
-            dumped.append((_numbered(sql), data, values.types, values.formats))
+            dumped.append((_Statement(_numbered(sql), values.types), data, values.formats))
         server = self.pgconn
         results: list[PGresult] = []
+        # For each result, the statement and name that it prepares, if it does.
+        prepares: list[tuple[_Statement, bytes] | None] = []
         try:
             server.enter_pipeline_mode()
-            for statement in dumped:
-                server.send_query_params(*statement, result_format=Format.BINARY)
+            for statement, data, formats in dumped:
+                if name := self._prepared_as.get(statement):
+                    server.send_query_prepared(name, data, formats, Format.BINARY)
+                else:
+                    if self._is_worth_preparing(statement):
+                        name = b"actlatch_" + os.urandom(8).hex().encode()
+                        server.send_prepare(name, *statement)
+                        prepares.append((statement, name))
+                    text, types = statement
+                    server.send_query_params(text, data, types, formats, Format.BINARY)
+                prepares.append(None)
             server.pipeline_sync()
             _receive(server, results, self.patience_s)
             server.exit_pipeline_mode()
+            paired = [*zip(results, prepares, strict=True)]
+            self._prepared_as.update(
+                new for result, new in paired if new and result.status in _ANSWERED
+            )
         except BaseException as error:
             self.close()
             if isinstance(error, psycopg.Error):
@@ -77,7 +113,16 @@ class PipelineConnection(psycopg.Connection[Any]):
                 _raise_any_error(results)
             raise
         _raise_any_error(results)
-        return [_reply(result, values) for result in results]
+        return [_reply(result, values) for result, new in paired if not new]
+
+    def _is_worth_preparing(self, statement: _Statement) -> bool:
+        """Planning is most of the server's work for a run. Behind a pooler it cannot be saved."""
+        if not self._is_direct or len(self._prepared_as) >= _MOST_PREPARED:
+            return False
+        if len(self._uses) > 10 * _MOST_PREPARED:
+            self._uses.clear()
+        self._uses[statement] += 1
+        return self._uses[statement] == _USES_BEFORE_PREPARING
 
 
 @lru_cache(maxsize=512)
