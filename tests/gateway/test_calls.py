@@ -119,7 +119,7 @@ async def test_a_denial_or_bad_input_reaches_nothing_and_leaves_no_doubt(shop):
             ({"order": "a"}, "'to' is a required"),
             ({"to": 5, "order": "a"}, "payload.to breaks"),
             (HI, "order must be given"),
-            ({**HI, "order": ["a"]}, "as text or a number"),
+            ({**HI, "order": {"a": 1}}, "as text or a number"),
             ({**HI, "order": "a\nb"}, "line break"),
         ]:
             assert words in text(await client.call_tool("send", arguments))

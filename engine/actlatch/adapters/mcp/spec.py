@@ -42,7 +42,7 @@ class McpSpec(AdapterSpec):
             yield "wider", "Other calls count as the same, so an earlier one may be sent again."
         if "repeat_window" in names:
             yield from _window_changes(*(read_options(side).repeat_window for side in (old, new)))
-        for key in ERROR_KEYS:
+        for key in (name for name in names if name in ERROR_KEYS):
             before, after = (set(getattr(read_options(side), key)) for side in (old, new))
             if after - before:
                 yield "wider", f"More errors are in {key}, and so no longer end as unknown."

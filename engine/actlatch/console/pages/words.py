@@ -56,6 +56,7 @@ MOVES: Mapping[str, str] = {
     "resend": "Sent again under the same key",
     "confirm": "Confirmed",
     "doubt": "Outcome unknown",
+    "abandon": "Left in doubt, since it is safe to repeat",
     "fail": "Refused by the destination",
     "absent": "Found not to have arrived",
     "release": "Released, so it may run again",
