@@ -218,6 +218,11 @@ def _check_requirements(operations: Mapping[str, Operation]) -> None:
                 raise PolicyError(f"{where} is a read, which is never stored. Name an action.")
             if operations[step.operation].repeatable:
                 raise PolicyError(f"{where} is repeatable, so no id stands for it. Name an action.")
+            if operation.repeatable and any(field == "id" for _, field in step.pieces):
+                raise PolicyError(
+                    f"{where.removesuffix('operation')}id cannot use {{id}}, since each call of a "
+                    "repeatable operation gets another id. Use {payload.NAME} or {target}."
+                )
 
 
 def _operator(name: str, table: Any) -> Operator:

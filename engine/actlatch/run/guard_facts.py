@@ -128,7 +128,7 @@ def _judge_payload(run: Run, operation: Operation) -> list[str] | Objection:
             return amounts
         run.amounts = amounts
     if operation.requires:
-        required = guards.list_steps(attrs.evolve(request, id=run.asked_id), operation)
+        required = guards.list_steps(request, operation)
         if isinstance(required, Objection):
             return required
         run.required = required

@@ -154,6 +154,7 @@ def test_mock_result_answers_reads_yields_to_a_mocks_own_and_is_never_live(world
         (rules().replace("payload.order", "order"), r"requires\[0\].id has a brace"),
         (rules().replace("order}", "order"), "has a brace"),
         (rules().replace("charge:{payload.order}", "{id}"), "would wait for itself"),
+        (rules('kind = "repeatable"').replace("payload.order", "id"), r"\].id cannot use \{id\}"),
         (rules().replace("charge:{payload.order}", ""), "the id is empty"),
     ],
 )
