@@ -22,6 +22,15 @@ class MemoryStore(SqliteStore):
         names = "SELECT name FROM sqlite_master WHERE type = 'table' AND name <> 'meta'"
         self._tables = self.read(lambda tx: [name for (name,) in tx.execute(names, ()).fetchall()])
 
+    @property
+    def shift_s(self) -> float:
+        """Its time is `clock` alone, even while a test moves that of every other store."""
+        return 0.0
+
+    @shift_s.setter
+    def shift_s(self, _shift_s: float) -> None:
+        pass
+
     def dump(self) -> Contents:
         def select_all(tx: Transaction) -> Contents:
             return {
