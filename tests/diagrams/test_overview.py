@@ -105,3 +105,18 @@ def test_json_of_a_change_marks_the_move_that_widened():
     old, new = (Policy.parse(f'mode = "live"\n[operations.a]\ntargets = ["{g}"]') for g in "a*")
     moves = json.loads(diagram(new, against=old).render("json"))["transitions"]
     assert [move["trigger"] for move in moves if move["mark"] == "wider"] == ["claim"]
+
+
+def test_an_operation_behind_a_step_that_is_never_sent_is_drawn_as_never_sent(tmp_path):
+    text = 'mode = "live"\n[operations.a]\ntargets = %s\n[operations.b]\ntargets = ["t"]\n'
+    text += 'requires = [{ operation = "a", id = "a:{id}" }]'
+    (tmp_path / "old.toml").write_text(text % '["t"]')
+    (tmp_path / "actlatch.toml").write_text(text % "[]")
+
+    def drawn(*words):
+        return invoke(tmp_path, "diagram", "--operation", "b", *words).out
+
+    assert "no new request reaches submitted" in drawn("--policy", "actlatch.toml")
+    assert "no new request reaches submitted" not in drawn("--policy", "old.toml")
+    assert "this policy never sends" in drawn("--policy", "actlatch.toml", "--format", "json")
+    assert "no longer reached" in drawn("--against", "old.toml")

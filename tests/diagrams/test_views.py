@@ -153,7 +153,7 @@ def test_the_states_drawn_as_reachable_follow_the_machine(monkeypatch):
     rows = [attrs.evolve(r, modes=tuple(Mode)) if r.trigger == "claim" else r for r in table.TABLE]
     monkeypatch.setattr(machine, "TABLE", rows)
     monkeypatch.setattr(machine, "MACHINE", machine._build())
-    states = reach.reach(policy().operations["notify"], Mode.DRY_RUN).states
+    states = reach.reach(policy().operations["notify"], Mode.DRY_RUN, {}).states
     assert State.CLAIMED in states
     assert State.SUBMITTED not in states
 

@@ -5,6 +5,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from actlatch import Policy, Request
+from actlatch.explore.dead_rules import dead_rules
 from actlatch.explore.exploration import explore
 from actlatch.explore.sandbox import run_scenario
 from actlatch.explore.scenario import Reply as Replies
@@ -165,13 +166,43 @@ def test_an_operation_that_is_wide_open_stands_out(run):
     ],
 )
 def test_the_worst_case_counts_each_window_that_fits_into_a_day(keys, requests, amount):
-    operations = one(keys).operations
-    worst = worst_case(operations["op"], operations)
+    worst = worst_case(one(keys).operations["op"])
     assert (worst.requests, worst.amounts.get("n")) == (requests, amount)
 
 
 def needs(name):
     return f'requires = [{{ operation = "{name}", id = "{name}:{{target}}" }}]\n'
+
+
+@pytest.mark.parametrize("lacks", [None, 0, 1, 2])
+def test_a_schema_bounds_a_nested_amount_only_if_no_payload_gets_past_it(actlatch_engine, lacks):
+    rules = ['required = ["a"]', 'properties.a.type = "object"', 'properties.a.required = ["n"]']
+    rules = [rule for index, rule in enumerate(rules) if index != lacks]
+    rules.append('properties.a.properties.n = { type = "number", maximum = 10 }')
+    policy = one('approval = { field = "a.n", over = 50 }\nschema.' + "\nschema.".join(rules))
+    engine, operation = actlatch_engine(policy), policy.operations["op"]
+    payloads = [{"a.n": 50} | more for more in ({}, {"a": 1}, {"a": {}}, {"a": {"n": 1}})]
+    states = [engine.run(Request(str(n), "op", "t", p)).state for n, p in enumerate(payloads)]
+    assert ("confirmed" in states) == (lacks is not None)
+    assert worst_case(operation).amounts["a.n"].at_once == (10 if lacks is None else 50)
+    assert bool(dead_rules(operation, policy.operations)) == (lacks is None)
+
+
+def test_the_worst_case_allows_for_a_step_that_an_earlier_policy_sent(actlatch_engine):
+    keys = needs("b") + 'limits = [{ count = 3, per = "1d" }]'
+    actlatch_engine(one(keys, '[operations.b]\ntargets = ["t"]\n')).run(Request("b:t", "b", "t"))
+    policy = one(keys, "[operations.b]\n")
+    assert actlatch_engine(policy).run(Request("1", "op", "t")).state == "confirmed"
+    (explored,) = explore(policy, ["op"]).operations
+    assert explored.worst_case.requests == Most(3)
+    (claim,) = (edge for edge in explored.edges if edge.trigger == "claim")
+    assert "a step that another policy sent could let a request through" in claim.why_not
+
+
+def test_a_tests_moved_clock_does_not_reach_the_virtual_one(actlatch_clock):
+    policy = one('hours = { to = "01:00", zone = "UTC" }')
+    actlatch_clock.advance("5h")
+    assert run_scenario(policy, [Send(Request("1", "op", "t"))])[0].state == "confirmed"
 
 
 @pytest.mark.parametrize(
@@ -199,7 +230,7 @@ def needs(name):
             "op requires b, which requires op",
             False,
         ),
-        (needs("b"), "[operations.b]\n", "it requires b, which can never be sent", False),
+        (needs("b"), "[operations.b]\n", "it requires b, which this policy never sends", False),
         (
             'limits = [{ count = 2, per = "1d" }, { count = 9, per = "1h" }]',
             "",

@@ -95,6 +95,21 @@ def test_the_truth_lies_within_what_it_cannot_tell(tmp_path, seed):
     assert further + less_far <= past["otherwise"] + past["cannot_tell"]
 
 
+def test_a_postgresql_store_is_counted_and_left_as_it_was(tmp_path, postgres_world):
+    (tmp_path / "old.toml").write_text(old := text(COUNT % (2, "")))
+    (tmp_path / "actlatch.toml").write_text(text(COUNT % (5, "")))
+    command = ("check", "--against", "old.toml", "--json", "--store", postgres_world.url)
+    assert invoke(tmp_path, *command).code == 2
+    assert postgres_world.sql("SELECT 1 FROM pg_namespace WHERE nspname = 'actlatch'") == []
+    with Engine(Policy.parse(old), store=postgres_world.url, adapters={"op": Sink()}) as engine:
+        for n in range(7):
+            engine.run(Request(f"r{n}", "op", "a"))
+    before = postgres_world.stored_bytes()
+    past = invoke(tmp_path, *command).rows[-1]["past_runs"]
+    assert past == {"runs": 7, "otherwise": 3, "further": 3, "less_far": 0, "cannot_tell": 0}
+    assert postgres_world.stored_bytes() == before
+
+
 def test_a_store_is_neither_created_nor_upgraded_nor_changed(tmp_path):
     shutil.copy(RELEASE / "actlatch.toml", tmp_path / "old.toml")
     shutil.copy(RELEASE / "store.sqlite3", store := tmp_path / "released.db")

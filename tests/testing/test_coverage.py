@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from actlatch import Policy
 from actlatch.explore.reach import ROWS
+from actlatch.model.states import Mode
 from actlatch.testing.coverage import goals
 
 POLICY = """
@@ -27,6 +29,10 @@ requires = [{ operation = "charge", id = "charge:{target}" }]
 
 [operations.charge]
 targets = ["*"]
+
+[operations.save]
+kind = "repeatable"
+targets = ["order-*"]
 """
 
 # It uses public names only, and follows the report's advice line by line.
@@ -62,7 +68,7 @@ def test_answers(engine, actlatch_mock, name):
     actlatch_mock.script_recheck(engine.pause)
     assert engine.run(new(name)).state == "released"
 
-@pytest.mark.parametrize("name", ["charge", "refund", "look"])
+@pytest.mark.parametrize("name", ["charge", "refund", "look", "save"])
 def test_any_operation(engine, name):
     engine.run(new(name))
     engine.run(new(name, "elsewhere"))
@@ -70,6 +76,16 @@ def test_any_operation(engine, name):
     assert engine.run(Request("", name, "order-1")).state == "denied"
     engine.pause()
     assert engine.run(new(name)).state == "denied"
+
+def test_repeatable(engine, actlatch_mock):
+    for fault in ("refused", "not_sent", None, "error"):
+        actlatch_mock.script(fault)
+        last = engine.run(Request("same", "save", "order-1"))
+    engine.reopen(last.id, "again")
+    engine.resolve(last.id, "complete", "it came")
+    for step in (Observation(target="another"), engine.pause):
+        actlatch_mock.script_recheck(step)
+        assert engine.run(new("save")).state == "released"
 
 def test_rules(engine, actlatch_clock):
     for bad in (new(amount="x"), new(amount=9000), new(text="x" * 11), new(target="order-2")):
@@ -132,13 +148,38 @@ def test_every_move_has_advice():
     assert goals._MOVE_TESTS.keys() == ROWS.keys()
 
 
+OVER = 'approval = { field = "n", over = 5 }\nlimits = [{ sum = "n", max = %s, per = "1d" }]'
+NEEDS = 'requires = [{ operation = "%s", id = "step:{%s}" }]'
+
+
+@pytest.mark.parametrize(
+    ("goal", "possible", "impossible"),
+    [
+        (("approved", "failed"), OVER % 6, OVER % 5),
+        (
+            ("hours_permit", "failed"),
+            'hours = { to = "23:59", zone = "UTC" }',
+            'hours.zone = "UTC"',
+        ),
+        (("payload_valid", "failed"), NEEDS % ("on", "payload.n"), NEEDS % ("on", "target")),
+        (("requested", "claim", "claimed"), NEEDS % ("on", "id"), NEEDS % ("off", "id")),
+    ],
+)
+def test_a_goal_counts_only_if_a_test_could_reach_it(goal, possible, impossible):
+    steps = '[operations.off]\n[operations.on]\ntargets = ["t"]\n[operations.op]\ntargets = ["t"]\n'
+    for rules, counts in ((possible, True), (impossible, False)):
+        operations = Policy.parse(steps + rules).operations
+        assert (goal in goals.goals(operations["op"], Mode.LIVE, operations)) is counts
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("workers", [[], ["-p", "xdist", "-n", "2"]], ids=["alone", "xdist"])
 def test_the_public_kit_reaches_every_move_and_verdict(project, workers):
     project.makepyfile(WHOLE_SUITE)
     done = project.runpytest_subprocess(*workers, "--actlatch-cov-fail-under", "100")
-    done.assert_outcomes(passed=7)
-    done.stdout.fnmatch_lines(["  refund: 46 of 46 (100%)", "  own guards: 2 of 2 (100%)"])
+    done.assert_outcomes(passed=9)
+    whole = ["refund: 46 of 46", "save: 19 of 19", "own guards: 2 of 2"]
+    done.stdout.fnmatch_lines([f"  {score} (100%)" for score in whole])
     assert done.ret == 0
 
 
@@ -147,7 +188,7 @@ def test_a_test_left_out_is_named_and_fails_the_threshold(project):
     project.makepyfile(WHOLE_SUITE)
     options = ("--actlatch-cov=out/cov.mmd", "--actlatch-cov-fail-under=100", "-k", "not doubt")
     done = project.runpytest_subprocess(*options)
-    done.assert_outcomes(passed=6)
+    done.assert_outcomes(passed=8)
     missed = [line.split(":")[0].strip() for line in done.outlines if "  missed " in line]
     assert missed == [
         "missed resend (unknown to submitted)",

@@ -8,8 +8,8 @@ from typing import Any
 
 from actlatch.explore.comparison.globs import is_pattern, spellings, uncovered
 from actlatch.explore.samples.schema_bounds import (
+    amount_bounds,
     bounds,
-    field_schema,
     largest_amount,
     plain,
     types,
@@ -38,7 +38,7 @@ def denied_targets(operation: Operation) -> list[str]:
 
 
 def never_sent(operation: Operation, operations: Mapping[str, Operation]) -> str | None:
-    """Why every request is denied, if it is."""
+    """Why every request is denied, if it is, in a store that only this policy has used."""
     return denies_all(operation) or never_ready(operation, operations)
 
 
@@ -72,7 +72,7 @@ def never_ready(operation: Operation, operations: Mapping[str, Operation]) -> st
     }:
         stuck = stuck - ready
     first = next((step.operation for step in operation.requires if step.operation in stuck), None)
-    return first and f"it requires {first}, which can never be sent"
+    return first and f"it requires {first}, which this policy never sends"
 
 
 def never_held(operation: Operation) -> str | None:
@@ -100,7 +100,7 @@ def nothing_fits(operation: Operation) -> str | None:
     if why := _object_fault(root, amounts, operation.max_text):
         return f"nothing fits the schema, since {why}"
     for limit in operation.limits:
-        least = bounds(field_schema(operation, limit.sum)).least if limit.sum else None
+        least = amount_bounds(operation, limit.sum).least if limit.sum else None
         if least is not None and least > limit.ceiling:
             return f"the schema's least {limit.sum}, {least}, is over the limit of {limit}"
     return None

@@ -130,7 +130,7 @@ def _explore(script: Script, name: str) -> Explored:
         edges=(*_edges(name, paths, allowed, why_not, no_example),),
         paths=(*paths,),
         decisions=(*rows,),
-        worst_case=worst_case(operation, operations),
+        worst_case=worst_case(operation),
         dead_rules=(*dead_rules(operation, operations),),
         no_example=no_example,
     )

@@ -12,7 +12,6 @@ from actlatch.explore.dead_rules import denies_all, never_held, never_ready
 from actlatch.lifecycle import guards
 from actlatch.lifecycle.machine import fire
 from actlatch.lifecycle.table import ACTION_GUARDS, GUARDS, HAS_PAYLOAD, TABLE, Row
-from actlatch.model.payload import FrozenDict
 from actlatch.model.states import Mode, State, Verdict
 from actlatch.policy.operation import Operation
 
@@ -57,12 +56,10 @@ def has_move(operation: Operation, row: Row) -> bool:
     return value is not None and value is not False
 
 
-def reach(
-    operation: Operation | None, mode: Mode, operations: Mapping[str, Operation] = FrozenDict()
-) -> Reach:
+def reach(operation: Operation | None, mode: Mode, operations: Mapping[str, Operation]) -> Reach:
     """A guard counts as passed unless the policy alone makes it fail. None is an unlisted name.
 
-    `operations` are the policy's. Without them, every required step is taken to be possible.
+    `operations` are the policy's, and say which required steps can be sent.
     """
     failing = _always_failing(operation, mode, operations)
     names = (*GUARDS, *ACTION_GUARDS)
@@ -110,7 +107,8 @@ def _always_failing(
         # Each move that one of the request's guards bars is barred by all of them.
         failing["target_allowed"] = Cause(why.partition(", since")[0], why)
     if why := never_ready(operation, operations):
-        failing["steps_done"] = Cause("a required step is never sent", why)
+        clause = f"{why}. Only a step that another policy sent could let a request through"
+        failing["steps_done"] = Cause("this policy never sends a required step", clause)
     if _why_no_hold(operation) and operation.keep_payload is None:
         clause = "no request is approved, and the operation does not set keep_payload"
         if operation.approval is None:

@@ -6,7 +6,7 @@ from decimal import Decimal, localcontext
 import attrs
 
 from actlatch.explore.comparison.globs import is_pattern
-from actlatch.explore.dead_rules import denied_targets, never_sent, windows_in
+from actlatch.explore.dead_rules import denied_targets, denies_all, windows_in
 from actlatch.explore.samples.schema_bounds import largest_amount
 from actlatch.policy.amounts import EXACT
 from actlatch.policy.operation import Operation
@@ -40,8 +40,9 @@ class WorstCase:
         return all(most.in_all is None for most in (self.requests, *self.amounts.values()))
 
 
-def worst_case(operation: Operation, operations: Mapping[str, Operation]) -> WorstCase:
-    if never_sent(operation, operations):
+def worst_case(operation: Operation) -> WorstCase:
+    """`requires` bounds nothing, since the store may hold steps that another policy sent."""
+    if denies_all(operation):
         return WorstCase(targets=(), requests=Most(Decimal(0)), amounts={})
     denied = denied_targets(operation)
     targets = tuple(dict.fromkeys(glob for glob in operation.targets if glob not in denied))

@@ -50,8 +50,10 @@ class _Side:
             for name in names
             if (operation := policy.operations.get(name)) and operation.kind != "read"
         }
-        self.reaches = {name: reach(self.actions.get(name), policy.mode) for name in names}
-        found = [reach(None, policy.mode), *self.reaches.values()]
+        self.reaches = {
+            name: reach(self.actions.get(name), policy.mode, policy.operations) for name in names
+        }
+        found = [reach(None, policy.mode, {}), *self.reaches.values()]
         self.states = {state for each in found for state in each.states}
         self.moves = {move for each in found for move in each.moves}
 

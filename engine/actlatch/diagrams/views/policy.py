@@ -27,8 +27,8 @@ def policy_graph(
 ) -> Graph:
     listed = {name: policy.operations[name] for name in labels.chosen(operation, policy)}
     actions = {name: action for name, action in listed.items() if action.kind != "read"}
-    reaches = {name: reach(action, mode) for name, action in actions.items()} or {
-        "": reach(None, mode)
+    reaches = {name: reach(each, mode, policy.operations) for name, each in actions.items()} or {
+        "": reach(None, mode, {})
     }
     states = {state for found in reaches.values() for state in found.states}
 
@@ -77,7 +77,7 @@ def policy_graph(
         table=rules_table(listed, reaches, mode),
         waits=_waits(policy, listed),
         overview=overview,
-        data={"mode": mode, "operations": [_data(*each, mode) for each in listed.items()]},
+        data={"mode": mode, "operations": [_data(policy, name, mode) for name in listed]},
         legend=attrs.evolve(graph.legend, terms=_TERMS, stresses=((Stress.SHUT, "impossible"),)),
     )
 
@@ -106,8 +106,9 @@ def _waits(policy: Policy, listed: Mapping[str, Operation]) -> tuple[tuple[str, 
     return tuple(pair for pair in dict.fromkeys(pairs) if not listed.keys().isdisjoint(pair))
 
 
-def _data(name: str, operation: Operation, mode: Mode) -> dict[str, object]:
-    why_not = reach(operation, mode).why_not
+def _data(policy: Policy, name: str, mode: Mode) -> dict[str, object]:
+    operation = policy.operations[name]
+    why_not = reach(operation, mode, policy.operations).why_not
     moves = [
         dict(zip(("source", "trigger", "state"), move, strict=True))
         | {"allowed": move not in why_not, "why_not": why_not.get(move)}

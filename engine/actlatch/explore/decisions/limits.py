@@ -8,7 +8,7 @@ import attrs
 from actlatch.explore.decisions.sheet import Sheet, tick
 from actlatch.explore.samples.boundaries import around, smallest
 from actlatch.explore.samples.sampler import weight
-from actlatch.explore.samples.schema_bounds import largest_amount
+from actlatch.explore.samples.schema_bounds import bounds, field_schema, largest_amount
 from actlatch.explore.scenario import Send, SendMore
 from actlatch.explore.wording import code, number, span
 from actlatch.model.request import Request
@@ -125,7 +125,9 @@ class _Filler:
         field, sampler = self._limit.sum, self._sheet.sampler
         if field is None:
             return self._probe
-        edge = min(most, largest_amount(sampler.operation, field) or most)
+        operation = sampler.operation
+        caps = (largest_amount(operation, field), bounds(field_schema(operation, field)).most)
+        edge = min([most, *filter(None, caps)])
         below = around(sampler, self._probe, field, edge)[0]
         if sampler.refusal(below.request):
             # The schema's own end may be left out of its range.

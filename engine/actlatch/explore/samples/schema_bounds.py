@@ -55,8 +55,25 @@ def bounds(schema: Mapping[str, Any]) -> Bounds:
     return Bounds(least, most, is_open or most in [*numbers(schema, "exclusiveMaximum")])
 
 
+def amount_bounds(operation: Operation, path: str) -> Bounds:
+    """Of the amount that the engine reads at `path`.
+
+    It takes `a.b` from `b` inside `a`, or from a key with that very name, and denies a payload that
+    has both. So the schema's bounds on one bind only if the payload must have that one.
+    """
+    schema, rest = plain(operation.schema), path
+    while "." in path and rest:
+        fields, required = schema.get("properties", {}), schema.get("required")
+        name, _, rest = (rest, "", "") if rest in fields else rest.partition(".")
+        schema = plain(fields.get(name))
+        is_required = isinstance(required, list) and name in required
+        if not is_required or (rest and types(schema) != {"object"}):
+            return bounds({})
+    return bounds(field_schema(operation, path))
+
+
 def largest_amount(operation: Operation, field: str) -> Decimal | None:
     """No request with more in `field` gets past the schema and the budgets."""
     budgets = [limit.max for limit in operation.limits if limit.sum == field]
-    caps = (bounds(field_schema(operation, field)).most, *budgets)
+    caps = (amount_bounds(operation, field).most, *budgets)
     return min((cap for cap in caps if cap is not None), default=None)

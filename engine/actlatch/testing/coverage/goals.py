@@ -1,6 +1,9 @@
 """What a suite can reach under a policy, and which test reaches each of those goals."""
 
+from collections.abc import Mapping
+
 from actlatch.diagrams import labels
+from actlatch.explore.dead_rules import never_held
 from actlatch.explore.reach import ROWS, reach
 from actlatch.lifecycle.table import GUARDS, SENDING, TARGET_GUARDS
 from actlatch.model.states import Mode, State
@@ -11,6 +14,7 @@ from actlatch.policy.operation import Operation
 # from an xdist worker.
 Goal = tuple[str, ...]
 
+_MINUTES_IN_A_WEEK = 7 * 24 * 60
 _SCHEMA_NOTES = {"$schema", "$id", "$comment", "title", "description"}
 
 _MOVE_TESTS: dict[Goal, str] = {
@@ -53,9 +57,9 @@ _MOVE_TESTS: dict[Goal, str] = {
     ("released", "rerun", "requested"): "run a released request again",
 }
 _FAILURE_TESTS = {
-    "request_valid": "run a malformed request, or one id with two payloads",
+    "request_valid": "run a malformed request, such as one with an empty id",
     "not_paused": "run a request after engine.pause()",
-    "payload_valid": "run a payload that lacks an amount or breaks the schema",
+    "payload_valid": "run a payload that lacks a field that the policy reads, or breaks the schema",
     "target_allowed": "run a request to a target that is not allowed",
     "text_fits": "run a payload with a longer text",
     "target_settled": "leave an action unknown, and run another to the same target",
@@ -70,9 +74,9 @@ _FAILURE_TESTS = {
 }
 
 
-def goals(operation: Operation, mode: Mode) -> dict[Goal, str]:
+def goals(operation: Operation, mode: Mode, operations: Mapping[str, Operation]) -> dict[Goal, str]:
     """Each move that is allowed, and both verdicts of each guard that can go either way."""
-    found = reach(operation, mode)
+    found = reach(operation, mode, operations)
     # A read has guards, and no lifecycle.
     moves = [as_goal(move) for move in ROWS if move in found.moves and operation.kind != "read"]
     tests = {move: _MOVE_TESTS[move] for move in moves}
@@ -111,7 +115,12 @@ def _can_go_either_way(operation: Operation, mode: Mode, guard: str, rules: list
         return "*" not in operation.targets or bool(operation.deny_targets)
     if guard == "payload_valid":
         schema = {k: v for k, v in (operation.schema or {}).items() if k not in _SCHEMA_NOTES}
-        return bool(operation.amount_fields) or schema not in ({}, {"type": "object"})
+        needs_fields = operation.amount_fields or any(s.payload_fields for s in operation.requires)
+        return bool(needs_fields) or schema not in ({}, {"type": "object"})
+    if guard == "hours_permit":
+        return operation.hours is not None and len(operation.hours.minutes) < _MINUTES_IN_A_WEEK
+    if guard == "approved" and never_held(operation):
+        return False
     if guard in ("target_settled", "within_limits", "approved") and mode not in SENDING:
         # Their other verdict needs a stored action, which a dry run does not make.
         return False

@@ -84,7 +84,7 @@ class Tally:
         policy = self._policies[source.digest] = _Policy(name, str(source.mode))
         for mode in {source.mode, Mode.MOCK}:
             for operation, rules in source.operations.items():
-                policy.goals[str(mode), operation] = goals(rules, mode)
+                policy.goals[str(mode), operation] = goals(rules, mode, source.operations)
             policy.goals[str(mode), _OWN_GUARDS] = {}
         return policy
 
