@@ -23,6 +23,7 @@ from actlatch.run.moves import is_due
 from actlatch.run.setting import Setting
 from actlatch.store import actions, ledger, pauses
 from actlatch.store.base import Store, Transaction
+from actlatch.store.footprint import touches
 from actlatch.store.rows import StoredAction
 
 T = TypeVar("T")
@@ -176,7 +177,12 @@ class AdminBase:
         if not kind.strip():
             raise OperatorError("Evidence needs a kind, such as receipt or bounce.")
         id, entry = self._checked(id), (_text(kind), _text(note), _who(by))
-        self._write(lambda tx: actions.add_evidence(tx, self._load(id, tx), *entry))
+
+        @touches(partial(actions.changing, self._setting.space, id))
+        def add(tx: Transaction) -> None:
+            actions.add_evidence(tx, self._load(id, tx), *entry)
+
+        self._write(add)
         return self.show(id)
 
     def pause(
@@ -275,7 +281,7 @@ class AdminBase:
                 self._write(partial(commands.recover, self._setting.space, [id]))
 
     def _recover_if_allowed(self) -> None:
-        """A role that may only SELECT can still look. See `lapsed`."""
+        """A role that may only read can still look. See `lapsed`."""
         with suppress(StoreForbids):
             self.recover()
 

@@ -1,6 +1,6 @@
 """Showing a dead worker's action as unknown before the store says so.
 
-A query first stores whatever has run out. A role that may only SELECT cannot, and would otherwise
+A query first stores whatever has run out. A role that may only read cannot, and would otherwise
 see such an action as `submitted` until someone else looked.
 """
 

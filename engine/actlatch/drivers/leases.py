@@ -1,8 +1,8 @@
 """Keeping the leases of an engine's submissions, from their commit until their outcome is stored.
 
 A lapsed lease tells everyone that the worker is dead, and lets an operator say `safe`. So one
-thread keeps them all, whatever the callers' threads and event loops are doing. It also stores how
-a call stands once its deadline has passed or its caller has gone.
+thread keeps them all, whatever the callers' threads and event loops are doing. Another stores how
+a call stands once its deadline has passed or its caller has gone, since that may wait for a lock.
 """
 
 import os
@@ -19,7 +19,7 @@ from actlatch.run.call import RENEWAL_S, Answer, Lease, NoThread
 from actlatch.run.instructions import Write
 from actlatch.store import actions
 from actlatch.store.base import Transaction
-from actlatch.store.footprint import Footprint, touches
+from actlatch.store.footprint import RENEWALS, Footprint, touches
 
 _RENEW_EVERY_S = 0.4
 _TICK_S = 0.05
@@ -48,6 +48,7 @@ def has_news(lease: Lease) -> bool:
 def _free_actions(leases: Sequence[Lease]) -> Footprint:
     """One action that is locked must not hold up the renewal of the others."""
     footprint = Footprint(urgent=True)
+    footprint.locks = {RENEWALS: False}
     footprint.if_free = {actions.lock(lease.space, lease.id) for lease in leases}
     return footprint
 
@@ -78,7 +79,7 @@ def renewal(leases: Sequence[Lease]) -> Write:
 
 
 class LeaseKeeper:
-    """Renews leases and stores late results, on a background thread.
+    """Renews leases and stores late results, in the background.
 
     `commit` runs as many of the given writes as fit into one transaction, and returns their
     answers.
@@ -111,6 +112,7 @@ class _Keeper:
         self._leases: dict[Lease, None] = {}
         self._failures: dict[Lease, int] = {}
         self._running = self._skipped = False
+        self._storing: threading.Thread | None = None
 
     def keep(self, lease: Lease) -> None:
         lease.on_over = partial(self._leases.pop, lease, None)
@@ -154,12 +156,23 @@ class _Keeper:
         """
         again, self._skipped = self._skipped, False
         if (renewing or again) and (due := [*filter(needs_renewal, leases)]):
-            # Commit this first and by itself, since a lease counts from the start of its
-            # transaction.
             self._skipped = self._commit([renewal(due)])[0].value is False
+        if self._storing is not None and self._storing.is_alive():
+            return
         failures = self._failures = {k: n for k, n in self._failures.items() if k in self._leases}
         news = [each for each in leases if has_news(each) and (renewing or each not in failures)]
+        if not news:
+            return
         news.sort(key=lambda lease: failures.get(lease, 0))
+        store = partial(run_logged, partial(self._store, news))
+        self._storing = threading.Thread(target=store, name="actlatch results", daemon=True)
+        try:
+            self._storing.start()
+        except RuntimeError:
+            # A result must be stored even if no thread can start.
+            store()
+
+    def _store(self, news: list[Lease]) -> None:
         answers = self._commit([Write(lease.store_news, True) for lease in news])
         for lease, answer in zip(news, answers, strict=False):
             if answer.error is None:

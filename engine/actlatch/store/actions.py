@@ -224,10 +224,10 @@ def renew_leases(
 ) -> bool:
     """Renew the leases, given as (id, token), of the actions that still have that token.
 
-    It skips an action that another transaction has locked, and then returns False.
+    It skips an action that another transaction has alone, and then returns False. A shared lock is
+    enough, since whoever acts on the end of a lease saves the action, and so has it alone.
     """
     free = [(id, token) for id, token in leases if tx.has(lock(space, id))]
-    tx.changes(*(lock(space, id) for id, _ in free))
     for start in range(0, len(free), _MOST_VALUES):
         ids, tokens = zip(*free[start : start + _MOST_VALUES], strict=True)
         marks = ", ".join("?" * len(ids))

@@ -58,7 +58,7 @@ class Transaction:
         """Go on only with these locks alone. What was read ahead under them no longer holds."""
 
     def has(self, lock: Lock) -> bool:
-        """Whether it has the lock alone."""
+        """Whether it has the lock, shared or alone."""
         return True
 
     def ahead(self, lock: Lock) -> Mapping[Hashable, list[Any]]:

@@ -20,6 +20,9 @@ Query = tuple[str, Sequence[Any]]
 
 # Each writer shares this one, unless it has it alone. Whoever has it alone needs no other.
 STORE: Lock = ("store",)
+# A renewal of leases shares this one instead, and so does not queue behind whoever waits to have
+# the store alone. Having the store alone includes it.
+RENEWALS: Lock = ("renewals",)
 
 # `tx.now`, for a query that is sent before its value is known.
 NOW = "CAST(current_setting('actlatch.now') AS float8)"
@@ -28,7 +31,7 @@ NOW = "CAST(current_setting('actlatch.now') AS float8)"
 class Footprint:
     """`locks` says of each lock whether it is taken alone, and not shared.
 
-    Those in `if_free` are taken alone, or not at all. `ahead` has the queries whose answers hold
+    Those in `if_free` are shared, or else left out. `ahead` has the queries whose answers hold
     until something under their lock changes. `new_rows` has a table for each row that may be added.
     An `urgent` transaction does not queue behind the other threads of its process.
     """
@@ -70,6 +73,7 @@ def together(bodies: Iterable[Callable[..., Any]]) -> Footprint:
     """The footprint of several bodies in one transaction."""
     parts = [*map(footprint_of, bodies)]
     whole = Footprint(urgent=all(part.urgent for part in parts))
+    whole.locks.clear()
     for part in parts:
         for lock, alone in part.locks.items():
             whole.lock(lock, alone)
@@ -77,7 +81,7 @@ def together(bodies: Iterable[Callable[..., Any]]) -> Footprint:
             whole.ahead.setdefault(lock, {}).update(queries)
         whole.if_free |= part.if_free
         whole.new_rows += part.new_rows
-    if whole.locks[STORE]:
+    if whole.locks.get(STORE):
         # Such a body may change anything, and need not say so.
         whole.ahead.clear()
     return whole

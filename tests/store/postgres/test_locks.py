@@ -16,6 +16,7 @@ from actlatch.admin.paging import action_page, ledger_page
 from actlatch.drivers import leases
 from actlatch.run.call import Call
 from actlatch.run.claims import PreconditionUnmet
+from actlatch.run.moves import load_settled
 from actlatch.store import actions, inbox, usage
 from actlatch.store.footprint import STORE, Footprint, touches
 from actlatch.store.postgres import store as postgres_store
@@ -99,13 +100,15 @@ def asking_and_voting(world):
     return isinstance(race(world, ask, vote)[1], OperatorError)
 
 
-def a_renewal_and_a_recovery(world):
+def a_renewal_and_a_recovery(world, whole_store=False):
     engine = world.engine()
     crash_at(engine, request(), lambda instruction: isinstance(instruction, Call))
     world.clock.advance(60)
     token = world.sql("SELECT token FROM actlatch.actions")[0][0]
     lease = leases.Lease("live", "a-1", token, None, None)
-    race(world, partial(world.store().write, partial(leases.renew, [lease]), True), engine.recover)
+    renew = partial(world.store().write, partial(leases.renew, [lease]), True)
+    settle = partial(engine._store.write, lambda tx: load_settled(tx, "live", "a-1"), True)
+    race(world, renew, settle if whole_store else engine.recover)
     return world.sql("SELECT state FROM actlatch.actions") == [("submitted",)]
 
 
@@ -203,6 +206,10 @@ RACES = {
     "two votes": (two_votes, kind("action")),
     "asking and voting": (asking_and_voting, kind("action")),
     "renewal and recovery": (a_renewal_and_a_recovery, kind("action")),
+    "renewal and whole store": (
+        partial(a_renewal_and_a_recovery, whole_store=True),
+        kind("renewals"),
+    ),
     "required step": (required_step, lambda lock, alone: lock[0] == "action" and not alone),
     "limit of the operation": (limit_of_the_operation, scope(True, alone=True)),
     "limit of a target": (limit_of_a_target, scope(False, alone=True)),
@@ -249,6 +256,14 @@ def test_a_run_does_not_wait_for_one_that_touches_nothing_of_its_own(world, rule
     with held_before_commit(runs(engine, "a", "x")):
         assert (runs(engine, "b", target)(), world.arrived) == ("confirmed", {"b": 1})
     assert world.arrived == {"a": 1, "b": 1}
+
+
+def test_evidence_does_not_wait_for_the_run_of_another_action(world):
+    engine = world.engine()
+    engine.run(request("a"))
+    with held_before_commit(runs(engine, "b")) as other:
+        assert len(engine.add_evidence("a", "receipt").evidence) == 1
+    assert other.result() == "confirmed"
 
 
 def test_the_same_id_in_another_schema_does_not_wait(world):

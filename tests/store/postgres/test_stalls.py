@@ -22,14 +22,14 @@ from support.postgres import PASSWORD
 pytestmark = pytest.mark.long
 
 HOLDERS = (
-    "SELECT state FROM pg_locks JOIN pg_stat_activity USING (pid) "
+    "SELECT DISTINCT state FROM pg_locks JOIN pg_stat_activity USING (pid) "
     "WHERE locktype = 'advisory' AND datname = current_database()"
 )
 
 # It stops itself with most of a statement sent, where no timeout of the server can reach it.
 FROZEN_IN_A_STATEMENT = """
 import os, signal, struct, sys
-from actlatch.store.footprint import Footprint, touches
+from actlatch.store.footprint import RENEWALS, STORE, Footprint, touches
 from actlatch.store.opening import open_store
 
 def freeze(tx):
@@ -40,8 +40,9 @@ def freeze(tx):
     os.write(server.socket, b"P" + struct.pack("!I", 100_000) + b"x" * 1000)
     signal.raise_signal(signal.SIGSTOP)
 
-body = touches(Footprint)(freeze) if sys.argv[2] == "shared" else freeze
-open_store(sys.argv[1], False).write(body, True)
+footprint = Footprint()
+footprint.locks = {RENEWALS if sys.argv[2] == "renewal" else STORE: sys.argv[2] == "alone"}
+open_store(sys.argv[1], False).write(touches(lambda: footprint)(freeze), True)
 """
 
 
@@ -57,7 +58,7 @@ def frozen_writer(world, lock="shared"):
             writer.kill()
 
 
-@pytest.mark.parametrize("lock", ["shared", "alone"])
+@pytest.mark.parametrize("lock", ["shared", "alone", "renewal"])
 @pytest.mark.parametrize("way", ["postgres_world", "bouncer_world"])
 def test_pause_ends_the_connection_of_a_writer_that_is_frozen_in_a_statement(request, way, lock):
     world = request.getfixturevalue(way)

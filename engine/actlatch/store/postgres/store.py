@@ -171,7 +171,7 @@ class PostgresStore(Store):
         self._connections.close()
 
     def _writers(self, among: list[str] | None = None) -> list[str]:
-        """The transactions that have the store's lock, shared or alone."""
+        """The transactions that have the store's lock or that of renewals, shared or alone."""
         replies: list[Reply] = self._briefly(lambda db: db.round_trip([self._locks.holders()]))
         return [name for (name,) in replies[0].rows if among is None or name in among]
 

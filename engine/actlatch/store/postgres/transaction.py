@@ -163,13 +163,13 @@ class Writing(PostgresTransaction):
         self.began = min(self.began + max(waited_s, 0.0), time.monotonic())
         for lock, (was_free,) in zip(tried, rows.get("tried", ()), strict=True):
             if was_free:
-                self.held[lock] = True
+                self.held[lock] = False
         self._seqs: dict[str, deque[int]] = {}
         for table, (seq,) in zip(tables, rows.get("seqs", ()), strict=True):
             self._seqs.setdefault(table, deque()).append(seq)
 
     def has(self, lock: Lock) -> bool:
-        return self.held.get(STORE) or self.held.get(lock, False)
+        return self.held.get(STORE) or lock in self.held
 
     def reads(self, *locks: Lock) -> None:
         self._require([lock for lock in locks if lock not in self.held], False)
