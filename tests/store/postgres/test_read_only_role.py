@@ -100,3 +100,18 @@ def test_the_documented_grants_let_a_worker_send_and_a_viewer_look(world):
     worker.pause()
     assert (viewer.show("new").state, len(viewer.status().pauses)) == (State.CONFIRMED, 1)
     assert world.arrived == {"sent": 1, "new": 1}
+
+
+@pytest.mark.parametrize("granted", [None, "USAGE", "CREATE"])
+def test_a_role_that_may_not_fill_an_empty_schema_gets_no_temporary_store(postgres_world, granted):
+    """The server passes over a schema that a role may not use, and `pg_temp` comes next."""
+    world, role = postgres_world, f"stranger_{postgres_world.database}"
+    world.sql(f"CREATE SCHEMA actlatch; CREATE ROLE {role} LOGIN PASSWORD 'SECRET-password'")
+    if granted:
+        world.sql(f"GRANT {granted} ON SCHEMA actlatch TO {role}")
+    url = world.url.replace("tester", role)
+    with pytest.raises(StoreError, match="needs USAGE and CREATE"):
+        world.engine(store=url)
+    world.sql(f"GRANT USAGE, CREATE ON SCHEMA actlatch TO {role}")
+    world.engine(store=url).run(request())
+    assert world.sql("SELECT id FROM actlatch.actions") == [("a-1",)]

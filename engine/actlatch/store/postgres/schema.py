@@ -115,9 +115,20 @@ def build(db: Connection, name: str, timeouts: str = "") -> dict[str, str]:
         raise StoreError(f"The database of {name} must have the encoding UTF8.")
     meta = read_meta(db, name)
     # Asked first, since even IF NOT EXISTS needs the right to create one.
-    sql = "SELECT 1 FROM pg_namespace WHERE nspname = %s"
-    if db.execute(sql, (schema_name(name),)).fetchone() is None:
+    sql = (
+        "SELECT has_schema_privilege(oid, 'USAGE') AND has_schema_privilege(oid, 'CREATE') "
+        "FROM pg_namespace WHERE nspname = %s"
+    )
+    may_fill = db.execute(sql, (schema_name(name),)).fetchone()
+    if may_fill is None:
         db.execute(f"CREATE SCHEMA {quoted_schema(name)}")
+    elif not may_fill[0] and meta.get("version") != str(len(migrations())):
+        # Without USAGE the server would make the tables in `pg_temp`, and behind a pooler those
+        # would last long enough to send.
+        raise StoreForbids(
+            f"To create or upgrade {name}, a role needs USAGE and CREATE on the schema "
+            f"{schema_name(name)}. Do the first run as the role that owns it."
+        )
     for statements in migrations()[int(meta.get("version", 0)) :]:
         for statement in statements:
             typed = re.sub(rf"\b({'|'.join(_TYPES)})\b", lambda word: _TYPES[word[0]], statement)
