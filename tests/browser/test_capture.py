@@ -11,7 +11,7 @@ import pytest
 from actlatch import ActlatchError
 from actlatch.browser import Held
 from actlatch.browser.capture import Capture
-from actlatch.browser.contents import MASK
+from actlatch.browser.contents import MASK, Masks
 from actlatch.browser.message import Message
 from browser.site import Site, send
 
@@ -50,6 +50,12 @@ def test_secrets_are_masked_by_name_and_by_value_at_any_depth(tmp_path):
     }
     assert [field["value"] for field in found["query"]] == [MASK, "7"]
     assert "-value" not in path.read_text(encoding="utf-8")
+
+
+def test_a_secret_that_the_page_trims_or_takes_the_spaces_out_of_is_masked():
+    masks = Masks(["4242 4242 4242 4242", "123-456", " hunter 2 "])
+    sent = {"n": "4242424242424242", "code": 123456, "p": "hunter 2", "cardNumber": "5555"}
+    assert masks.data(sent | {"amount": "4242"}) == dict.fromkeys(sent, MASK) | {"amount": "4242"}
 
 
 @pytest.mark.parametrize("kind", ["application/pdf", "message/rfc822"])

@@ -38,6 +38,10 @@ def note(name, value):
 
 def go_on(id, params, answers):
     asks = params["arguments"].get("asks", [])
+    if params["arguments"].get("acts_first"):
+        note("effects", params)
+        progress = {"progressToken": params["_meta"]["progressToken"], "progress": 1}
+        say(method="notifications/progress", params=progress)
     if len(answers) < len(asks):
         return ask(id, params, answers, asks[len(answers)])
     if any(each.get("action", "accept") != "accept" for each in answers):

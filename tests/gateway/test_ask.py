@@ -6,7 +6,7 @@ import pytest
 from mcp import types
 from mcp.shared.exceptions import MCPError
 
-from actlatch import OperatorError
+from actlatch import OperatorError, Policy, PolicyError
 from actlatch.gateway import approval
 from support.gateway import over_stdio, policy, text
 
@@ -162,6 +162,18 @@ async def test_all_answers_are_one_approver_whose_name_nobody_else_may_use(shop)
         shop.engine.approve(held.id, by="ann")
         assert text(await client.call_tool("send", HI)) == "number 1"
     assert len(person.asked) == 1
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        'operations.a.approval.approvers = ["ann", "MCP Chat"]',
+        'operators."mcp chat".may = ["approve"]',
+    ],
+)
+def test_a_policy_cannot_list_the_chat_as_a_person(table):
+    with pytest.raises(PolicyError, match="kept for answers"):
+        Policy.parse(table)
 
 
 async def test_the_chat_is_not_asked_where_approvers_are_named(shop):

@@ -105,6 +105,14 @@ async def test_without_pass_the_server_is_offered_nothing_and_its_question_locks
     assert "elicitation" not in heard_by_server(shop)
 
 
+async def test_a_question_left_open_after_a_report_of_progress_is_unknown(shop):
+    shop.ask_as("modern")
+    async with shop.client() as client:
+        for _ in range(2):
+            said = text(await client.call_tool("send", {"asks": ["really"], "acts_first": True}))
+    assert (len(shop.effects), said[:7]) == (1, "UNKNOWN")
+
+
 async def test_a_question_left_open_after_an_answer_is_unknown(shop):
     shop.ask_as("modern")
     async with shop.client(manner=ALL, elicitation_callback=accept) as client:

@@ -88,6 +88,11 @@ class Handler(BaseHTTPRequestHandler):
             self.send(200, "id: 1\nretry: 1\ndata:\n\n", "text/event-stream")
         elif then == "garbage":
             self.send(200, "{")
+        elif then == "web_page":
+            self.send(200, "<p>", "text/html")
+        elif then == "rpc_error":
+            error = {"code": types.INVALID_PARAMS, "message": "No such order"}
+            self.send(400, json.dumps({"jsonrpc": "2.0", "id": None, "error": error}))
         elif then != "hang_up":
             self.send(then)
 
@@ -147,6 +152,15 @@ async def test_no_failure_after_the_call_left_sends_it_again_or_counts_as_not_se
                 said = text(await client.call_tool("send", {"then": then}))
                 assert said.startswith("UNKNOWN"), then
     assert far.calls == [{"then": then} for then in failures]
+
+
+@pytest.mark.parametrize("modern", [False, True])
+async def test_a_glob_matches_only_the_servers_own_error_and_no_failure_of_http(shop, far, modern):
+    far.modern, failures = modern, [202, 400, 404, "garbage", "web_page"]
+    async with shop.client('stop_on_unknown = false\noptions.not_sent_errors = ["*"]') as client:
+        for then in [*failures, "rpc_error"]:
+            await client.call_tool("send", {"then": then})
+    assert [action.state for action in shop.engine.list()] == ["unknown"] * 5 + ["released"]
 
 
 async def test_a_refused_login_or_a_rate_limit_is_released_and_not_tried_again(shop, far):

@@ -3,7 +3,7 @@
 import pytest
 
 from actlatch import OperatorError
-from support.gateway import text
+from support.gateway import text, until
 
 pytestmark = pytest.mark.anyio
 
@@ -31,6 +31,17 @@ async def test_an_unknown_that_was_stored_without_a_name_still_blocks(shop):
     await said_to(shop, None, rules, call)
     assert (await said_to(shop, "ann", rules, call)).startswith("UNKNOWN")
     shop.engine.resolve(shop.engine.list()[0].id, "complete", "It arrived.")
+    assert (await said_to(shop, "ann", rules, call)).startswith("ALREADY DONE")
+    assert len(shop.effects) == 1
+
+
+@pytest.mark.long
+async def test_a_call_without_a_name_that_was_confirmed_late_is_not_sent_again(shop):
+    rules, call = 'timeout = "3s"', {**HI, "then": "hang"}
+    async with shop.client(rules) as client:
+        assert text(await client.call_tool("send", call)).startswith("UNKNOWN")
+        shop.go()
+        await until(lambda: shop.engine.list(state="confirmed"))
     assert (await said_to(shop, "ann", rules, call)).startswith("ALREADY DONE")
     assert len(shop.effects) == 1
 

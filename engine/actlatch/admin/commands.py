@@ -7,12 +7,13 @@ import attrs
 
 from actlatch.admin.standing import seen_as
 from actlatch.lifecycle import table
-from actlatch.lifecycle.votes import CHAT, Hold
+from actlatch.lifecycle.votes import Hold
 from actlatch.model.errors import OperatorError
 from actlatch.model.records import NOTE
 from actlatch.model.results import result_json
 from actlatch.model.states import Reason, State
 from actlatch.model.text import person, printable
+from actlatch.policy.people import CHAT
 from actlatch.run import messages
 from actlatch.run.call_results import MAX_RESULT_CHARS
 from actlatch.run.guard_facts import read_hold

@@ -19,7 +19,7 @@ _SHORTEST_PART = 4
 # A shorter cookie is a setting, such as a language, and a field may well have the same value.
 _SHORTEST_COOKIE = 8
 _SECRET_NAME = re.compile(
-    r"passw|pass ?(phrase|code)|pwd|token|[cx]srf|cookie|api ?key|sess(ion)? ?id"
+    r"passw|pass ?(phrase|code)|pwd|token|[cx]srf|cookie|api ?key|sess(ion)? ?id|card ?number"
     r"|\b(pass|secret|authorization|otp|pin|cv[cv])\b"
 )
 
@@ -28,7 +28,7 @@ class Masks:
     """Hides a value under a name like a secret's, and each known secret wherever it occurs."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
-        self._whole = set(filter(None, secrets))
+        self._whole = {form for text in secrets for form in _tidied(text) if form}
         parts = {
             spelling
             for text in self._whole
@@ -124,6 +124,13 @@ def _digest(content: bytes) -> dict[str, Any]:
 
 def _text(content: bytes) -> str:
     return content.decode(errors="surrogateescape")
+
+
+def _tidied(text: str) -> Iterator[str]:
+    """As it was typed, and as a page tidies it: trimmed, and a number without its gaps."""
+    yield from (text, text.strip())
+    if (digits := re.sub(r"[\s-]", "", text)).isdecimal():
+        yield digits
 
 
 def _spellings(text: str) -> Iterator[str]:

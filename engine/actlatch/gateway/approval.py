@@ -14,11 +14,11 @@ from actlatch.admin.standing import Standing, seen_as, standing
 from actlatch.drivers import asynchronous
 from actlatch.drivers.runner import Runner
 from actlatch.gateway.host import Ask
-from actlatch.lifecycle.votes import CHAT
 from actlatch.model.errors import OperatorError
 from actlatch.model.outcome import Outcome
 from actlatch.model.states import State
 from actlatch.model.text import printable
+from actlatch.policy.people import CHAT
 from actlatch.run.instructions import Steps, Write
 from actlatch.run.moves import load_settled
 from actlatch.run.setting import Setting

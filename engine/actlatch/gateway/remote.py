@@ -7,8 +7,9 @@ from typing import Any
 
 import attrs
 import httpx2
+from mcp import types
 from mcp.client.streamable_http import streamable_http_client
-from mcp.shared.exceptions import ConnectionClosedError
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 
 from actlatch.adapters.http.status import NOT_SENT
 from actlatch.model.errors import InDoubt, NoBytesLeft, NotSent
@@ -18,6 +19,12 @@ _CONNECT_S = 10
 _LARGEST_EVENT_BYTES = 256 * 1024 * 1024
 # With these, the body may be a protocol error, which the SDK reads.
 _PROTOCOL_STATUSES = (400, 404)
+# The errors that the SDK makes up for a reply that holds no message.
+_BROKEN_CODES = (types.PARSE_ERROR, types.INVALID_REQUEST, types.CONNECTION_CLOSED)
+_BARE_STATUSES = (
+    (types.METHOD_NOT_FOUND, "Not Found"),
+    (types.INTERNAL_ERROR, "Server returned an error response"),
+)
 
 
 @attrs.frozen(repr=False)
@@ -87,3 +94,12 @@ class _Transport(httpx2.AsyncHTTPTransport):
 def post_failure(error: ConnectionClosedError) -> NotSent | InDoubt | None:
     """What is known of a request whose POST found no connection, or got an HTTP error."""
     return error.__cause__.signal if isinstance(error.__cause__, _PostFailed) else None
+
+
+def is_broken_reply(error: MCPError) -> bool:
+    """Whether the error may be a proxy's or the SDK's, so that its words say nothing of a tool."""
+    return (
+        isinstance(error, SessionNotFoundError)
+        or error.code in _BROKEN_CODES
+        or (error.code, error.message) in _BARE_STATUSES
+    )

@@ -27,6 +27,8 @@ from actlatch.store import actions
 from actlatch.store.base import Transaction
 from actlatch.store.rows import StoredAction
 
+_SETTLED_LATER = (Reason.RESOLVED_COMPLETE, Reason.RESOLVED_FAILED, Reason.CONFIRMED_LATE)
+
 
 def series(setting: Setting, tool: str, key: bytes, by: str | None = None) -> str:
     """What the ids of one repeat key start with. The digest is part of the store format."""
@@ -104,8 +106,7 @@ def _can_take(setting: Setting, call: ToolCall, released: StoredAction) -> bool:
 
 
 def _was_unanswered(action: StoredAction) -> bool:
-    resolved = action.reason in (Reason.RESOLVED_COMPLETE, Reason.RESOLVED_FAILED)
-    return resolved or action.state in (State.SUBMITTED, State.UNKNOWN)
+    return action.reason in _SETTLED_LATER or action.state in (State.SUBMITTED, State.UNKNOWN)
 
 
 def _in_use(tx: Transaction, space: str, series: Sequence[str]) -> list[str]:

@@ -28,7 +28,7 @@ from referencing import Registry
 from actlatch.gateway.host import Ask
 from actlatch.gateway.process import Process, started
 from actlatch.gateway.questions import Questions, Unanswered
-from actlatch.gateway.remote import Remote, post_failure
+from actlatch.gateway.remote import Remote, is_broken_reply, post_failure
 from actlatch.model.adapter import Attempt
 from actlatch.model.errors import ActlatchError, InDoubt, NoBytesLeft, NotSent, Refused
 from actlatch.model.request import Request
@@ -405,8 +405,10 @@ class Exchange:
             self.error, said = error.error, types.TextContent(text=error.message)
             self.reply = types.CallToolResult(content=[said], is_error=True)
             if isinstance(error, Unanswered):
-                # A server may not count on a second round, so it cannot have acted in the first.
-                raise (NotSent if self._rounds == 1 else InDoubt)("input_required") from None
+                # A server may not count on a second round, so it must not act in the first.
+                raise (InDoubt if self.began else NotSent)("input_required") from None
+            if self._upstream.is_remote and is_broken_reply(error):
+                raise InDoubt("bad_reply") from None
             raise InDoubt(f"rpc_error_{error.code}") from None
         except (RuntimeError, ValueError):
             raise InDoubt("bad_reply") from None
@@ -432,7 +434,6 @@ class Exchange:
     ) -> types.CallToolResult | types.InputRequiredResult:
         self.began |= self._rounds > 0
         self._rounds += 1
-        self.began |= self._rounds > 1
         # Only the name and the arguments were judged, so nothing else goes on but the trace.
         # The engine stops waiting at the timeout, and a late answer gets as long again.
         return await self._upstream.session.call_tool(

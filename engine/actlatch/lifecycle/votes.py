@@ -6,9 +6,6 @@ import attrs
 
 from actlatch.model.text import person, printable
 
-# Every answer to `actlatch mcp --ask` is this one approver's, as no host says whose it is.
-CHAT = "mcp chat"
-
 
 def _among(name: str, names: Iterable[str]) -> bool:
     return person(name) in map(person, names)
@@ -70,8 +67,6 @@ class Hold:
         return f"{text}It needs {more}, from: {listing(left)}."
 
     def _bar(self, name: str) -> str | None:
-        if self.approvers and person(name) == CHAT:
-            return "an answer in the chat never stands in for a named approver"
         if self.approvers and name not in self.approvers:
             return f"{printable(name, 100)} is not among its approvers ({listing(self.approvers)})"
         if self.approvers and _among(name, self.requesters):

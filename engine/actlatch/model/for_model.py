@@ -120,7 +120,9 @@ def _verdict(outcome: _Ending) -> str:
     state = outcome.state
     if state is State.CONFIRMED:
         return _confirmed(outcome)
-    if state is State.UNKNOWN or state in IN_FLIGHT:
+    # A repeatable call's doubt is replayed once its operation has been made an action.
+    is_old_doubt = outcome.replayed and outcome.reason in DOUBTS
+    if state is State.UNKNOWN or state in IN_FLIGHT or is_old_doubt:
         again = " It was not sent again." * outcome.replayed
         return f"UNKNOWN: this may or may not have happened.{again} {_NO_RETRY}"
     if outcome.reason in DOUBTS:

@@ -13,12 +13,12 @@ import attrs
 
 from actlatch.model.errors import RequestError
 from actlatch.model.payload import MISSING, FrozenDict, pick
-from actlatch.model.request import check_name
 from actlatch.model.states import State
 from actlatch.model.text import duration, person, printable
 from actlatch.policy.adapter_rules import adapter_rules
 from actlatch.policy.hours import Hours
 from actlatch.policy.keys import SENDING_KINDS, Kind, declared, glob_list, key
+from actlatch.policy.people import check_person
 from actlatch.policy.reading import BadKey, Seconds
 from actlatch.policy.requirements import Requirement
 
@@ -109,7 +109,7 @@ class Approval:
         declared(Approval)["count"].check_bounds(self.count)
         for index, name in enumerate(self.approvers):
             try:
-                check_name("name", name)
+                check_person(name)
             except RequestError as error:
                 raise BadKey(f"approvers[{index}]", f"cannot be used: {error}") from None
             if person(name) in map(person, self.approvers[:index]):

@@ -6,14 +6,27 @@ from urllib.parse import urlsplit
 
 import attrs
 
+from actlatch.model.errors import RequestError
+from actlatch.model.request import check_name
+from actlatch.model.text import person
 from actlatch.policy.keys import key
 from actlatch.policy.reading import BadKey, Seconds
 from actlatch.policy.variables import VARIABLE, check_variables
 
 Right = Literal["view", "approve", "resolve", "pause", "run"]
 
+# Every answer to `actlatch mcp --ask` is this one approver's, as no host says whose it is.
+CHAT = "mcp chat"
+
 _FOUR_HOURS = Seconds(4 * 3600)
 _SCHEME = re.compile(r"[a-z][a-z0-9]{1,15}://")
+
+
+def check_person(name: str) -> None:
+    """Raises `RequestError` if no approver or operator can have this name."""
+    check_name("name", name)
+    if person(name) == CHAT:
+        raise RequestError(f"the name {CHAT} is kept for answers in an agent's chat")
 
 
 @attrs.frozen(kw_only=True)

@@ -20,7 +20,7 @@ from actlatch.policy.hook_rules import HookRules
 from actlatch.policy.keys import key
 from actlatch.policy.operation import Operation
 from actlatch.policy.options import read_options
-from actlatch.policy.people import Alerts, Operator
+from actlatch.policy.people import Alerts, Operator, check_person
 from actlatch.policy.reading import join, read_table
 from actlatch.policy.schema.check import compile_schema
 from actlatch.policy.variables import UnsetVariable, expand
@@ -228,7 +228,7 @@ def _check_requirements(operations: Mapping[str, Operation]) -> None:
 def _operator(name: str, table: Any) -> Operator:
     where = join("operators", name)
     try:
-        check_name("name", name)
+        check_person(name)
     except RequestError as error:
         raise PolicyError(f"{where} needs another name: {error}.") from None
     if not isinstance(table, dict):

@@ -119,12 +119,12 @@ def stored(
             f"{text}{boundary}, so it may have been sent. {again}{owner}Check the "
             f"destination, then run: {command(setting, 'resolve', id, RESOLVE_OPTIONS)}"
         )
-    if state is State.FAILED and action.repeatable:
-        doubt = ", so it may have been sent" * (action.reason in DOUBTS)
-        wrote = f', and wrote "{printable(note, 300)}"' if note else ""
-        return f"{text}{doubt}{wrote}. It is repeatable: the same request makes a new call."
     if state is State.FAILED:
+        text += ", so it may have been sent" * (action.reason in DOUBTS)
         text += f', and wrote "{printable(note, 300)}"' if note else ""
+        operation = setting.policy.operations.get(action.operation)
+        if operation.repeatable if operation else action.repeatable:
+            return f"{text}. It is repeatable: the same request makes a new call."
         return f"{text}. To allow another try, run: {command(setting, 'reopen', id, '--note ...')}"
     if state is State.RELEASED and action.reason == Reason.NOT_SENT and action.retry_at:
         text += f". The destination asks for a wait until {moment(utc(action.retry_at))}"

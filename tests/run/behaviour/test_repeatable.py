@@ -105,6 +105,25 @@ def test_a_dead_workers_call_is_abandoned_under_any_policy_and_stops_no_action(w
     assert (action.state, action.reason) == ("failed", "unknown_after_crash")
 
 
+def test_a_doubt_is_not_called_safe_to_repeat_once_the_operation_is_an_action(world):
+    world.engine(RULES, world.poster(after=raising(OSError()))).run(request())
+    again = world.engine('targets = ["team-*"]').run(request())
+    assert again.for_model().startswith("UNKNOWN")
+    assert "may have been sent" in again.message
+    assert "new call" not in again.message
+    assert world.arrived == {"a-1": 1}
+
+
+def test_an_actions_id_is_never_taken_over_by_a_numbered_call(world):
+    adapter = world.poster(after=raising(OSError()))
+    action = world.engine('targets = ["team-*"]', adapter)
+    assert action.run(request("a-1#2")).state == "unknown"
+    engine = world.engine(RULES)
+    assert [engine.run(request()).id for _ in range(2)] == ["a-1", "a-1#3"]
+    assert action.run(request("a-1#2")).state == "unknown"
+    assert world.arrived == {"a-1": 1, "a-1#2": 1, "a-1#3": 1}
+
+
 def test_tries_and_a_call_after_one_that_was_not_sent_keep_the_id(world):
     adapter = world.poster(before=scripted(None, NotSent(), NotSent(), NotSent()))
     engine = world.engine(RULES + 'tries = 2\nbackoff = "1ms"', adapter)
