@@ -8,12 +8,19 @@ import asyncio
 import gc
 import os
 import shutil
+import signal
 
 import pytest
 
 from support import World
 
 SERVERS = {"postgres", "browser", "chromium"}
+
+
+def pytest_configure():
+    """A shell starts a background job with Ctrl-C ignored, which each child would inherit."""
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 # First, so that `-m` sees the marks.

@@ -299,7 +299,7 @@ def test_a_missing_extra_is_a_failure_that_names_it(make, monkeypatch):
     engine = make()
     hold(engine)
     engine.reconcile()
-    assert "actlatch[alerts]" in engine.status().alert_failures[0]
+    assert 'pip install ".[alerts]"' in engine.status().alert_failures[0]
 
 
 def test_no_url_reaches_the_store_the_log_or_the_output(make, chat, world, caplog, capfd):

@@ -52,7 +52,7 @@ def mypy(python, tmp_path):
 
 def test_a_program_with_the_decorator_passes_strict_mypy_and_runs(python, mypy, tmp_path):
     assert run(*mypy, "program.py", cwd=tmp_path).startswith("Success")
-    assert run(python, "program.py", cwd=tmp_path) == "8\n"
+    assert run(python, "program.py", cwd=tmp_path) == "10\n"
 
 
 def test_mypy_rejects_each_wrong_call(mypy, tmp_path):

@@ -72,7 +72,9 @@ def serve_command(
 ) -> None:
     """Serve the console and its API, and reconcile in the background."""
     if not all(map(find_spec, ("starlette", "uvicorn", "prometheus_client"))):
-        raise ActlatchError("serve needs the extra [console]. Run: pip install 'actlatch[console]'")
+        raise ActlatchError(
+            'serve needs the extra [console]. In a clone of actlatch, run: pip install ".[console]"'
+        )
     from actlatch.console import app
     from actlatch.console.safety import host_name, is_loopback
     from actlatch.console.server import Server, listen

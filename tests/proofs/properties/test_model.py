@@ -108,12 +108,13 @@ class Model:
     def command(self, id, word):
         record = self.records.get(id)
         takes_back = word == "reject" and id in self.approved()
-        if record is None or not (record.state == COMMANDS[word][0] or takes_back):
+        arrived_after_all = word == "complete" and record and record.state == "released"
+        if not (record and (record.state == COMMANDS[word][0] or takes_back or arrived_after_all)):
             return False
         _, record.state, record.reason = COMMANDS[word]
         record.expires_at = self.now + HOUR_S if word == "approve" else None
-        if word == "safe":
-            record.use.counted = False
+        if record.use and (word == "safe" or arrived_after_all):
+            record.use.counted = word == "complete"
         return True
 
     def wait(self, seconds):

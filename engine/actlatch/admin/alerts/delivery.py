@@ -13,7 +13,7 @@ from actlatch.model.text import duration
 from actlatch.policy.variables import UnsetVariable, expand_url
 
 DEADLINE_S = 20.0
-NEEDS_EXTRA = 'Apprise is not installed. Run: pip install "actlatch[alerts]"'
+NEEDS_EXTRA = 'Apprise is not installed. In a clone of actlatch, run: pip install ".[alerts]"'
 
 # Apprise, and the libraries under it. They log URLs, tokens and replies.
 _LOGGERS = {"apprise", "oauthlib", "paho", "requests", "requests_oauthlib", "slixmpp", "urllib3"}
