@@ -5,7 +5,7 @@ import json
 import pytest
 
 from actlatch import Policy, PolicyError
-from actlatch.cli import main
+from support.cli import invoke
 
 POLICY = """
 mode = "mock"
@@ -17,14 +17,13 @@ approval = { approvers = ["ann", "bo", "cy"], count = 2 }
 
 
 @pytest.fixture
-def actlatch(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
+def actlatch(tmp_path):
     (tmp_path / "actlatch.toml").write_text(POLICY)
     (tmp_path / "rows.csv").write_text("id,target,amount,iban\nr1,c1,250.00,DE02\n")
 
     def call(*words):
-        code = main(words)
-        return code, "".join(capsys.readouterr())
+        code, out, err = invoke(tmp_path, *words)
+        return code, out + err
 
     call("run", "rows.csv", "--operation", "refund", "--by", "cy")
     return call

@@ -1,6 +1,7 @@
 """`errors`, `not_sent` and `refused`. The SDKs are in test_clients.py."""
 
 import asyncio
+import inspect
 import socket
 import subprocess
 import sys
@@ -35,7 +36,7 @@ def guard(world):
         decorate = make.engine.action("notify", id="one", target="shop", **options)
         return (
             decorate(function)
-            if asyncio.iscoroutinefunction(function)
+            if inspect.iscoroutinefunction(function)
             else decorate(lambda: function())
         )
 
