@@ -165,7 +165,7 @@ def _confirmed(outcome: _Ending) -> str:
         return "DONE: this was read."
     if outcome.reason == Reason.CONFLICT:
         return "DONE: this happened, and perhaps twice. Do not repeat it. Tell the user to check."
-    return "DONE: this happened. Do not repeat it."
+    return "DONE: this happened. Do not retry it."
 
 
 def _why_not(outcome: _Ending) -> str:
