@@ -6,7 +6,6 @@ that long.
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -80,9 +79,7 @@ def verify(
         error: str | None = None
         if not isinstance(answer.error, NotSent):
             error = "" if answer.error is None else call_results.code_of(answer.error) or ""
-        # The answer only informs an operator, so failing to store it must not fail a run.
-        with suppress(StoreError):
-            yield Write(partial(verify_answers.record, action, error), False)
+        yield Write(partial(verify_answers.record, action, error), False)
     return settled
 
 
