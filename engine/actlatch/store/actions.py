@@ -22,6 +22,7 @@ _ENTRY = kinds(*Entry.__annotations__.values())
 _EVIDENCE = kinds(float, str, str, str)
 _TWO_TEXTS = kinds(str, str)
 _SEQ_AND_ID = kinds(int, str)
+_DIGEST = kinds(str | None)
 _CHANGING = _COLUMNS[_COLUMNS.index("state") :]
 
 _SELECT = f"SELECT {', '.join(_COLUMNS)} FROM actions WHERE space = ?"
@@ -341,7 +342,8 @@ def held_destination(tx: Transaction, action: StoredAction) -> str | None:
     None if an older release held it. Such a hold is good for any destination.
     """
     sql = "SELECT destination FROM held_payloads WHERE action = ?"
-    destination: str | None = (tx.execute(sql, (action.seq,)).fetchone() or (None,))[0]
+    row = tx.execute(sql, (action.seq,)).fetchone() or (None,)
+    destination: str | None = checked("a held payload", row, _DIGEST)[0]
     return destination
 
 

@@ -3,8 +3,10 @@
 from typing import NamedTuple
 
 from actlatch.store.base import Transaction
-from actlatch.store.row_checks import json_object
+from actlatch.store.row_checks import checked, json_object, kinds
 from actlatch.store.rows import StoredAction
+
+_KEPT = kinds(str, int, str | None)
 
 
 class Kept(NamedTuple):
@@ -32,8 +34,9 @@ def load(tx: Transaction, action: StoredAction) -> Kept | None:
     row = tx.execute(sql, (action.seq,)).fetchone()
     if row is None:
         return None
-    json_object("a kept payload", row[0])
-    return Kept(row[0], bool(row[1]), row[2])
+    payload, revivable, destination = checked("a kept payload", row, _KEPT)
+    json_object("a kept payload", payload)
+    return Kept(payload, bool(revivable), destination)
 
 
 def erase(tx: Transaction, action: StoredAction) -> None:

@@ -11,6 +11,7 @@ import shutil
 import time
 from contextlib import closing, suppress
 from datetime import timedelta
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -31,7 +32,8 @@ MADE_AT = 1_800_000_000.5
 POLICY = Policy.parse(
     policy_text(
         'targets = ["*"]\nshow = ["amount"]\napproval = { field = "amount", over = 5 }\n'
-        'limits = [{ sum = "amount", max = 1000, per = "1d" }]\n[operations.other]'
+        'limits = [{ sum = "amount", max = 1000, per = "1d" }]\nkeep_payload = "1d"\n'
+        "[operations.other]"
     )
 )
 AMOUNTS = {"confirmed": 1, "unknown": 1, "submitted": 1, "released": 1, "held": 9, "approved": 9}
@@ -114,6 +116,7 @@ def use(world):
                 attempt(engine.show, id)
             for call in (engine.ledger, engine.status, engine.list, engine.run_approved):
                 attempt(call)
+            attempt(partial(engine.reconcile, send=True))
             attempt(draw, engine)
             for one in (*map(order, AMOUNTS), TOO_MUCH):
                 attempt(engine.run, one)
@@ -290,6 +293,8 @@ def test_a_bad_value_in_a_row_gives_no_traceback_and_sends_no_id_again(world, so
         ("ledger", "fields", "[1]"),
         ("usage", "amounts", '{"amount": "SECRET"}'),
         ("held_payloads", "payload", "[1]"),
+        ("held_payloads", "destination", b"\xffSECRET"),
+        ("kept_payloads", "destination", b"\xffSECRET"),
         ("pauses", "at", "SECRET"),
         ("evidence", "at", 1e300),
     ]
