@@ -230,6 +230,14 @@ def test_a_dry_run_previews_a_request_that_lacks_only_an_approval():
     assert [decide(verdicts, mode) for mode in MODES[:4]] == ["deny", "preview", "hold", "hold"]
 
 
+def test_three_moves_exist_only_for_an_operation_that_opts_in():
+    assert {row.trigger: row.opt_in for row in table.TABLE if row.opt_in} == {
+        "abandon": "repeatable",
+        "resend": "idempotent_for",
+        "absent": "absent_after",
+    }
+
+
 def test_there_is_no_automatic_transition():
     assert MACHINE.auto_transitions is False
     for state in STATES:

@@ -1,6 +1,6 @@
 """The steps, driven one need at a time: which commits are synced, and what waits for what."""
 
-from types import NoneType
+from types import NoneType, SimpleNamespace
 
 import attrs
 import pytest
@@ -8,7 +8,9 @@ import pytest
 from actlatch import Observation, State, StoreError
 from actlatch.run import doubt
 from actlatch.run.call import Answer, Call
+from actlatch.run.claims import PreconditionUnmet
 from actlatch.run.instructions import Read, Sleep, Write
+from actlatch.run.steps import action_steps
 from support import (
     ANY_TARGET,
     crash_at,
@@ -250,3 +252,60 @@ def test_an_exit_inside_the_call_is_recorded_and_raised_in_the_caller(world):
 def test_a_submission_is_synced_when_the_programs_own_guard_was_asked_first(world):
     walk = Walk(world.engine(guards={"hours": lambda _request: True})).until()
     assert (walk.syncs, world.arrived) == ([True, True], {"a-1": 1})
+
+
+def test_a_submission_that_was_rolled_back_and_then_denied_leaves_no_lease_to_keep(world):
+    walk = Walk(world.engine()).until(Write)
+    lease = walk.run.lease
+    with pytest.raises(StoreError):
+        walk.engine._store.write(lambda tx: (walk.need.body(tx), raising(FULL)()), False)
+    walk.engine.pause()
+    assert walk.until().outcome.reason == "capability_disabled"
+    assert (lease.has_begun, lease.is_over) == (True, True)
+
+
+def test_an_unmet_precondition_is_no_cancel_and_stores_nothing(world):
+    engine = world.engine()
+    binding = attrs.evolve(engine._runner.bindings["notify"], precondition=lambda _tx: False)
+    with pytest.raises(PreconditionUnmet):
+        Walk(engine, engine._runner.steps(request(), binding)).until()
+    assert (engine.ledger(), engine.list()) == ([], [])
+
+
+def test_a_store_failure_in_a_try_that_follows_doubt_says_that_it_may_have_been_sent(world):
+    engine = world.engine()
+    second_try = engine._runner.new_run(request()).next_try(follows_doubt=True)
+    with pytest.raises(StoreError, match="a-1 may have been sent"):
+        Walk(engine, action_steps(second_try)).send(error=FULL)
+
+
+def test_a_store_that_cannot_record_what_verify_said_stops_the_resend(world):
+    lost = world.poster(after=raising(OSError()), verify=lambda _action: None)
+    engine = world.engine(f'{ANY_TARGET}\nidempotent_for = "1h"', lost)
+    engine.run(request())
+    with pytest.raises(StoreError):
+        Walk(engine).until(Write).send(error=FULL)
+    assert world.arrived == {"a-1": 1}
+    assert (Walk(engine).until().outcome.invocations, world.arrived) == (1, {"a-1": 2})
+
+
+def test_a_repeatable_call_that_loses_its_id_fills_its_templates_in_for_the_next(world):
+    engine = world.engine(f'{ANY_TARGET}\nkind = "repeatable"')
+
+    def compose(made):
+        return SimpleNamespace(contents=b"", submit=lambda *_: f"written for {made.id}")
+
+    binding = attrs.evolve(engine._runner.bindings["notify"], compose=compose)
+    walk = Walk(engine, engine._runner.steps(request(), binding)).until(Write)
+    engine.run(request())
+    assert (walk.until().outcome.id, walk.outcome.result) == ("a-1#2", "written for a-1#2")
+
+
+def test_a_run_asks_the_destination_once_however_often_it_meets_the_unknown(world):
+    asked = []
+    lost = world.poster(after=raising(OSError()), verify=asked.append)
+    engine = world.engine(f'{ANY_TARGET}\nidempotent_for = "1h"', lost)
+    engine.run(request())
+    about_to_resend = Walk(engine).until(Write).meet().until(Write)
+    # None is the answer if another run was quicker, and makes this one look again.
+    assert (about_to_resend.send(None).until().outcome.invocations, len(asked)) == (1, 1)

@@ -9,6 +9,7 @@ import pytest
 from actlatch import Engine, Observation, Policy, RequestError, State
 from actlatch.lifecycle import guards, machine
 from actlatch.lifecycle.table import TABLE
+from actlatch.model.states import Reason
 from actlatch.policy.operation import Limit
 from support import ANY_TARGET, policy_text, raising, request, triggers
 
@@ -47,10 +48,10 @@ def test_a_misspelt_operation_is_given_the_nearest_name(world):
     ],
 )
 def test_a_refused_recipient_is_named_only_if_it_is_the_target(world, target, others, words):
-    adapter = world.poster(targets=lambda request: others or request.target)
+    recipients = {"a-1": others}
+    adapter = world.poster(targets=lambda request: recipients.get(request.id) or request.target)
     engine = world.engine('targets = ["team-*"]\ndeny_targets = ["team-ceo"]', adapter)
     says(engine.run(request(target=target)), "target_not_allowed", words)
-    others.clear()
     engine.run(request("control"))
     assert world.arrived == {"control": 1}
 
@@ -139,6 +140,23 @@ def test_a_failed_second_observation_does_not_keep_the_verdicts_of_the_first(wor
     outcome = world.engine(adapter=world.poster(observe=lambda _: next(sights))).run(request())
     assert (outcome.state, outcome.guards["connected"]) == (State.RELEASED, "failed")
     assert outcome.guards["target_matches"] == "skipped"
+
+
+@pytest.mark.parametrize(
+    ("reason", "guard"),
+    [
+        (Reason.DISCONNECTED, "connected"),
+        (Reason.IDENTITY_UNCERTAIN, "identity_certain"),
+        (Reason.TARGET_MISMATCH, "target_matches"),
+    ],
+)
+def test_a_bundled_adapters_objection_fails_the_guard_that_its_reason_belongs_to(
+    world, reason, guard
+):
+    adapter = world.poster(observe=lambda _: guards.Objection(reason, "the room has moved"))
+    outcome = world.engine(adapter=adapter).run(request())
+    says(outcome, reason, "the room has moved")
+    assert [name for name, verdict in outcome.guards.items() if verdict == "failed"] == [guard]
 
 
 def test_a_paused_engine_asks_neither_a_guard_nor_the_destination(world):

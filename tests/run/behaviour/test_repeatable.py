@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from actlatch import NotSent, Policy, PolicyError
+from actlatch import NotSent, Observation, Policy, PolicyError
 from actlatch.run.call import Call
 from support import crash_at, eventually, policy_text, raising, request, scripted, triggers
 
@@ -50,6 +50,25 @@ def test_an_approval_is_found_by_the_same_call_alone_and_used_once(world):
     engine.approve("a-1#2")
     assert [each.id for each in engine.run_approved()] == ["a-1#2"]
     assert world.arrived == {"a-1": 1, "a-1#2": 1}
+
+
+def test_an_approved_call_that_another_worker_sent_first_is_not_made_anew(world):
+    engine = world.engine(RULES + "approval = true")
+    engine.approve(engine.run(request()).id)
+    jobs = engine._runner.approved_jobs()
+    world.engine(RULES + "approval = true").run_approved()
+    (outcome,) = engine._runner.collect(jobs, 1)
+    assert (outcome.id, outcome.replayed, world.arrived) == ("a-1", True, {"a-1": 1})
+
+
+def test_a_call_that_lost_its_claim_does_not_go_on_under_a_new_id(world):
+    adapter = world.poster(observe=lambda request: Observation(target=request.target))
+    engine = world.engine(RULES, adapter)
+    thaw = crash_at(engine, request(), lambda _need: bool(engine.list()))
+    world.clock.advance(3600)
+    assert engine.show("a-1").state == "released"
+    assert engine.run(request()).id == "a-1"
+    assert (thaw().id, world.arrived) == ("a-1", {"a-1": 1})
 
 
 def test_calls_at_the_same_time_neither_wait_nor_replay(world):

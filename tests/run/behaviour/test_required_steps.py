@@ -172,3 +172,8 @@ def test_a_requirement_that_goes_is_wider_and_a_mock_result_is_neutral():
     assert directions(rules(requires=""), rules()) == ["narrower"]
     assert directions(rules(), rules().replace(".order", ".cart")) == ["wider", "narrower"]
     assert directions(rules(), rules("mock_result = 0")) == ["neutral"]
+
+
+def test_a_denial_names_no_more_than_200_characters_of_the_steps_id(world):
+    outcome = job(world).run(receipt("~" * 300))
+    assert f"and charge:{'~' * 190}... has not been sent" in outcome.message
