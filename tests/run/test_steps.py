@@ -5,8 +5,9 @@ from types import NoneType, SimpleNamespace
 import attrs
 import pytest
 
-from actlatch import Observation, State, StoreError
+from actlatch import NotSent, Observation, State, StoreError
 from actlatch.run import doubt
+from actlatch.run.bindings import UNLISTED
 from actlatch.run.call import Answer, Call
 from actlatch.run.claims import PreconditionUnmet
 from actlatch.run.instructions import Read, Sleep, Write
@@ -23,6 +24,7 @@ from support import (
 )
 
 APPROVAL = f'{ANY_TARGET}\napproval = {{ expires = "1h" }}'
+RESENDS = f'{ANY_TARGET}\nidempotent_for = "1h"'
 FULL = StoreError("The disk is full.")
 
 
@@ -61,6 +63,18 @@ class Walk:
 
 def observer(world):
     return world.poster(observe=lambda request: Observation(target=request.target))
+
+
+def in_doubt(world, rules=RESENDS, verify=None, **options):
+    """An engine whose a-1 has arrived, and is unknown."""
+    world.engine(rules, world.poster(after=raising(OSError()))).run(request())
+    return world.engine(rules, world.poster(**{"verify": verify} if verify else {}), **options)
+
+
+def with_other_text(engine):
+    """A run of a-1 with another payload, which a replay is allowed to answer."""
+    binding = attrs.evolve(engine._runner.bindings["notify"], replays_any_payload=True)
+    return Walk(engine, engine._runner.steps(request(text="other"), binding))
 
 
 def is_submission(need):
@@ -280,9 +294,7 @@ def test_a_store_failure_in_a_try_that_follows_doubt_says_that_it_may_have_been_
 
 
 def test_a_store_that_cannot_record_what_verify_said_stops_the_resend(world):
-    lost = world.poster(after=raising(OSError()), verify=lambda _action: None)
-    engine = world.engine(f'{ANY_TARGET}\nidempotent_for = "1h"', lost)
-    engine.run(request())
+    engine = in_doubt(world, verify=lambda _action: None)
     with pytest.raises(StoreError):
         Walk(engine).until(Write).send(error=FULL)
     assert world.arrived == {"a-1": 1}
@@ -303,9 +315,82 @@ def test_a_repeatable_call_that_loses_its_id_fills_its_templates_in_for_the_next
 
 def test_a_run_asks_the_destination_once_however_often_it_meets_the_unknown(world):
     asked = []
-    lost = world.poster(after=raising(OSError()), verify=asked.append)
-    engine = world.engine(f'{ANY_TARGET}\nidempotent_for = "1h"', lost)
-    engine.run(request())
+    engine = in_doubt(world, verify=asked.append)
     about_to_resend = Walk(engine).until(Write).meet().until(Write)
     # None is the answer if another run was quicker, and makes this one look again.
     assert (about_to_resend.send(None).until().outcome.invocations, len(asked)) == (1, 1)
+
+
+def test_a_resend_is_synced_before_its_call(world):
+    walk = Walk(in_doubt(world)).until(Call)
+    assert (walk.syncs, walk.engine.show("a-1").state) == ([True], State.SUBMITTED)
+
+
+@pytest.mark.parametrize(("late_s", "allows", "asks"), [(3600, True, 0), (0, False, 1)])
+def test_a_resend_that_cannot_go_costs_no_sync_and_no_needless_guard(world, late_s, allows, asks):
+    asked = []
+    engine = in_doubt(world, guards={"mine": lambda made: asked.append(made) or allows})
+    world.clock.advance(late_s)
+    walk = Walk(engine).until()
+    assert (walk.outcome.state, walk.syncs, len(asked)) == (State.UNKNOWN, [False], asks)
+
+
+def test_another_payload_is_never_sent_as_a_resend(world):
+    engine = in_doubt(world)
+    assert (with_other_text(engine).until().outcome.state, world.arrived) == ("unknown", {"a-1": 1})
+    assert (Walk(engine).until().outcome.state, world.arrived) == ("confirmed", {"a-1": 2})
+
+
+def test_another_payload_is_a_conflict_as_soon_as_verify_releases_the_first(world):
+    rules, asked = f'{ANY_TARGET}\nabsent_after = "1m"', []
+    engine = in_doubt(world, rules, raising(NotSent()), guards={"mine": asked.append})
+    world.clock.advance(3600)
+    assert (with_other_text(engine).until().outcome.reason, asked) == ("id_conflict", [])
+
+
+def test_an_unknown_is_replayed_after_its_operation_has_left_the_policy(world):
+    engine = in_doubt(world)
+    outcome = Walk(engine, engine._runner.steps(request(), UNLISTED)).until().outcome
+    assert (outcome.state, outcome.replayed) == (State.UNKNOWN, True)
+
+
+@pytest.mark.parametrize("resends", [False, True])
+def test_a_run_that_looks_again_keeps_its_one_lease(world, resends):
+    walk = Walk(in_doubt(world) if resends else world.engine()).until(Write)
+    lease = walk.need.lease
+    assert walk.send(None).until(Write).need.lease is lease is not None
+
+
+def test_a_pause_while_the_programs_own_guard_is_asked_stops_the_submission(world):
+    walk = Walk(world.engine(guards={"mine": lambda _request: True})).until(Write)
+    walk.engine.pause()
+    assert (walk.until().outcome.reason, world.arrived) == ("capability_disabled", {})
+    walk.engine.resume()
+    assert (Walk(walk.engine).until().outcome.state, world.arrived) == ("confirmed", {"a-1": 1})
+
+
+def lost_its_claim(world):
+    walk = Walk(world.engine(RESENDS, observer(world))).until(Write).meet()
+    world.clock.advance(600)
+    return walk
+
+
+def test_a_run_that_lost_its_claim_is_released_and_is_no_replay(world):
+    outcome = lost_its_claim(world).until().outcome
+    assert (outcome.state, outcome.replayed) == (State.RELEASED, False)
+
+
+def test_a_run_that_lost_its_claim_does_not_resend_what_another_run_left_unknown(world):
+    walk = lost_its_claim(world)
+    engine = in_doubt(world)
+    assert (walk.until().outcome.state, world.arrived) == (State.UNKNOWN, {"a-1": 1})
+    assert (engine.run(request()).state, world.arrived) == (State.CONFIRMED, {"a-1": 2})
+
+
+def test_a_cancel_during_the_commit_of_a_submission_releases_it_and_ends_its_lease(world):
+    walk = Walk(world.engine()).until(Write)
+    lease = walk.need.lease
+    walk.engine._runner.driver.meet(without_keeper(walk.need))
+    with pytest.raises(KeyboardInterrupt):
+        walk.send(error=KeyboardInterrupt()).until()
+    assert (walk.engine.show("a-1").state, lease.is_over) == (State.RELEASED, True)
