@@ -25,6 +25,12 @@ from workers import Workers
 
 MILLION = 1_000_000
 COMMAND = [sys.executable, "-m", "actlatch"]
+# A child's peak memory starts at its parent's, so a small parent has to start it.
+PEAK_OF = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def interleave(rounds, **contenders):
@@ -157,11 +163,8 @@ def memory(_stack, folder):
         file.write("id,operation,target,text\n")
         file.writelines(f"n{n},notify,room-{n % 4096},Hello {n}\n" for n in range(MILLION))
     command = [*COMMAND, "run", "rows.csv", "--concurrency", str(AT_ONCE)]
-    process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = status
-    assert status == 0
-    mb = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+    peak = subprocess.check_output([sys.executable, "-c", PEAK_OF, *command], cwd=folder)
+    mb = int(peak) * (1 if sys.platform == "darwin" else 1024) / 1e6
     report(
         "peak memory, a file of 1,000,000 rows in mock mode", f"{mb:.0f} MB", "under 200", mb < 200
     )
