@@ -8,6 +8,11 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 
+def current_owner() -> object:
+    """Changes with a fork or a monkey-patch, after which older locks and sockets are unusable."""
+    return os.getpid(), threading.Lock
+
+
 class ProcessLocal(Generic[T]):
     """A value that `make` builds on first use, and again after a fork or a monkey-patch.
 
@@ -21,7 +26,7 @@ class ProcessLocal(Generic[T]):
         self._made: dict[object, T] = {}
 
     def get(self) -> T:
-        owner = os.getpid(), threading.Lock
+        owner = current_owner()
         try:
             return self._made[owner]
         except KeyError:

@@ -166,3 +166,31 @@ def test_https_that_was_used_before_the_patch_works_after_it(tmp_path):
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
         assert [received.json["id"] for received in receiver.requests] == ["before", "after"]
+
+
+KEPT_ALIVE_OVER_THE_PATCH = f"""
+import sys
+from actlatch import Engine, Policy, Request
+from actlatch.adapters.http import connection
+connection._KEEP_ALIVE_S = 60
+engine = Engine(Policy.parse(sys.argv[1]), store=sys.argv[2])
+engine.run(Request("before", "notify", "room", {{}})).unwrap()
+{PATCH_FIRST}
+import gevent
+gevent.spawn(engine.run, Request("hangs", "notify", "room", {{}}))
+gevent.os.tp_read(0, 1)
+engine.run(Request("meanwhile", "notify", "room", {{}})).unwrap()
+"""
+
+
+def test_a_connection_from_before_the_patch_does_not_block_the_other_greenlets(world):
+    world.receiver.script(Reply(), Reply.hang())
+    rules = f'adapter = "http"\ntargets = ["*"]\noptions.url = "{world.receiver.url}"'
+    command = [sys.executable, "-c", KEPT_ALIVE_OVER_THE_PATCH, policy_text(rules), world.path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as process:
+        try:
+            world.receiver.wait_for(2)
+            process.communicate(b"!", timeout=20)
+        finally:
+            process.kill()
+    assert (process.returncode, len(world.receiver.requests)) == (0, 3)

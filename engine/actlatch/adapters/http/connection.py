@@ -7,7 +7,6 @@ the type of an exception.
 """
 
 import logging
-import os
 import ssl
 import time
 import zlib
@@ -26,6 +25,7 @@ from actlatch.adapters.http.reply import LATE, LOST, MAX_REPLY_BYTES, TOO_LARGE,
 from actlatch.adapters.http.request import Route
 from actlatch.adapters.tls import trust
 from actlatch.model.errors import InDoubt, NoBytesLeft
+from actlatch.model.process_local import current_owner
 
 # A request that crosses the server's close of an idle connection is a needless unknown.
 # Common servers wait two seconds or more, so a connection is given up well before that.
@@ -71,7 +71,7 @@ class Connection:
         if route.proxy is not None:
             login = (route.proxy.username.encode(), route.proxy.password.encode())
             proxy = httpcore.Proxy(_core(route.proxy), auth=login if any(login) else None)
-        self._made_for = (os.getpid(), route)
+        self._made_for = (current_owner(), route)
         self._pool = httpcore.ConnectionPool(
             ssl_context=trust(route.ca_file, httpx.create_ssl_context, route.client)
             if route.tls or route.ca_file
@@ -84,7 +84,7 @@ class Connection:
         )
 
     def serves(self, route: Route) -> bool:
-        return self._made_for == (os.getpid(), route)
+        return self._made_for == (current_owner(), route)
 
     def close(self) -> None:
         """Sends nothing, so a forked child can close its copy and leave the parent's intact."""
