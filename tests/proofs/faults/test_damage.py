@@ -116,10 +116,11 @@ def use(world):
                 attempt(engine.show, id)
             for call in (engine.ledger, engine.status, engine.list, engine.run_approved):
                 attempt(call)
-            attempt(partial(engine.reconcile, send=True))
             attempt(draw, engine)
             for one in (*map(order, AMOUNTS), TOO_MUCH):
                 attempt(engine.run, one)
+            # After the runs, or it would settle the actions that they are to meet.
+            attempt(partial(engine.reconcile, send=True))
             attempt(engine.approve, "held")
             attempt(engine.resolve, "unknown", "complete", "looked")
             world.clock.advance(400 * DAY)
@@ -241,6 +242,13 @@ def test_a_counted_time_that_is_no_date_is_damage(world, sound):
         sql(world.path, "UPDATE usage SET at = 1e200")
         with pytest.raises(StoreError, match="what a limit has counted cannot be read"):
             read_window(store)
+
+
+@pytest.mark.parametrize("kind", ["held", "kept"])
+def test_a_payloads_destination_that_is_not_text_is_damage(world, sound, kind):
+    shutil.copy(sound, world.path)
+    sql(world.path, f"UPDATE {kind}_payloads SET destination = ?", b"\xff")
+    assert any(f"a {kind} payload cannot be read" in error for error in use(world)[1])
 
 
 @pytest.mark.parametrize("start", [MADE_AT, 0])
