@@ -22,7 +22,7 @@ _ENTRY = kinds(*Entry.__annotations__.values())
 _EVIDENCE = kinds(float, str, str, str)
 _TWO_TEXTS = kinds(str, str)
 _SEQ_AND_ID = kinds(int, str)
-_DIGEST = kinds(str | None)
+_TEXT_OR_NONE = kinds(str | None)
 _CHANGING = _COLUMNS[_COLUMNS.index("state") :]
 
 _SELECT = f"SELECT {', '.join(_COLUMNS)} FROM actions WHERE space = ?"
@@ -187,7 +187,7 @@ def rejection_note(tx: Transaction, action: StoredAction) -> str | None:
     """What the operator wrote who last rejected it, unless that history is pruned."""
     sql = "SELECT note FROM history WHERE action = ? AND move = 'reject' ORDER BY n DESC LIMIT 1"
     row = tx.execute(sql, (action.seq,)).fetchone() or (None,)
-    note: str | None = checked("a history", row, kinds(str | None))[0]
+    note: str | None = checked("a history", row, _TEXT_OR_NONE)[0]
     return note or None
 
 
@@ -343,7 +343,7 @@ def held_destination(tx: Transaction, action: StoredAction) -> str | None:
     """
     sql = "SELECT destination FROM held_payloads WHERE action = ?"
     row = tx.execute(sql, (action.seq,)).fetchone() or (None,)
-    destination: str | None = checked("a held payload", row, _DIGEST)[0]
+    destination: str | None = checked("a held payload", row, _TEXT_OR_NONE)[0]
     return destination
 
 
