@@ -271,8 +271,13 @@ def test_a_submission_is_synced_when_the_programs_own_guard_was_asked_first(worl
 def test_a_submission_that_was_rolled_back_and_then_denied_leaves_no_lease_to_keep(world):
     walk = Walk(world.engine()).until(Write)
     lease = walk.run.lease
+
+    def submit_and_fail(tx):
+        walk.need.body(tx)
+        raise FULL
+
     with pytest.raises(StoreError):
-        walk.engine._store.write(lambda tx: (walk.need.body(tx), raising(FULL)()), False)
+        walk.engine._store.write(submit_and_fail, False)
     walk.engine.pause()
     assert walk.until().outcome.reason == "capability_disabled"
     assert (lease.has_begun, lease.is_over) == (True, True)
@@ -284,6 +289,7 @@ def test_an_unmet_precondition_is_no_cancel_and_stores_nothing(world):
     with pytest.raises(PreconditionUnmet):
         Walk(engine, engine._runner.steps(request(), binding)).until()
     assert (engine.ledger(), engine.list()) == ([], [])
+    assert (Walk(engine).until().outcome.state, world.arrived) == (State.CONFIRMED, {"a-1": 1})
 
 
 def test_a_store_failure_in_a_try_that_follows_doubt_says_that_it_may_have_been_sent(world):
@@ -358,7 +364,8 @@ def test_an_unknown_is_replayed_after_its_operation_has_left_the_policy(world):
 def test_a_run_that_looks_again_keeps_its_one_lease(world, resends):
     walk = Walk(in_doubt(world) if resends else world.engine()).until(Write)
     lease = walk.need.lease
-    assert walk.send(None).until(Write).need.lease is lease is not None
+    assert lease is not None
+    assert walk.send(None).until(Write).need.lease is lease
 
 
 def test_a_pause_while_the_programs_own_guard_is_asked_stops_the_submission(world):

@@ -178,7 +178,8 @@ engine.run(Request("before", "notify", "room", {{}})).unwrap()
 {PATCH_FIRST}
 import gevent
 gevent.spawn(engine.run, Request("hangs", "notify", "room", {{}}))
-gevent.os.tp_read(0, 1)
+# Wait for the test's word that this request has arrived, and let the greenlets run meanwhile.
+gevent.os.tp_read(sys.stdin.fileno(), 1)
 engine.run(Request("meanwhile", "notify", "room", {{}})).unwrap()
 """
 

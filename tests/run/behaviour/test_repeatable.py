@@ -25,6 +25,11 @@ def test_each_call_is_sent_under_its_own_id_and_key_and_is_charged(world):
     assert not engine.audit()
 
 
+def test_a_model_is_told_not_to_retry_a_done_call_but_not_that_it_may_never_repeat_it(world):
+    words = world.engine(RULES).run(request()).for_model()
+    assert words == "DONE: this happened. Do not retry it. (Reference: a-1)"
+
+
 def test_a_dry_run_a_pause_and_the_targets_stop_it(world):
     assert world.engine(RULES, policy_mode="dry-run").run(request()).state == "previewed"
     engine = world.engine(RULES)
