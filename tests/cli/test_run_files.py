@@ -38,7 +38,7 @@ def run(tmp_path, receiver):
 
 def table(path):
     if path.suffix == ".xlsx":
-        return load_workbook(path).get_sheet_by_index(0).to_python()
+        return load_workbook(path).get_sheet_by_index(0, load_merged_cells=False).to_python()
     with path.open(encoding="utf-8-sig", newline="") as file:
         return list(csv.reader(file))
 

@@ -41,7 +41,7 @@ def open_sheet(stream: BinaryIO, name: str, wanted: str | None, needs: Needs) ->
                 survey = surveys.survey(title)
                 return Sheet(
                     f"{name}, sheet {quoted(title)}",
-                    book.get_sheet_by_name(title),
+                    book.get_sheet_by_name(title, load_merged_cells=False),
                     survey,
                     needs,
                     has_codes=isinstance(surveys, xlsx.Xlsx),
