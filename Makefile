@@ -16,12 +16,15 @@ DEMO := $(VENV)-demo
 INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile --editable
 PYTEST := $(BIN)/python -m pytest --numprocesses $(WORKERS) --dist worksteal
 
-.PHONY: install test test-long prove mutate bench demo lint diagrams
+.PHONY: install test test-slow test-long prove mutate bench demo lint diagrams
 
 install: $(READY)
 
 test: $(READY)
-	$(PYTEST) -m "not long"
+	$(PYTEST) -m "not slow and not long"
+
+test-slow: $(READY)
+	$(PYTEST) -m "slow and not long"
 
 # The real servers and programs, and a seeded share of each proof.
 test-long: $(READY)-recipes

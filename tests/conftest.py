@@ -1,7 +1,8 @@
 """Fixtures for every folder, and the tiers of the tests.
 
-A test with no mark is quick. One that starts a server, a browser or many processes, or takes
-seconds, is `long`. A long proof takes its size from `support.sizes`.
+A test with no mark is quick. One that takes about a second, or a file whose tests mostly take a
+tenth, is `slow`. One that needs a database server, a browser or many processes, or takes seconds,
+is `long`. A long proof takes its size from `support.sizes`.
 """
 
 import asyncio
@@ -18,9 +19,17 @@ SERVERS = {"postgres", "browser", "chromium"}
 
 
 def pytest_configure():
-    """A shell starts a background job with Ctrl-C ignored, which each child would inherit."""
+    # At its default of 700, the garbage collector takes a twentieth of the run.
+    gc.set_threshold(50_000)
+    # A shell starts a background job with Ctrl-C ignored, which each child would inherit.
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more worker than cores, since many tests wait for the disk, a lease or a server."""
+    return (yield) + 1
 
 
 # First, so that `-m` sees the marks.

@@ -260,6 +260,7 @@ def test_a_dry_run_works_while_the_urls_variable_is_unset(engine, monkeypatch):
     assert engine("${HOOK}/{target}", mode="dry-run").run(request()).state == "previewed"
 
 
+@pytest.mark.slow
 def test_making_an_adapter_and_asking_for_targets_imports_no_http_library():
     code = """
 import sys
@@ -507,6 +508,7 @@ def test_a_failed_http_connect_releases_the_action(engine, port):
     assert brief(engine(url_of(port)).run(request())) == ("released", "connect_failed")
 
 
+@pytest.mark.slow
 def test_a_handshake_that_never_ends_is_released_before_the_deadline(engine, port):
     port.listen()
     live = engine(url_of(port, "https"), operation='timeout = "1500ms"')
@@ -593,6 +595,7 @@ def test_threads_that_share_an_http_adapter_each_get_their_own_reply(adapter, re
     assert len(receiver.requests) == 100
 
 
+@pytest.mark.slow
 def test_a_forked_child_leaves_the_parents_connection_alone(receiver):
     # The receiver serves each connection on a thread of its own.
     receiver.respond = lambda _got: Reply(json={"on": threading.current_thread().name})

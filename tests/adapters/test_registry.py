@@ -109,6 +109,7 @@ def test_each_adapter_folder_is_in_the_registry():
     assert sorted(spec.parent.name for spec in specs) == sorted(registry.BUNDLED)
 
 
+@pytest.mark.slow
 def test_a_policy_of_bundled_adapters_loads_no_engine_no_client_and_no_plugin():
     options = {
         "http": 'url = "https://example.com"',
@@ -127,6 +128,7 @@ def test_a_policy_of_bundled_adapters_loads_no_engine_no_client_and_no_plugin():
     assert not loaded & {*heavy, "actlatch.engine", "actlatch.adapters.plugins"}
 
 
+@pytest.mark.slow
 def test_the_command_line_sends_once_through_an_installed_adapter(
     installed, actlatch_receiver, monkeypatch
 ):
@@ -140,6 +142,7 @@ def test_the_command_line_sends_once_through_an_installed_adapter(
     assert got == [("/ops", SECRET)]
 
 
+@pytest.mark.slow
 def test_in_doubt_leaves_the_action_unknown_with_its_code(installed, actlatch_receiver):
     actlatch_receiver.script(Reply.drop())
     for _ in range(2):
@@ -148,6 +151,7 @@ def test_in_doubt_leaves_the_action_unknown_with_its_code(installed, actlatch_re
     assert len(actlatch_receiver.requests) == 1
 
 
+@pytest.mark.slow
 def test_an_unset_variable_sends_nothing_and_uses_no_id(installed, actlatch_receiver, monkeypatch):
     options = {"url": actlatch_receiver.url, "token": "${PAGER_TOKEN}"}
     assert run(options, "dry-run").state == "previewed"
@@ -156,6 +160,7 @@ def test_an_unset_variable_sends_nothing_and_uses_no_id(installed, actlatch_rece
     assert (run(options).state, len(actlatch_receiver.requests)) == ("confirmed", 1)
 
 
+@pytest.mark.slow
 def test_a_dry_run_does_not_pass_recipients_that_it_could_not_list(installed, monkeypatch):
     options = {"url": "http://127.0.0.1", "token": "${PAGER_TOKEN}"}
     assert "PAGER_TOKEN" in run(options, "dry-run", adapter="group").message
@@ -163,6 +168,7 @@ def test_a_dry_run_does_not_pass_recipients_that_it_could_not_list(installed, mo
     assert run(options, "dry-run", adapter="group").reason == "target_not_allowed"
 
 
+@pytest.mark.slow
 def test_an_approval_outlasts_a_new_token_but_not_a_new_url(
     installed, actlatch_receiver, monkeypatch
 ):
@@ -178,6 +184,7 @@ def test_an_approval_outlasts_a_new_token_but_not_a_new_url(
     assert [each.path for each in actlatch_receiver.requests] == ["/ours/ops"]
 
 
+@pytest.mark.slow
 def test_check_and_the_diagrams_know_an_installed_adapter_and_print_no_option(installed, capsys):
     old = write({"url": f"http://old/{SECRET}"}, name="old.toml")
     new = write({"url": f"http://new/{SECRET}", "token": "${PAGER_TOKEN}"})
@@ -191,6 +198,7 @@ def test_check_and_the_diagrams_know_an_installed_adapter_and_print_no_option(in
     assert SECRET not in printed + drawn
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("adapter", "options", "more", "words"),
     [
@@ -213,6 +221,7 @@ def test_a_bad_plugin_or_option_stops_the_policy_with_its_cause(
     assert SECRET not in str(caught.value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("url", "words"), [(SECRET, "ValueError at tiny_pager.py"), ("explained", "must start with")]
 )
@@ -227,11 +236,13 @@ def test_a_plugin_that_refuses_its_options_is_reported_without_their_values(
     assert SECRET not in printed + "".join(traceback.format_exception(caught.value))
 
 
+@pytest.mark.slow
 def test_a_submit_with_the_wrong_parameters_is_refused_before_it_uses_an_id(installed):
     with pytest.raises(PolicyError, match=r"must take \(request, attempt\)"):
         run({"url": "http://127.0.0.1"}, adapter="clumsy")
 
 
+@pytest.mark.slow
 def test_an_approval_is_for_the_url_that_the_adapter_was_made_with(
     installed, actlatch_receiver, monkeypatch
 ):

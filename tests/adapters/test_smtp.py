@@ -297,6 +297,7 @@ def test_a_refusal_of_the_whole_account_is_not_sent_at_any_step(box, step):
             adapter(box.port).submit(mail(), attempt(30))
 
 
+@pytest.mark.slow
 def test_a_daily_quota_stops_a_file_early_and_the_next_run_sends_every_row(box, tmp_path):
     (tmp_path / "actlatch.toml").write_text(policy(box.port))
     rows = "".join(f"r{n},mail,u{n}@example.com,Hello\n" for n in range(60))
@@ -371,6 +372,7 @@ def test_a_stall_before_the_data_ends_by_itself_as_not_sent(box, step, fault):
     assert box.envelopes == []
 
 
+@pytest.mark.slow
 def test_the_engine_hears_of_a_stall_before_its_own_deadline(box, engine):
     box.faults["DATA"] = hang
     outcome = engine(box.port, rules='timeout = "1500ms"').run(mail())
@@ -378,6 +380,7 @@ def test_the_engine_hears_of_a_stall_before_its_own_deadline(box, engine):
     assert outcome.code.endswith("_timeout")
 
 
+@pytest.mark.slow
 def test_a_final_smtp_reply_that_trickles_in_times_out_in_doubt(box):
     box.faults["message"] = drip
     with pytest.raises(InDoubt, match="reply_timeout"):

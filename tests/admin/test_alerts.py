@@ -131,6 +131,7 @@ def test_an_unknown_that_verify_settles_is_not_announced(make, chat, world):
     assert '"lost"' in last_text(chat)
 
 
+@pytest.mark.slow
 def test_200_unknowns_are_one_message_even_if_they_come_during_a_watch(
     make, chat, world, monkeypatch
 ):

@@ -146,6 +146,7 @@ def test_an_export_confirms_exact_keys_and_ids_and_releases_nothing(
     assert (send().code, len(receiver.requests), cli("audit").code) == (3, 4, 0)
 
 
+@pytest.mark.slow
 def test_an_export_is_searched_without_holding_its_cells(tmp_path):
     (file := tmp_path / "big.csv").write_text("ref\n" + "".join(f"{n:0500}\n" for n in range(8000)))
     tracemalloc.start()

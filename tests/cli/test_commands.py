@@ -61,6 +61,7 @@ def test_each_command_has_the_shared_options_and_each_option_is_documented(cli, 
     assert [option for option in found if option not in manual] == []
 
 
+@pytest.mark.slow
 def test_loading_a_command_loads_no_other_command_and_no_heavy_library():
     code = (
         "import sys; from actlatch.cli import main; main(['audit', '--help']);"
@@ -413,6 +414,7 @@ def test_users_text_stays_text_in_colour_on_a_narrow_terminal(cli, tmp_path, rec
     assert "a\\x1b[2J\\nb\\u202e[/]" in out
 
 
+@pytest.mark.slow
 def test_diagram_needs_no_policy_and_creates_no_store(cli, tmp_path):
     dot = spawn(tmp_path, "diagram").out
     assert "digraph" in dot

@@ -40,6 +40,7 @@ def test_a_printed_id_that_could_mean_two_actions_settles_neither(tmp_path, actl
     assert invoke(tmp_path, "show", "a\\x5cxa0b", "--json").rows[0]["id"] == "a\\xa0b"
 
 
+@pytest.mark.slow
 def test_a_printed_command_finds_a_policy_in_a_folder_with_a_no_break_space(
     tmp_path, actlatch_receiver, program
 ):

@@ -18,6 +18,8 @@ from actlatch.store import browsing as queries
 from support import raising
 from support.shop import POLICY, PREFIX, Shop
 
+pytestmark = pytest.mark.slow
+
 PAGES = ("/", "/actions", "/action?id=refund:B-17", "/overview", "/policy")
 
 

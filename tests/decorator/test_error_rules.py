@@ -310,6 +310,7 @@ def test_a_failed_connect_does_not_start_the_window_of_a_key(
     assert send().state is state
 
 
+@pytest.mark.slow
 def test_the_error_rules_import_no_http_client():
     code = "import sys, actlatch.decorator.error_rules; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()

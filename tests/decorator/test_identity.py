@@ -221,6 +221,7 @@ with Engine(policy, store=sys.argv[1]) as engine:
 """
 
 
+@pytest.mark.slow
 def test_a_model_with_sets_is_the_same_call_in_the_next_process(tmp_path):
     command = [sys.executable, "-c", PROGRAM, tmp_path / "db"]
     printed = [

@@ -144,11 +144,13 @@ def test_markup_in_a_caption_or_label_is_drawn_as_text(parse):
     assert [text.text for text in root.iter(f"{SVG}text")].count(awkward) == 2
 
 
+@pytest.mark.slow
 def test_rendering_a_diagram_as_png_gives_a_png_file(program):
     program("dot")
     assert diagram().render("png").startswith(b"\x89PNG\r\n")
 
 
+@pytest.mark.slow
 def test_dot_and_mermaid_need_no_program_and_are_the_same_in_another_process(tmp_path):
     code = f"""
 from actlatch import Policy, diagram
@@ -228,6 +230,7 @@ def test_the_reference_page_explains_every_guard():
     assert [guard for guard in [*GUARDS, "quiet"] if f"\n| `{guard}` |" not in page] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "old", "new"),
     [

@@ -50,6 +50,7 @@ def test_twelve_operations_fit_a_screen_and_each_is_named_once(picture):
     assert drawing.render("mermaid").count(b"limits: at most 20 per 1h") == 12
 
 
+@pytest.mark.slow
 def test_a_policy_too_large_for_a_picture_says_how_many_rows_are_missing():
     dot = diagram(Policy.parse(operations(800))).render("dot").decode()
     shown = dot.count("<b>op") - dot.count("<b>operation<")

@@ -246,6 +246,7 @@ def check_soundness(seed, count, draw, vary, verdicts):
 SIZES = [80, pytest.param(size(400, 5000), marks=pytest.mark.long)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", SIZES)
 def test_globs_not_called_wider_allow_no_new_target(count):
     def glob(rng):

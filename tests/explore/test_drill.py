@@ -21,6 +21,8 @@ from actlatch.run import call_results, guard_facts, reads, steps
 from actlatch.testing.receiver import Receiver, Reply
 from support.cli import invoke, spawn, write_policy, write_rows
 
+pytestmark = pytest.mark.slow
+
 DOCS = Path(__file__).parents[2] / "docs"
 MATRIX = [
     ("valid_read", "confirmed", None, 1),

@@ -10,7 +10,7 @@ from actlatch import OperatorError, Policy, PolicyError
 from actlatch.gateway import approval
 from support.gateway import over_stdio, policy, text
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 HI = {"to": "ana", "text": "hi"}
 HELD = "approval = true"

@@ -9,7 +9,7 @@ from actlatch import Policy
 from actlatch.gateway import draft, read_deadline
 from support.gateway import text, until
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 REPEATABLE = 'kind = "repeatable"'
 ERRORS = 'options.not_sent_errors = ["No match*"]\noptions.refused_errors = ["*declined"]'

@@ -18,7 +18,7 @@ from actlatch.gateway.remote import Remote
 from support import eventually
 from support.gateway import over_stdio, policy, text
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 HI = {"to": "ana"}
 TOOLS = [{"name": "send", "inputSchema": {"type": "object"}}]

@@ -11,7 +11,7 @@ from actlatch.run.instructions import Sleep
 from actlatch.store.base import Transaction
 from support.gateway import Shop, text, until
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 HI = {"to": "ana", "text": "private words"}
 FAILING = {**HI, "then": "error"}

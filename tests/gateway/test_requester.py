@@ -5,7 +5,7 @@ import pytest
 from actlatch import OperatorError
 from support.gateway import text, until
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 HI = {"to": "ana", "text": "hi"}
 

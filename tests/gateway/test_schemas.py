@@ -7,7 +7,7 @@ import pytest
 
 from support.gateway import Shop, text
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 
 class Style(pydantic.BaseModel):

@@ -81,6 +81,7 @@ def test_an_allowed_target_gains_no_other_spellings():
     assert [rule.allows(t) for t in ("team", "te\u200bam", "\uff54eam")] == [True, False, False]
 
 
+@pytest.mark.slow
 def test_a_pattern_that_runs_out_of_time_denies_and_is_named(world):
     engine = world.engine(f'targets = ["*"]\nschema.properties.text.pattern = "{SLOW}"')
     outcome = engine.run(Request("1", "notify", "room", {"text": TRAP}))
@@ -162,6 +163,7 @@ def test_the_host_programs_own_jsonschema_is_left_alone():
     assert not jsonschema.Draft202012Validator({"pattern": "^a$"}).is_valid("b")
 
 
+@pytest.mark.slow
 def test_importing_actlatch_loads_neither_regex_nor_jsonschema():
     code = (
         "import sys; from actlatch import Engine; print({'regex', 'jsonschema'} & {*sys.modules})"

@@ -153,6 +153,7 @@ def ignore_approvals(monkeypatch):
     monkeypatch.setattr(guard_facts.guards, "needs_approval", lambda *_: False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("plant", "scenario", "kind"),
     [

@@ -10,6 +10,8 @@ from proofs.explorer.doubt_scenarios import LONG, QUICK, SCENARIOS
 from proofs.explorer.promises import Violation
 from support.sizes import size
 
+pytestmark = pytest.mark.slow
+
 # The scenarios that take seconds each.
 SLOW = (
     *LONG,

@@ -4,6 +4,8 @@ import subprocess
 import sys
 from types import ModuleType
 
+import pytest
+
 import actlatch
 
 PUBLIC = [
@@ -50,6 +52,7 @@ def test_the_package_offers_each_public_name_and_no_other():
     assert sorted(offered) == PUBLIC
 
 
+@pytest.mark.slow
 def test_importing_the_package_loads_no_heavy_library():
     script = "import sys; from actlatch import *; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())

@@ -23,6 +23,8 @@ from actlatch.store.sqlite.store import SqliteStore
 from support import eventually
 from support.cli import invoke
 
+pytestmark = pytest.mark.slow
+
 POLICY = """mode = "live"
 owner = "<b>ops</b>"
 [operations.send]

@@ -176,6 +176,7 @@ def test_a_sheet_cannot_be_named_in_a_csv_file(tmp_path):
         read(tmp_path / "a.csv", sheet="One")
 
 
+@pytest.mark.slow
 def test_a_stray_far_cell_is_refused_before_memory_is_reserved_for_it(path):
     write_xlsx(path, ROWS, then=lambda sheet: sheet.write("XFD1048576", "x"))
     with pytest.raises(RequestError, match="too large: a sheet reaches to cell XFD1048576"):

@@ -14,9 +14,9 @@ from support import raising, request
 
 CLIENTS = {
     "requests": lambda url: requests.post(url, json="a", allow_redirects=False),
-    "httpx": lambda url: httpx.post(url, json="a"),
+    "httpx": lambda url: httpx.post(url, json="a", verify=False),
     "urllib3": lambda url: urllib3.request("POST", url, json="a", retries=False),
-    "a list of them": lambda url: [httpx.post(url, json="a")],
+    "a list of them": lambda url: [httpx.post(url, json="a", verify=False)],
 }
 
 

@@ -20,6 +20,7 @@ def statements(source):
     return [text for text in texts if SQL.search(text)]
 
 
+@pytest.mark.slow
 def test_no_module_outside_the_store_holds_sql():
     inside = set((PACKAGE / "store").rglob("*.py"))
     outside = set(PACKAGE.rglob("*.py")) - inside

@@ -17,6 +17,8 @@ from support import policy_text, post, request
 from support.form_site import policy_text as form_policy
 from support.form_site import posts, serve
 
+pytestmark = pytest.mark.slow
+
 REPLIES = {"drop": Reply.drop(), "hang": Reply.hang(), "refuse": Reply(422)}
 TRUTH = {
     "accept": "confirmed",

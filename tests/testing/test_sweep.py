@@ -11,6 +11,8 @@ from actlatch import Engine, Observation, Policy
 from actlatch.testing import crash_sweep
 from support import Poster, policy_text, post, request
 
+pytestmark = pytest.mark.slow
+
 POLICY = Policy.parse(policy_text())
 
 

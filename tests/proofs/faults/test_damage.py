@@ -26,6 +26,8 @@ from proofs.faults.disk import sql
 from support import crash_at, policy_text, raising, request
 from support.sizes import size
 
+pytestmark = pytest.mark.slow
+
 PAGE = 4096
 DAY = 86400
 MADE_AT = 1_800_000_000.5

@@ -13,6 +13,8 @@ import pytest
 from actlatch import State, StoreError
 from support import policy_text, request
 
+pytestmark = pytest.mark.slow
+
 HOLDER = """
 import sqlite3, sys
 db = sqlite3.connect(sys.argv[1], isolation_level=None)

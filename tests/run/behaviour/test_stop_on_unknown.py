@@ -1,5 +1,7 @@
 """`stop_on_unknown` finds the doubt about a recipient, and reads no other."""
 
+import pytest
+
 from actlatch import State
 from actlatch.store import actions
 from support import World, raising, request
@@ -21,6 +23,7 @@ def test_doubt_about_one_of_several_recipients_stops_an_action_for_that_one(worl
     assert world.arrived == {"to-cy": 1}
 
 
+@pytest.mark.slow
 def test_a_run_does_no_more_work_beside_many_unknowns_for_other_targets(
     tmp_path, actlatch_receiver, monkeypatch
 ):

@@ -108,6 +108,7 @@ def test_the_runs_of_a_batch_share_their_round_trips(counted):
     assert engine.status().counts == {State.SUBMITTED: 60}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("way", "prepares"), [("postgres_world", True), ("bouncer_world", False)])
 def test_statements_are_prepared_only_on_a_connection_that_is_ours(request, way, prepares):
     engine = request.getfixturevalue(way).engine()
