@@ -43,6 +43,7 @@ AMOUNTS = {"confirmed": 1, "unknown": 1, "submitted": 1, "released": 1, "held": 
 TOO_MUCH = request("too-much", amount=999)
 NEVER_AGAIN = {"confirmed", "unknown", "submitted", "held"}
 NONSENSE = ["SECRET", b"\xffSECRET", "[1]", '{"amount": "SECRET"}', 1e300, -(2**62), ""]
+COPIES = itertools.count()
 
 
 def order(id):
@@ -134,8 +135,10 @@ def use(world):
 
 
 def restore(world, content):
-    for file in world.folder.glob("actlatch.db*"):
-        file.unlink()
+    """Under a new name, since a closed engine goes on offering an answer that its store refused."""
+    for file in world.folder.glob("*.db*"):
+        file.unlink(missing_ok=True)
+    world.path = world.folder / f"{next(COPIES)}.db"
     world.path.write_bytes(content)
 
 
