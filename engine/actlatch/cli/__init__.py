@@ -47,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     def run() -> int:
         from actlatch.cli import group
 
-        return group.run(words)
+        return group.run(words, owns_process=arguments is None)
 
     if words[:1] != ["hook"]:
         return run()

@@ -1,5 +1,6 @@
 """Finding the command that was asked for, and turning how it ended into an exit code."""
 
+import gc
 import importlib
 import io
 from collections.abc import Sequence
@@ -27,15 +28,23 @@ class _LazyGroup(click.Group):
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="actlatch")
-def _actlatch() -> None:
+@click.pass_obj
+def _actlatch(owns_process: bool) -> None:
     """Run actions that cannot be taken back, each at most once."""
+    if owns_process:
+        # The command's modules are loaded. Collecting them at exit would take a tenth of a second.
+        gc.freeze()
 
 
-def run(arguments: Sequence[str]) -> int:
+def run(arguments: Sequence[str], owns_process: bool) -> int:
     """Run one command, and return its exit code."""
     try:
         code = _actlatch.main(
-            arguments, "actlatch", standalone_mode=False, windows_expand_args=False
+            arguments,
+            "actlatch",
+            standalone_mode=False,
+            windows_expand_args=False,
+            obj=owns_process,
         )
     except click.ClickException as error:
         # It may quote an argument, so it is printed like any other text.
