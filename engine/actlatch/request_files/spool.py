@@ -44,7 +44,7 @@ class Spool(Sequence[Request]):
         return len(self._numbers)
 
     def __iter__(self) -> Iterator[Request]:
-        return map(self._load, self._numbers)
+        return (request for _, request in self.with_lines())
 
     @overload
     def __getitem__(self, index: int) -> Request: ...
@@ -61,17 +61,17 @@ class Spool(Sequence[Request]):
         return f"<{len(self)} requests>"
 
     def with_lines(self) -> Iterator[tuple[int, Request]]:
-        return ((line, Request(*parts)) for line, _, parts in map(self._fetch, self._numbers))
+        for line, _, parts in self._tables.rows():
+            yield line, Request(*marshal.loads(parts))
 
     def entries(self) -> Iterator[Entry]:
         """The first row of each id."""
-        for number in self._numbers:
-            line, is_repeat, parts = self._fetch(number)
+        for number, (line, is_repeat, parts) in enumerate(self._tables.rows()):
             if not is_repeat:
-                yield Entry(number, line, *parts[:3])
+                yield Entry(number, line, *marshal.loads(parts)[:3])
 
     def entry(self, number: int) -> Entry:
-        line, _, parts = self._fetch(number)
+        line, parts = self._fetch(number)
         return Entry(number, line, *parts[:3])
 
     def has_id(self, id: str) -> bool:
@@ -86,11 +86,11 @@ class Spool(Sequence[Request]):
         return marshal.loads(self._tables.cells(number))
 
     def _load(self, number: int) -> Request:
-        return Request(*self._fetch(number)[2])
+        return Request(*self._fetch(number)[1])
 
-    def _fetch(self, number: int) -> tuple[int, bool, Parts]:
-        line, is_repeat, parts = self._tables.row(number)
-        return line, is_repeat, marshal.loads(parts)
+    def _fetch(self, number: int) -> tuple[int, Parts]:
+        line, parts = self._tables.row(number)
+        return line, marshal.loads(parts)
 
 
 class SpoolWriter:

@@ -73,12 +73,24 @@ class SpoolTables:
             [(cells,)] = self._database.execute(query, (number,))
         return bytes(cells)
 
-    def row(self, number: int) -> tuple[int, bool, bytes]:
-        """The row's line, whether it repeats an earlier row, and its parts."""
+    def row(self, number: int) -> tuple[int, bytes]:
+        """The row's line and its parts."""
         with self._lock:
-            query = "SELECT line, is_repeat, parts FROM requests WHERE number = ?"
-            [(line, is_repeat, parts)] = self._database.execute(query, (number,))
-        return line, is_repeat, parts
+            query = "SELECT line, parts FROM requests WHERE number = ?"
+            [(line, parts)] = self._database.execute(query, (number,))
+        return line, parts
+
+    def rows(self) -> Iterator[tuple[int, bool, bytes]]:
+        """Each row's line, whether it repeats an earlier row, and its parts."""
+        with self._lock:
+            query = "SELECT line, is_repeat, parts FROM requests ORDER BY number"
+            cursor = self._database.execute(query)
+        while True:
+            with self._lock:
+                row = cursor.fetchone()
+            if row is None:
+                return
+            yield row
 
     def close(self) -> None:
         self._database.close()
