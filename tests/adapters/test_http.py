@@ -2,6 +2,7 @@ import gzip
 import logging
 import os
 import re
+import select
 import socket
 import ssl
 import subprocess
@@ -78,6 +79,11 @@ def read_request(connection):
         piece = connection.recv(65536)
         assert piece
         data += piece
+    return data
+
+
+def empty_reply(status):
+    return b"HTTP/1.1 %d Any\r\nContent-Length: 0\r\n\r\n" % status
 
 
 # What is sent
@@ -100,6 +106,24 @@ def test_a_request_arrives_once_as_configured_and_leaves_a_receipt(engine, recei
     assert got.headers["authorization"] == "Bearer t0ken"
     assert got.headers["content-type"] == "application/json"
     assert got.headers["idempotency-key"] == live.show("a").key
+
+
+def test_a_header_of_the_policy_replaces_a_default_in_any_case(adapter, port):
+    http = adapter(url_of(port), 'headers = { HOST = "example.com", user-agent = "mine" }')
+    port.listen()
+    with ThreadPoolExecutor() as pool:
+        pool.submit(http.submit, request(), attempt())
+        with port.accept()[0] as connection:
+            head = read_request(connection).decode().lower().split("\r\n")[1:-2]
+    assert sorted(head) == [
+        "accept-encoding: gzip",
+        "accept: */*",
+        "content-length: 13",
+        "content-type: application/json",
+        "host: example.com",
+        "idempotency-key: key",
+        "user-agent: mine",
+    ]
 
 
 def test_a_form_encoded_body_carries_the_target_and_flat_values(engine, receiver):
@@ -586,6 +610,110 @@ def test_a_connection_that_the_server_closed_while_idle_causes_no_doubt(engine, 
                 assert outcome.result().state == "confirmed"
 
 
+@pytest.mark.parametrize("at_once", [True, False], ids=["at once", "while idle"])
+def test_an_extra_reply_on_a_connection_is_not_taken_for_the_next_requests(
+    engine, port, stack, at_once
+):
+    live = engine(url_of(port))
+    port.listen()
+    with ThreadPoolExecutor() as pool:
+        outcome = pool.submit(live.run, request("a"))
+        first = stack.enter_context(port.accept()[0])
+        first.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        read_request(first)
+        first.sendall(empty_reply(200) + empty_reply(429) * at_once)
+        assert outcome.result().state == "confirmed"
+        if not at_once:
+            first.sendall(empty_reply(429))
+        outcome = pool.submit(live.run, request("b"))
+        with port.accept()[0] as second:
+            read_request(second)
+            second.sendall(empty_reply(201))
+        assert outcome.result().unwrap() == {"http_status": 201}
+
+
+@pytest.mark.parametrize("tls", [False, True])
+def test_a_connection_is_used_again_unless_it_was_idle_or_told_to_close(
+    adapter, stack, monkeypatch, tls
+):
+    receiver = stack.enter_context(Receiver(tls=tls))
+    http = adapter(receiver.url, f'ca_file = "{receiver.ca_file}"' * tls, 'kind = "read"')
+
+    def served_on(keep_alive_s=60, **headers):
+        monkeypatch.setattr("actlatch.adapters.http.connection._KEEP_ALIVE_S", keep_alive_s)
+        # The receiver serves each connection on a thread of its own.
+        receiver.respond = lambda _: Reply(json=[threading.current_thread().name], headers=headers)
+        return http.read(request())[0]
+
+    a, b, c, d = served_on(), served_on(keep_alive_s=0), served_on(Connection="close"), served_on()
+    assert a == b
+    assert len({b, c, d}) == 3
+
+
+def test_a_connection_is_not_used_for_another_server(adapter, receiver, stack, monkeypatch):
+    http, other = adapter("${URL}"), stack.enter_context(Receiver())
+    for each in (receiver, other):
+        monkeypatch.setenv("URL", each.url)
+        http.submit(request(), attempt())
+    assert (len(receiver.requests), len(other.requests)) == (1, 1)
+
+
+def test_an_interim_reply_is_not_the_answer(engine, port):
+    port.listen()
+    with ThreadPoolExecutor() as pool:
+        outcome = pool.submit(engine(url_of(port)).run, request())
+        with port.accept()[0] as connection:
+            read_request(connection)
+            connection.sendall(b"HTTP/1.1 103 Early Hints\r\n\r\n" + empty_reply(201))
+        assert outcome.result().unwrap() == {"http_status": 201}
+
+
+@pytest.mark.parametrize(
+    ("answer", "ending"),
+    [(empty_reply(413), ("failed", "http_413")), (b"", ("unknown", "reply_lost"))],
+)
+def test_a_server_that_closes_in_the_middle_of_a_body_is_still_heard(engine, port, answer, ending):
+    port.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    port.listen()
+    with ThreadPoolExecutor() as pool:
+        large = request(payload={"text": "x" * 8_000_000})
+        outcome = pool.submit(engine(url_of(port)).run, large)
+        with port.accept()[0] as connection:
+            assert connection.recv(4) == b"POST"
+            connection.sendall(answer)
+        assert brief(outcome.result()) == ending
+
+
+def test_a_request_goes_through_a_proxys_tunnel_without_the_proxys_login(engine, port, stack):
+    receiver = stack.enter_context(Receiver(tls=True))
+    proxy = url_of(port).replace("//", "//me:pw@")
+    live = engine(receiver.url, f'proxy = "{proxy}"\nca_file = "{receiver.ca_file}"')
+    server = receiver.url.removeprefix("https://")
+
+    def tunnel():
+        host, number = server.split(":")
+        with port.accept()[0] as near, socket.create_connection((host, number)) as far:
+            asked = near.recv(4096)
+            near.sendall(b"HTTP/1.1 200 Connection established\r\n\r\n")
+            while True:
+                [source, *_], _, _ = select.select([near, far], [], [], 30)
+                if not (data := source.recv(65536)):
+                    return asked
+                (far if source is near else near).sendall(data)
+
+    port.listen()
+    with ThreadPoolExecutor() as pool, live:
+        asked = pool.submit(tunnel)
+        assert live.run(request()).state == "confirmed"
+    assert asked.result().decode().split("\r\n")[:3] == [
+        f"CONNECT {server} HTTP/1.1",
+        f"Host: {server}",
+        "Proxy-Authorization: Basic bWU6cHc=",
+    ]
+    [got] = receiver.requests
+    assert (got.path, "proxy-authorization" in got.headers) == ("/", False)
+
+
 def test_threads_that_share_an_http_adapter_each_get_their_own_reply(adapter, receiver):
     receiver.respond = lambda got: Reply(json=got.json)
     http = adapter(receiver.url, 'result_fields = ["n"]')
@@ -636,6 +764,7 @@ def test_only_the_policy_chooses_a_proxy(engine, receiver, stack, monkeypatch):
         ("released", code) for code in ("proxy_refused", "tls_failed", "proxy_refused")
     ]
     assert [got.method for got in proxy.requests] == ["POST", *["CONNECT"] * 3]
+    assert proxy.requests[0].path == receiver.url + "/x"
     assert {got.headers["proxy-authorization"] for got in proxy.requests} == {"Basic bWU6cHc="}
     assert len(receiver.requests) == 1
 
@@ -762,22 +891,6 @@ def test_a_read_tells_an_outage_from_a_verdict(adapter, receiver):
     receiver.script(Reply.drip())
     with pytest.raises(InDoubt, match="reply_late"):
         adapter(receiver.url, operation='kind = "read"\ntimeout = "500ms"').read(request())
-
-
-@pytest.mark.parametrize("spare", [b"200 OK", b"429 Too Many Requests"])
-def test_an_extra_reply_on_a_connection_is_not_taken_for_the_next_requests(engine, port, spare):
-    def serve():
-        with port.accept()[0] as connection:
-            read_request(connection)
-            empty = b"\r\nContent-Length: 0\r\n\r\n"
-            connection.sendall(b"HTTP/1.1 200 OK" + empty + b"HTTP/1.1 " + spare + empty)
-            while connection.recv(4096):
-                pass
-
-    port.listen()
-    threading.Thread(target=serve, daemon=True).start()
-    live = engine(url_of(port), operation='timeout = "2s"')
-    assert [live.run(request(id)).state for id in "ab"] == ["confirmed", "unknown"]
 
 
 def test_ca_file_is_relative_to_the_policy(tmp_path):

@@ -115,7 +115,7 @@ class HttpAdapter:
         yield url.password or url.username
         yield from (value for name, value in url.params.multi_items() if is_credential(name))
         yield from credentials_in(self._options.template)
-        for name, value in prepared.outgoing.headers.items():
+        for name, value in prepared.outgoing.headers:
             if is_credential(name):
                 yield value.rpartition(" ")[2]
 
@@ -132,7 +132,7 @@ class HttpAdapter:
             self._options, oauth, prepared.route.tls, self._folder
         )
         token = self._tokens.get(asking, deadline, is_cancelled)
-        prepared.outgoing.headers["Authorization"] = f"Bearer {token}"
+        prepared.outgoing.headers.append(("Authorization", f"Bearer {token}"))
         reply = self._carry(prepared, deadline, is_cancelled)
         # The request is not repeated here. The next attempt gets a new token.
         if reply.status == 401:

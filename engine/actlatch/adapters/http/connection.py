@@ -1,28 +1,24 @@
 """Carrying one HTTP request, under one deadline, and knowing whether any of it left.
 
-This uses httpcore, the transport under httpx, in place of `httpx.Client`. The client keeps
-cookies, logs URLs, and times each read apart, so a dripping server could hold it for ever.
-Here every byte passes `_Stream`, so "not sent" rests on no write having begun, and never on
-the type of an exception.
+h11 speaks the protocol over a socket that is held here. `httpx.Client` would keep cookies, log
+URLs, and time each read apart, so a dripping server could hold it for ever. Here "not sent" rests
+on no write having begun, and never on the type of an exception.
 """
 
-import logging
+import socket
 import ssl
 import time
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import closing
-from contextvars import ContextVar
+from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any
 
 import attrs
-import httpcore
+import h11
 import httpx
 
 from actlatch.adapters.connect import connect_within
 from actlatch.adapters.http.reply import LATE, LOST, MAX_REPLY_BYTES, TOO_LARGE, UNDECODABLE, Reply
-from actlatch.adapters.http.request import Route
+from actlatch.adapters.http.request import Header, Outgoing, Route, url_login
 from actlatch.adapters.tls import trust
 from actlatch.model.errors import InDoubt, NoBytesLeft
 from actlatch.model.process_local import current_owner
@@ -31,7 +27,9 @@ from actlatch.model.process_local import current_owner
 # Common servers wait two seconds or more, so a connection is given up well before that.
 _KEEP_ALIVE_S = 1.0
 _LONGEST_MARGIN_S = 0.5
-_PIECE_BYTES = 16 * 1024
+_WRITE_BYTES = 16 * 1024
+_READ_BYTES = 64 * 1024
+_LONGEST_HEAD_BYTES = 100 * 1024
 _ZLIB_CODINGS = frozenset({"gzip", "x-gzip", "deflate"})
 _OTHER_CODINGS = frozenset({"br", "zstd", "compress", "x-compress"})
 _MOST_CODINGS = 3
@@ -43,123 +41,220 @@ class _Call:
 
     deadline: float
     last_deadline: float
-    tls: bool
     is_cancelled: Callable[[], bool]
     handshaking: bool = False
     written: bool = False
-    heard: bool = False
 
     def seconds_left(self) -> float:
         left = self.deadline - time.monotonic()
         if left <= 0:
-            raise httpcore.TimeoutException
+            raise TimeoutError
         return left
 
-
-_CALL: ContextVar[_Call] = ContextVar("actlatch_http_call")
-
-# At DEBUG, httpcore logs hosts and reply headers. The host program's own calls still do.
-for _name in ("connection", "http11", "proxy"):
-    logging.getLogger(f"httpcore.{_name}").addFilter(lambda _record: _CALL.get(None) is None)
+    def stop_if_cancelled(self) -> None:
+        if self.is_cancelled():
+            raise NoBytesLeft("cancelled")
 
 
 class Connection:
     """At most one connection, for one caller at a time."""
 
     def __init__(self, route: Route) -> None:
-        proxy = None
-        if route.proxy is not None:
-            login = (route.proxy.username.encode(), route.proxy.password.encode())
-            proxy = httpcore.Proxy(_core(route.proxy), auth=login if any(login) else None)
         self._made_for = (current_owner(), route)
-        self._pool = httpcore.ConnectionPool(
-            ssl_context=trust(route.ca_file, httpx.create_ssl_context, route.client)
-            if route.tls or route.ca_file
-            else None,
-            proxy=proxy,
-            max_connections=1,
-            keepalive_expiry=_KEEP_ALIVE_S,
-            retries=0,
-            network_backend=_Backend(),
-        )
+        self._proxy = route.proxy
+        self._tls: ssl.SSLContext | None = None
+        if route.tls or route.ca_file:
+            self._tls = trust(route.ca_file, httpx.create_ssl_context, route.client)
+        self._wire: _Wire | None = None
 
     def serves(self, route: Route) -> bool:
         return self._made_for == (current_owner(), route)
 
     def close(self) -> None:
         """Sends nothing, so a forked child can close its copy and leave the parent's intact."""
-        self._pool.close()
+        wire, self._wire = self._wire, None
+        if wire is not None:
+            wire.socket.close()
 
     def exchange(
-        self, request: httpx.Request, deadline: float, is_cancelled: Callable[[], bool]
+        self, request: Outgoing, deadline: float, is_cancelled: Callable[[], bool]
     ) -> Reply:
         """The reply, once it has a status. Without one, raises `NoBytesLeft` or `InDoubt`."""
         # Time out a little early, so that the engine is still waiting to hear the result. Only the
         # wait for a status uses the whole deadline.
         early = deadline - min(_LONGEST_MARGIN_S, (deadline - time.monotonic()) / 5)
-        call = _Call(early, deadline, tls=request.url.scheme == "https", is_cancelled=is_cancelled)
-        reply = None
-        token = _CALL.set(call)
+        call = _Call(early, deadline, is_cancelled)
+        is_kept = False
         try:
-            outgoing = httpcore.Request(
-                request.method,
-                _core(request.url),
-                headers=request.headers.raw,
-                content=request.content,
-            )
-            with closing(self._pool.handle_request(outgoing)) as response:
-                if not call.heard:
-                    # Left over from a server that answered an earlier request twice.
-                    raise httpcore.RemoteProtocolError
-                if time.monotonic() < early:
-                    call.deadline = early
-                reply = _read(response)
+            wire = self._wire_to(request.url, call)
+            data = wire.encode(request.method, *self._head(request), request.body)
+            call.stop_if_cancelled()
+            call.seconds_left()
+            call.written, call.deadline = True, call.last_deadline
+            wire.write(data, call)
+            head = wire.read_head(call)
+            if time.monotonic() < early:
+                call.deadline = early
+            reply = _reply(head, *wire.read_body(call))
+            is_kept = wire.keep()
+            return reply
         except Exception as error:
             failure = _failure(call, error)
-            # A tunnel whose handshake failed would stay in the pool and fill it.
-            self._pool.close()
         finally:
-            _CALL.reset(token)
-        if reply is None:
-            # Raised out here, so that the library's error, which may quote a URL, is not chained.
-            raise failure
-        return reply
+            if not is_kept:
+                self.close()
+        # Raised out here, so that the library's error, which may quote a URL, is not chained.
+        raise failure
+
+    def _head(self, request: Outgoing) -> tuple[bytes, list[Header]]:
+        """The target of the request line, and the headers."""
+        url, body = request.url, request.body
+        netloc = url.netloc
+        target, own = url.raw_path, [("Host", netloc.decode())]
+        if body or request.method in ("POST", "PUT", "PATCH"):
+            own.append(("Content-Length", str(len(body))))
+        if self._proxy is not None and url.scheme == "http":
+            target = b"http://" + netloc + target
+            own += _proxy_login(self._proxy)
+        return target, own + request.headers
+
+    def _wire_to(self, url: httpx.URL, call: _Call) -> "_Wire":
+        server = (url.scheme, *_address(url))
+        if self._wire is not None and self._wire.server == server and self._wire.is_fresh():
+            return self._wire
+        self.close()
+        seconds = call.seconds_left()
+        connect = partial(socket.create_connection, _address(self._proxy or url), seconds)
+        wire = self._wire = _Wire(connect_within(seconds, connect), server)
+        wire.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if url.scheme == "http":
+            return wire
+        if self._tls is None:
+            raise RuntimeError("An https URL came by a route without TLS.")
+        if self._proxy is not None:
+            _tunnel(wire, url, self._proxy, call)
+        call.handshaking = True
+        self._tls.set_alpn_protocols(["http/1.1"])
+        wire.socket.settimeout(call.seconds_left())
+        secure = self._tls.wrap_socket(wire.socket, server_hostname=url.raw_host.decode())
+        self._wire = _Wire(secure, server)
+        return self._wire
+
+
+class _Wire:
+    """A socket, and the state of the protocol on it."""
+
+    def __init__(self, opened: socket.socket, server: object) -> None:
+        self.socket, self.server = opened, server
+        self._http = h11.Connection(h11.CLIENT, _LONGEST_HEAD_BYTES)
+        self._is_broken = False
+        self._fresh_until = 0.0
+
+    def encode(self, method: str, target: bytes, headers: Iterable[Header], body: bytes) -> bytes:
+        """Of two headers with one name, the later counts."""
+        unique = [*{name.lower(): (name, value) for name, value in headers}.values()]
+        send = self._http.send
+        head = send(h11.Request(method=method, target=target, headers=unique))
+        return b"".join((head, send(h11.Data(body)) if body else b"", send(h11.EndOfMessage())))
+
+    def write(self, data: bytes, call: _Call) -> None:
+        try:
+            # In pieces, since a TLS socket gives each of its records the whole timeout.
+            for start in range(0, len(data), _WRITE_BYTES):
+                self.socket.settimeout(call.seconds_left())
+                self.socket.sendall(data[start : start + _WRITE_BYTES])
+        except TimeoutError:
+            raise
+        except OSError:
+            # A server may answer early and close. Its answer can still be read.
+            self._is_broken = True
+
+    def read_head(self, call: _Call) -> h11.Response | h11.InformationalResponse:
+        while isinstance(event := self._next_event(call), h11.InformationalResponse):
+            if event.status_code == 101:
+                return event
+        if not isinstance(event, h11.Response):
+            raise ConnectionResetError
+        return event
+
+    def read_body(self, call: _Call) -> tuple[bytes, str | None]:
+        """The whole body as it was sent, or nothing and a fault."""
+        body = bytearray()
+        try:
+            while isinstance(event := self._next_event(call), h11.Data):
+                body += event.data
+                if len(body) > MAX_REPLY_BYTES:
+                    return b"", TOO_LARGE
+        except TimeoutError:
+            return b"", LATE
+        except (OSError, h11.ProtocolError):
+            return b"", LOST
+        return bytes(body), None
+
+    def keep(self) -> bool:
+        """Get ready for another request, if the last exchange ended cleanly."""
+        http = self._http
+        is_done = http.our_state is h11.DONE and http.their_state is h11.DONE
+        # Bytes past the reply would be taken for the answer to the next request.
+        if self._is_broken or not is_done or any(http.trailing_data):
+            return False
+        http.start_next_cycle()
+        self._fresh_until = time.monotonic() + _KEEP_ALIVE_S
+        return True
+
+    def is_fresh(self) -> bool:
+        """Whether it has been idle only briefly, and the server has neither spoken nor closed."""
+        if time.monotonic() > self._fresh_until:
+            return False
+        try:
+            self.socket.settimeout(0)
+            self.socket.recv(1)
+        except OSError as error:
+            return isinstance(error, BlockingIOError | ssl.SSLWantReadError)
+        return False
+
+    def _next_event(self, call: _Call) -> object:
+        while (event := self._http.next_event()) is h11.NEED_DATA:
+            self.socket.settimeout(call.seconds_left())
+            self._http.receive_data(self.socket.recv(_READ_BYTES))
+        return event
+
+
+def _address(url: httpx.URL) -> tuple[str, int]:
+    return url.raw_host.decode(), url.port or (443 if url.scheme == "https" else 80)
+
+
+def _proxy_login(proxy: httpx.URL) -> list[Header]:
+    login = url_login(proxy)
+    return [("Proxy-Authorization", login)] if login else []
+
+
+def _tunnel(wire: _Wire, url: httpx.URL, proxy: httpx.URL, call: _Call) -> None:
+    """Have the proxy connect to the server. This writes nothing of the request."""
+    server = url.netloc if url.port else url.netloc + b":443"
+    headers = [("Host", server.decode()), *_proxy_login(proxy)]
+    call.stop_if_cancelled()
+    wire.write(wire.encode("CONNECT", server, headers, b""), call)
+    if wire.read_head(call).status_code // 100 != 2:
+        raise NoBytesLeft("proxy_refused")
 
 
 def _failure(call: _Call, error: Exception) -> NoBytesLeft | InDoubt:
-    late = isinstance(error, httpcore.TimeoutException | TimeoutError)
+    late = isinstance(error, TimeoutError)
     if call.written:
         return InDoubt(LATE if late else LOST, timed_out=late)
     if isinstance(error, NoBytesLeft):
         return error
     if late:
         return NoBytesLeft("connect_timeout")
-    if isinstance(error, httpcore.ProxyError):
-        return NoBytesLeft("proxy_refused")
     return NoBytesLeft("tls_failed" if call.handshaking else "connect_failed")
 
 
-def _read(response: httpcore.Response) -> Reply:
-    headers = httpx.Headers(response.headers)
-    body, fault = _receive(response)
+def _reply(head: h11.Response | h11.InformationalResponse, body: bytes, fault: str | None) -> Reply:
+    headers = httpx.Headers(head.headers.raw_items())
     if body:
         body, fault = _inflate(body, headers.get_list("content-encoding", split_commas=True))
-    return Reply(response.status, headers, body, fault)
-
-
-def _receive(response: httpcore.Response) -> tuple[bytes, str | None]:
-    """The whole body as it was sent, or nothing and a fault."""
-    body = bytearray()
-    try:
-        for piece in response.iter_stream():
-            body += piece
-            if len(body) > MAX_REPLY_BYTES:
-                return b"", TOO_LARGE
-    except httpcore.TimeoutException:
-        return b"", LATE
-    except (httpcore.NetworkError, httpcore.ProtocolError):
-        return b"", LOST
-    return bytes(body), None
+    return Reply(head.status_code, headers, body, fault)
 
 
 def _inflate(body: bytes, codings: list[str]) -> tuple[bytes, str | None]:
@@ -180,61 +275,3 @@ def _inflate(body: bytes, codings: list[str]) -> tuple[bytes, str | None]:
         if not inflater.eof:
             return b"", LOST
     return body, None
-
-
-def _split(data: bytes) -> Iterator[bytes]:
-    return (data[start : start + _PIECE_BYTES] for start in range(0, len(data), _PIECE_BYTES))
-
-
-def _core(url: httpx.URL) -> httpcore.URL:
-    return httpcore.URL(scheme=url.scheme, host=url.raw_host, port=url.port, target=url.raw_path)
-
-
-class _Backend(httpcore.NetworkBackend):
-    def connect_tcp(self, host: str, port: int, *_args: Any, **_kwargs: Any) -> "_Stream":
-        seconds = _CALL.get().seconds_left()
-        connect = partial(httpcore.SyncBackend().connect_tcp, host, port, seconds)
-        return _Stream(connect_within(seconds, connect), secure=False)
-
-
-class _Stream(httpcore.NetworkStream):
-    def __init__(self, inner: httpcore.NetworkStream, *, secure: bool) -> None:
-        self._inner = inner
-        self._secure = secure
-
-    def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
-        call = _CALL.get()
-        call.heard = call.written
-        return self._inner.read(max_bytes, call.seconds_left())
-
-    def write(self, buffer: bytes, timeout: float | None = None) -> None:
-        call = _CALL.get()
-        for piece in _split(buffer):
-            if not call.written and call.is_cancelled():
-                raise NoBytesLeft("cancelled")
-            seconds = call.seconds_left()
-            # On the way to an https URL, only the CONNECT to a proxy is written in the clear.
-            if self._secure or not call.tls:
-                call.written, call.deadline = True, call.last_deadline
-            self._inner.write(piece, seconds)
-
-    def start_tls(
-        self,
-        ssl_context: ssl.SSLContext,
-        server_hostname: str | None = None,
-        timeout: float | None = None,
-    ) -> "_Stream":
-        call = _CALL.get()
-        call.handshaking = True
-        try:
-            inner = self._inner.start_tls(ssl_context, server_hostname, call.seconds_left())
-        except BaseException:
-            self.close()
-            raise
-        return _Stream(inner, secure=True)
-
-    def close(self) -> None:
-        self._inner.close()
-
-    def get_extra_info(self, info: str) -> Any:
-        return self._inner.get_extra_info(info)

@@ -220,10 +220,6 @@ class HttpOptions:
         in_headers = self.key_header or any(map(HEADER_KEY.search, self.headers.values()))
         return bool(in_headers) or any(each.source == "key" for each in self.placeholders)
 
-    @property
-    def has_matchers(self) -> bool:
-        return any(getattr(self, key) for key in MATCHERS)
-
     def method_for(self, kind: str) -> str:
         return self.method or ("GET" if kind == "read" else "POST")
 

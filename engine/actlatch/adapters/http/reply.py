@@ -70,7 +70,8 @@ def receipt(options: HttpOptions, reply: Reply) -> dict[str, Any]:
     _judge(options, reply)
     if reply.status == _MULTI_STATUS and not (options.confirm_if or options.confirm_status):
         raise InDoubt(f"http_{reply.status}")
-    return {STATUS_FIELD: reply.status, **picked(options.result_fields, reply.data)}
+    fields = picked(options.result_fields, reply.data) if options.result_fields else {}
+    return {STATUS_FIELD: reply.status, **fields}
 
 
 def verified(options: HttpVerifyOptions, action: Action, reply: Reply) -> dict[str, Any]:
@@ -121,7 +122,8 @@ def explained(options: HttpOptions, reply: Reply, code: str, secrets: Iterable[s
 
 
 def _judge(options: HttpOptions, reply: Reply) -> None:
-    matched = {key for key in MATCHERS if matches(getattr(options, key), reply.data)}
+    matchers = [key for key in MATCHERS if getattr(options, key)]
+    matched = {key for key in matchers if matches(getattr(options, key), reply.data)}
     if "unknown_if" in matched:
         raise InDoubt("unknown_if")
     is_listed = reply.status in (options.confirm_status or ())
@@ -136,7 +138,7 @@ def _judge(options: HttpOptions, reply: Reply) -> None:
         raise Refused("refused_if")
     if options.confirm_status and not is_listed:
         raise InDoubt(f"http_{reply.status}")
-    if options.has_matchers:
+    if matchers:
         _require_body(reply)
         if options.confirm_if and not matched:
             raise InDoubt("reply_unmatched")

@@ -40,9 +40,11 @@ if TYPE_CHECKING:
 
 CONTENT_TYPES = {"json": "application/json", "form": "application/x-www-form-urlencoded"}
 
-_DEFAULT_HEADERS = {"Accept": "*/*", "Accept-Encoding": "gzip", "User-Agent": "actlatch"}
+Header = tuple[str, str]
+
+_DEFAULT_HEADERS = (("Accept", "*/*"), ("Accept-Encoding", "gzip"), ("User-Agent", "actlatch"))
 # With one of these, some servers would take the GET of `verify` for a write.
-_METHOD_OVERRIDES = ("X-HTTP-Method-Override", "X-HTTP-Method", "X-Method-Override")
+_METHOD_OVERRIDES = ("x-http-method-override", "x-http-method", "x-method-override")
 
 
 @attrs.frozen(repr=False)
@@ -56,10 +58,20 @@ class Route:
 
 
 @attrs.frozen(repr=False)
+class Outgoing:
+    """A request as it goes out. Of two headers with one name, only the later is sent."""
+
+    method: str
+    url: "httpx.URL"
+    headers: list[Header]
+    body: bytes = b""
+
+
+@attrs.frozen(repr=False)
 class Prepared:
     """A request and its route. One that `needs_token` lacks only its OAuth token."""
 
-    outgoing: "httpx.Request"
+    outgoing: Outgoing
     route: Route
     needs_token: bool
 
@@ -73,13 +85,10 @@ class TokenRequest:
     body: bytes
     route: Route
 
-    def outgoing(self) -> "httpx.Request":
-        import httpx
-
-        own = {"Accept": CONTENT_TYPES["json"], "Content-Type": CONTENT_TYPES["form"]}
-        login = {"Authorization": self.authorization} if self.authorization else {}
-        headers = _DEFAULT_HEADERS | own | login
-        return httpx.Request("POST", self.url, headers=headers, content=self.body)
+    def outgoing(self) -> Outgoing:
+        own = [("Accept", CONTENT_TYPES["json"]), ("Content-Type", CONTENT_TYPES["form"])]
+        login = [("Authorization", self.authorization)] if self.authorization else []
+        return Outgoing("POST", self.url, [*_DEFAULT_HEADERS, *own, *login], self.body)
 
 
 def check(options: HttpOptions, method: str, request: Request) -> None:
@@ -91,8 +100,6 @@ def build(
     options: HttpOptions, method: str, request: Request, key: str | None, folder: Path
 ) -> Prepared:
     """A read has no `key`. Every fault is a `NoBytesLeft`."""
-    import httpx
-
     # A read must not be taken for a repeat of the one before.
     any_key = key or secrets.token_hex(16)
     try:
@@ -106,17 +113,17 @@ def build(
     if url is None:
         raise NoBytesLeft("bad_url")
 
-    headers, body = httpx.Headers(_DEFAULT_HEADERS), None
+    headers, body = [*_DEFAULT_HEADERS], b""
     if has_body(method, data):
-        headers["Content-Type"] = CONTENT_TYPES[options.body]
+        headers.append(("Content-Type", CONTENT_TYPES[options.body]))
         if options.body == "form":
             body = urlencode(pairs).encode()
         else:
             body = json.dumps(data, ensure_ascii=False, separators=(",", ":")).encode()
-    _add_policy_headers(headers, options, _login(options, url), any_key)
+    headers += _policy_headers(options, _login(options, url), any_key)
     if key is not None and options.key_header:
-        headers[options.key_header] = key
-    outgoing = httpx.Request(method, url, headers=headers, content=body)
+        headers.append((options.key_header, key))
+    outgoing = Outgoing(method, url, headers, body)
     return Prepared(outgoing, _route(options, url, folder), options.oauth is not None)
 
 
@@ -124,8 +131,6 @@ def build_question(
     options: HttpOptions, verify: HttpVerifyOptions, action: Action, folder: Path
 ) -> Prepared:
     """The GET that asks about `action`. Every fault is a `NoBytesLeft`."""
-    import httpx
-
     template = filled_url(verify.url, "bad_verify_url", check_verify_url)
     url = _parse(_question_url(template, action, options.target_segments))
     sent_to = _parse(_request_url(options).marked("1", "1"))
@@ -133,13 +138,11 @@ def build_question(
         raise NoBytesLeft("bad_verify_url")
     # A login is for the operation's own server alone.
     shares_login = not url.userinfo and (url.scheme, url.netloc) == (sent_to.scheme, sent_to.netloc)
-    login = _login(options, sent_to) if shares_login else _url_login(url)
-    headers = httpx.Headers({**_DEFAULT_HEADERS, "Cache-Control": "no-cache"})
+    login = _login(options, sent_to) if shares_login else url_login(url)
     # Without the key, or the destination could take the question for the action or its repeat.
-    _add_policy_headers(headers, options, login, secrets.token_hex(16))
-    for name in _METHOD_OVERRIDES:
-        headers.pop(name, None)
-    outgoing = httpx.Request("GET", url, headers=headers)
+    given = _policy_headers(options, login, secrets.token_hex(16))
+    kept = (header for header in given if header[0].lower() not in _METHOD_OVERRIDES)
+    outgoing = Outgoing("GET", url, [*_DEFAULT_HEADERS, ("Cache-Control", "no-cache"), *kept])
     return Prepared(outgoing, _route(options, url, folder), shares_login and bool(options.oauth))
 
 
@@ -252,31 +255,29 @@ def _basic(username: str, password: str) -> str:
     return f"Basic {b64encode(f'{username}:{password}'.encode()).decode()}"
 
 
-def _url_login(url: "httpx.URL") -> str | None:
+def url_login(url: "httpx.URL") -> str | None:
     return _basic(url.username, url.password) if url.userinfo else None
 
 
 def _login(options: HttpOptions, url: "httpx.URL") -> str | None:
     if options.username is None:
-        return _url_login(url)
+        return url_login(url)
     username = _variable(options.username).strip()
     if ":" in username:
         raise NoBytesLeft("bad_username")
     return _basic(username, _password(options.password or ""))
 
 
-def _add_policy_headers(
-    headers: "httpx.Headers", options: HttpOptions, login: str | None, key: str
-) -> None:
-    if login:
-        headers["Authorization"] = login
+def _policy_headers(options: HttpOptions, login: str | None, key: str) -> list[Header]:
+    headers = [("Authorization", login)] if login else []
     for name, text in options.headers.items():
         # Split first, so that a variable's value is not read as a template.
         # A token that was read from a file often ends in a line break.
         value = key.join(map(expand, HEADER_KEY.split(text))).strip()
         if not HEADER_VALUE.fullmatch(value):
             raise NoBytesLeft(f"bad_header:{name}")
-        headers[name] = value
+        headers.append((name, value))
+    return headers
 
 
 def filled_url(template: str, fault: str, check: Callable[[str], None] = check_url) -> str:
