@@ -1,6 +1,7 @@
 import gzip
 import logging
 import os
+import random
 import re
 import select
 import socket
@@ -74,12 +75,19 @@ def url_of(bound, scheme="http"):
 
 
 def read_request(connection):
-    data = b""
-    while not data.endswith(b'{"text":"hi"}'):
+    data = bytearray()
+    while not data.endswith(b'"text":"hi"}'):
         piece = connection.recv(65536)
         assert piece
         data += piece
     return data
+
+
+def server_context(ca_file):
+    ca, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    ca.issue_cert("127.0.0.1").configure_cert(context)
+    ca.cert_pem.write_to_path(ca_file)
+    return context
 
 
 def empty_reply(status):
@@ -559,9 +567,7 @@ def test_an_untrusted_certificate_is_released_and_a_trusted_one_sends(engine, st
 
 
 def test_a_tls_error_after_the_request_is_unknown(engine, port, tmp_path):
-    ca, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    ca.issue_cert("127.0.0.1").configure_cert(context)
-    ca.cert_pem.write_to_path(tmp_path / "ca.pem")
+    context = server_context(tmp_path / "ca.pem")
     live = engine(url_of(port, "https"), f"ca_file = '{tmp_path / 'ca.pem'}'")
     port.listen()
     with ThreadPoolExecutor() as pool:
@@ -682,6 +688,30 @@ def test_a_server_that_closes_in_the_middle_of_a_body_is_still_heard(engine, por
             assert connection.recv(4) == b"POST"
             connection.sendall(answer)
         assert brief(outcome.result()) == ending
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_a_large_body_arrives_whole_and_once_at_a_server_that_stalls(
+    engine, port, tmp_path, monkeypatch, scheme
+):
+    monkeypatch.setattr("actlatch.adapters.http.connection._WAIT_STEP_S", 0.002)
+    context = server_context(tmp_path / "ca.pem")
+    live = engine(url_of(port, scheme), f"ca_file = '{tmp_path / 'ca.pem'}'")
+    text = random.Random(1).randbytes(3_000_000).hex()
+    port.listen()
+    with ThreadPoolExecutor() as pool:
+        outcome = pool.submit(live.run, request(payload={"a": text, "text": "hi"}))
+        connection = port.accept()[0]
+        if scheme == "https":
+            connection = context.wrap_socket(connection, server_side=True)
+        with connection:
+            assert connection.recv(4) == b"POST"
+            time.sleep(0.05)
+            body = read_request(connection).partition(b"\r\n\r\n")[2]
+            time.sleep(0.05)
+            connection.sendall(empty_reply(200))
+            assert outcome.result().state == "confirmed"
+    assert body == b'{"a":"%s","text":"hi"}' % text.encode()
 
 
 def test_a_request_goes_through_a_proxys_tunnel_without_the_proxys_login(engine, port, stack):

@@ -5,12 +5,15 @@ URLs, and time each read apart, so a dripping server could hold it for ever. Her
 on no write having begun, and never on the type of an exception.
 """
 
+import selectors
 import socket
 import ssl
 import time
 import zlib
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
+from typing import TypeVar
 
 import attrs
 import h11
@@ -23,11 +26,14 @@ from actlatch.adapters.tls import trust
 from actlatch.model.errors import InDoubt, NoBytesLeft
 from actlatch.model.process_local import current_owner
 
+A = TypeVar("A")
+T = TypeVar("T")
+
 # A request that crosses the server's close of an idle connection is a needless unknown.
 # Common servers wait two seconds or more, so a connection is given up well before that.
 _KEEP_ALIVE_S = 1.0
 _LONGEST_MARGIN_S = 0.5
-_WRITE_BYTES = 16 * 1024
+_WAIT_STEP_S = 1.0
 _READ_BYTES = 64 * 1024
 _LONGEST_HEAD_BYTES = 100 * 1024
 _ZLIB_CODINGS = frozenset({"gzip", "x-gzip", "deflate"})
@@ -147,6 +153,9 @@ class _Wire:
     def __init__(self, opened: socket.socket, server: object) -> None:
         self.socket, self.server = opened, server
         self._http = h11.Connection(h11.CLIENT, _LONGEST_HEAD_BYTES)
+        # Unlike epoll, poll takes no descriptor of its own. Windows has neither.
+        self._readable = getattr(selectors, "PollSelector", selectors.SelectSelector)()
+        self._readable.register(opened, selectors.EVENT_READ)
         self._is_broken = False
         self._fresh_until = 0.0
 
@@ -158,11 +167,10 @@ class _Wire:
         return b"".join((head, send(h11.Data(body)) if body else b"", send(h11.EndOfMessage())))
 
     def write(self, data: bytes, call: _Call) -> None:
+        unsent = memoryview(data)
         try:
-            # In pieces, since a TLS socket gives each of its records the whole timeout.
-            for start in range(0, len(data), _WRITE_BYTES):
-                self.socket.settimeout(call.seconds_left())
-                self.socket.sendall(data[start : start + _WRITE_BYTES])
+            while unsent:
+                unsent = unsent[self._in_time(self.socket.send, unsent, call) :]
         except TimeoutError:
             raise
         except OSError:
@@ -204,20 +212,21 @@ class _Wire:
 
     def is_fresh(self) -> bool:
         """Whether it has been idle only briefly, and the server has neither spoken nor closed."""
-        if time.monotonic() > self._fresh_until:
-            return False
-        try:
-            self.socket.settimeout(0)
-            self.socket.recv(1)
-        except OSError as error:
-            return isinstance(error, BlockingIOError | ssl.SSLWantReadError)
-        return False
+        return time.monotonic() < self._fresh_until and not self._readable.select(0)
 
     def _next_event(self, call: _Call) -> object:
         while (event := self._http.next_event()) is h11.NEED_DATA:
-            self.socket.settimeout(call.seconds_left())
-            self._http.receive_data(self.socket.recv(_READ_BYTES))
+            self._http.receive_data(self._in_time(self.socket.recv, _READ_BYTES, call))
         return event
+
+    def _in_time(self, operation: Callable[[A], T], argument: A, call: _Call) -> T:
+        """Waits in steps of one length, since setting a timeout hands over to another thread."""
+        while True:
+            seconds = min(call.seconds_left(), _WAIT_STEP_S)
+            if seconds != self.socket.gettimeout():
+                self.socket.settimeout(seconds)
+            with suppress(TimeoutError):
+                return operation(argument)
 
 
 def _address(url: httpx.URL) -> tuple[str, int]:

@@ -43,6 +43,7 @@ CONTENT_TYPES = {"json": "application/json", "form": "application/x-www-form-url
 Header = tuple[str, str]
 
 _DEFAULT_HEADERS = (("Accept", "*/*"), ("Accept-Encoding", "gzip"), ("User-Agent", "actlatch"))
+_JSON = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 # With one of these, some servers would take the GET of `verify` for a write.
 _METHOD_OVERRIDES = ("x-http-method-override", "x-http-method", "x-method-override")
 
@@ -116,10 +117,7 @@ def build(
     headers, body = [*_DEFAULT_HEADERS], b""
     if has_body(method, data):
         headers.append(("Content-Type", CONTENT_TYPES[options.body]))
-        if options.body == "form":
-            body = urlencode(pairs).encode()
-        else:
-            body = json.dumps(data, ensure_ascii=False, separators=(",", ":")).encode()
+        body = urlencode(pairs).encode() if options.body == "form" else _JSON.encode(data).encode()
     headers += _policy_headers(options, _login(options, url), any_key)
     if key is not None and options.key_header:
         headers.append((options.key_header, key))
