@@ -26,11 +26,16 @@ def is_credential(name: str) -> bool:
     return bool(_CREDENTIAL.fullmatch(" ".join(_WORD.findall(name)).lower()))
 
 
+def must_hide(name: str) -> bool:
+    """Wider than `is_credential`, since hiding too much is harmless. It takes `X-APIkey` too."""
+    return is_credential(name) or is_credential(name.lower())
+
+
 def credentials_in(data: object) -> Iterator[str]:
     """The texts that stand under a credential's name, at any depth."""
     if isinstance(data, dict):
         for name, item in data.items():
-            yield from strings(item) if is_credential(name) else credentials_in(item)
+            yield from strings(item) if must_hide(name) else credentials_in(item)
     elif isinstance(data, list):
         for item in data:
             yield from credentials_in(item)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from actlatch.adapters.credentials import credentials_in, is_credential
+from actlatch.adapters.credentials import credentials_in, must_hide
 from actlatch.adapters.http import reply as http_reply
 from actlatch.adapters.http import request as http_request
 from actlatch.adapters.http.oauth import TokenCache
@@ -113,10 +113,10 @@ class HttpAdapter:
         # Without a password, the name is the key.
         yield self._options.password or self._options.username or ""
         yield url.password or url.username
-        yield from (value for name, value in url.params.multi_items() if is_credential(name))
+        yield from (value for name, value in url.params.multi_items() if must_hide(name))
         yield from credentials_in(self._options.template)
         for name, value in prepared.outgoing.headers:
-            if is_credential(name):
+            if must_hide(name):
                 yield value.rpartition(" ")[2]
 
     def _send(

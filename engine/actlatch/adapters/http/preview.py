@@ -5,7 +5,7 @@ import re
 from typing import Any
 from urllib.parse import quote, unquote
 
-from actlatch.adapters.credentials import is_credential
+from actlatch.adapters.credentials import must_hide
 from actlatch.adapters.http import request as http_request
 from actlatch.adapters.http.body_template import BodyTemplate
 from actlatch.adapters.http.options import HEADER_KEY, HttpOptions
@@ -92,15 +92,15 @@ def _safe_header(name: str, text: str) -> str:
 
 def _safe_value(name: str, text: str) -> str:
     is_written_out = not (VARIABLE.fullmatch(text) or has_placeholder(text))
-    return _HIDDEN if is_credential(name) and is_written_out else text
+    return _HIDDEN if must_hide(name) and is_written_out else text
 
 
 def _safe_data(node: Any, name: str = "") -> Any:
     if isinstance(node, dict):
         # Everything inside a table such as `auth` counts as a credential.
-        return {n: _safe_data(item, name if is_credential(name) else n) for n, item in node.items()}
+        return {n: _safe_data(item, name if must_hide(name) else n) for n, item in node.items()}
     if isinstance(node, list):
         return [_safe_data(item, name) for item in node]
     if isinstance(node, str):
         return node if "{payload." in node else _safe_value(name, node)
-    return _HIDDEN if is_credential(name) else node
+    return _HIDDEN if must_hide(name) else node

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from actlatch.adapters.credentials import is_credential
+from actlatch.adapters.credentials import must_hide
 from actlatch.adapters.http.oauth import TokenCache
 from actlatch.adapters.http.options import HttpOptions
 from actlatch.adapters.http.request import build_token_request
@@ -125,7 +125,7 @@ def preview(operation: Operation, request: Request, key: str) -> bytes:
     letterhead = message.Letterhead(
         address(options.sender),
         address(options.reply_to) if options.reply_to else None,
-        {name: "..." if is_credential(name) else text for name, text in options.headers.items()},
+        {name: "..." if must_hide(name) else text for name, text in options.headers.items()},
     )
     letter = compose(request, options, operation.folder)
     return message.write(letter, letterhead, key, with_bcc=True)
