@@ -692,9 +692,8 @@ def test_a_server_that_closes_in_the_middle_of_a_body_is_still_heard(engine, por
 
 @pytest.mark.parametrize("scheme", ["http", "https"])
 def test_a_large_body_arrives_whole_and_once_at_a_server_that_stalls(
-    engine, port, tmp_path, monkeypatch, scheme
+    engine, port, tmp_path, scheme
 ):
-    monkeypatch.setattr("actlatch.adapters.http.connection._WAIT_STEP_S", 0.002)
     context = server_context(tmp_path / "ca.pem")
     live = engine(url_of(port, scheme), f"ca_file = '{tmp_path / 'ca.pem'}'")
     text = random.Random(1).randbytes(3_000_000).hex()
@@ -712,6 +711,28 @@ def test_a_large_body_arrives_whole_and_once_at_a_server_that_stalls(
             connection.sendall(empty_reply(200))
             assert outcome.result().state == "confirmed"
     assert body == b'{"a":"%s","text":"hi"}' % text.encode()
+
+
+@pytest.mark.parametrize("step", ["send", "recv"])
+def test_a_timeout_that_a_signal_handler_raises_repeats_no_write_and_mixes_no_replies(
+    adapter, receiver, monkeypatch, step
+):
+    receiver.respond = lambda got: Reply(json=got.json)
+    http, real = adapter(receiver.url, 'result_fields = ["n"]'), getattr(socket.socket, step)
+    alarms, here = [TimeoutError], threading.current_thread()
+
+    def interrupted(*arguments):
+        done = real(*arguments)
+        if threading.current_thread() is here and alarms:
+            raise alarms.pop()
+        return done
+
+    monkeypatch.setattr(socket.socket, step, interrupted)
+    with pytest.raises(InDoubt, match="reply_late"):
+        http.submit(request(payload={"n": 1}), attempt())
+    assert http.submit(request(payload={"n": 2}), attempt())["n"] == 2
+    receiver.wait_for(2)
+    assert sorted(got.json["n"] for got in receiver.requests) == [1, 2]
 
 
 def test_a_request_goes_through_a_proxys_tunnel_without_the_proxys_login(engine, port, stack):
@@ -883,6 +904,17 @@ def test_no_secret_reaches_a_log_an_error_or_a_repr(adapter, receiver, port, cap
     receiver.script(replies[0])
     httpx.get(receiver.url, trust_env=False)
     assert any(secret in r.getMessage() for r in caplog.records if r.levelno == logging.DEBUG)
+
+
+@pytest.mark.parametrize("name", ["X-Api-Key", "X-AccessKey", "X-APIkey", "PassWord"])
+@pytest.mark.parametrize("place", ["headers", "template", "query"])
+def test_an_echoed_credential_is_hidden_however_its_name_is_spelt(engine, receiver, name, place):
+    receiver.script(Reply(400, json={"why": "bad written-out for room"}))
+    query, option = "", f'{place} = {{ {name} = "written-out" }}'
+    if place == "query":
+        query, option = f"/?{name}=written-out", ""
+    live = engine(receiver.url + query, f'error_fields = ["why"]\n{option}')
+    assert live.run(request()).code == "http_400: why=bad *** for room"
 
 
 # Reads

@@ -17,7 +17,8 @@ def connect_within(seconds: float, connect: Callable[[], C]) -> C:
     """Return what `connect` opens, or raise `TimeoutError`. A late connection is closed.
 
     A socket's own timeout is not enough: a name look-up has none, and each of a host's addresses
-    gets a whole one. So `connect` runs on a thread that can be left behind.
+    gets a whole one, as does each read of a TLS handshake under gevent. So `connect` runs on a
+    thread that can be left behind.
     """
     connected: Future[C] = Future()
 

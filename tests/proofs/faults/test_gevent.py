@@ -7,6 +7,7 @@ import socket
 import sqlite3
 import subprocess
 import sys
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
@@ -195,3 +196,39 @@ def test_a_connection_from_before_the_patch_does_not_block_the_other_greenlets(w
         finally:
             process.kill()
     assert (process.returncode, len(world.receiver.requests)) == (0, 3)
+
+
+SEND_ONE = f"""
+{PATCH_FIRST}
+import sys
+from actlatch import Engine, Policy, Request
+engine = Engine(Policy.parse(sys.argv[1]), store=sys.argv[2])
+outcome = engine.run(Request("a", "notify", "b@example.com", {{"subject": "Hi", "text": "Hi"}}))
+print(outcome.state)
+"""
+
+
+@pytest.mark.parametrize(
+    ("adapter", "options"),
+    [
+        ("http", 'url = "https://127.0.0.1:{}"'),
+        ("smtp", 'host = "127.0.0.1", port = {}, tls = "ssl", sender = "a@example.com"'),
+    ],
+)
+def test_a_tls_handshake_that_drips_is_released_before_the_deadline(tmp_path, adapter, options):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        options = options.format(listener.getsockname()[1])
+        rules = f'adapter = "{adapter}"\ntargets = ["*"]\ntimeout = "3s"\noptions = {{ {options} }}'
+        command = [sys.executable, "-c", SEND_ONE, policy_text(rules), tmp_path / "actlatch.db"]
+        listener.settimeout(25)
+        with (
+            subprocess.Popen(command, stdout=subprocess.PIPE) as process,
+            listener.accept()[0] as connection,
+        ):
+            with suppress(OSError):
+                # The head of a long handshake record, whose bytes then come one at a time.
+                connection.sendall(b"\x16\x03\x03\x20\x00")
+                while process.poll() is None:
+                    connection.sendall(b"\0")
+                    time.sleep(0.1)
+            assert process.stdout.read() == b"released\n"

@@ -11,9 +11,7 @@ import ssl
 import time
 import zlib
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from functools import partial
-from typing import TypeVar
 
 import attrs
 import h11
@@ -26,14 +24,11 @@ from actlatch.adapters.tls import trust
 from actlatch.model.errors import InDoubt, NoBytesLeft
 from actlatch.model.process_local import current_owner
 
-A = TypeVar("A")
-T = TypeVar("T")
-
 # A request that crosses the server's close of an idle connection is a needless unknown.
 # Common servers wait two seconds or more, so a connection is given up well before that.
 _KEEP_ALIVE_S = 1.0
 _LONGEST_MARGIN_S = 0.5
-_WAIT_STEP_S = 1.0
+_MOST_SLACK_S = 0.02
 _READ_BYTES = 64 * 1024
 _LONGEST_HEAD_BYTES = 100 * 1024
 _ZLIB_CODINGS = frozenset({"gzip", "x-gzip", "deflate"})
@@ -141,9 +136,11 @@ class Connection:
             _tunnel(wire, url, self._proxy, call)
         call.handshaking = True
         self._tls.set_alpn_protocols(["http/1.1"])
-        wire.socket.settimeout(call.seconds_left())
-        secure = self._tls.wrap_socket(wire.socket, server_hostname=url.raw_host.decode())
-        self._wire = _Wire(secure, server)
+        wire.socket.settimeout(seconds := call.seconds_left())
+        secure = partial(self._tls.wrap_socket, wire.socket, server_hostname=url.raw_host.decode())
+        # The socket now belongs to the handshake, which may be left behind.
+        self._wire = None
+        self._wire = _Wire(connect_within(seconds, secure), server)
         return self._wire
 
 
@@ -170,7 +167,8 @@ class _Wire:
         unsent = memoryview(data)
         try:
             while unsent:
-                unsent = unsent[self._in_time(self.socket.send, unsent, call) :]
+                self._limit_wait(call)
+                unsent = unsent[self.socket.send(unsent) :]
         except TimeoutError:
             raise
         except OSError:
@@ -216,17 +214,19 @@ class _Wire:
 
     def _next_event(self, call: _Call) -> object:
         while (event := self._http.next_event()) is h11.NEED_DATA:
-            self._http.receive_data(self._in_time(self.socket.recv, _READ_BYTES, call))
+            self._limit_wait(call)
+            self._http.receive_data(self.socket.recv(_READ_BYTES))
         return event
 
-    def _in_time(self, operation: Callable[[A], T], argument: A, call: _Call) -> T:
-        """Waits in steps of one length, since setting a timeout hands over to another thread."""
-        while True:
-            seconds = min(call.seconds_left(), _WAIT_STEP_S)
-            if seconds != self.socket.gettimeout():
-                self.socket.settimeout(seconds)
-            with suppress(TimeoutError):
-                return operation(argument)
+    def _limit_wait(self, call: _Call) -> None:
+        """Have the socket give up at the deadline, or a moment before.
+
+        Setting a timeout hands over to another thread, so one that is near enough stays.
+        """
+        left = call.seconds_left()
+        slack = min(_MOST_SLACK_S, left / 50)
+        if not left - slack <= (self.socket.gettimeout() or 0.0) <= left:
+            self.socket.settimeout(left - slack / 2)
 
 
 def _address(url: httpx.URL) -> tuple[str, int]:

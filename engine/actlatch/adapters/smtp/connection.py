@@ -10,6 +10,7 @@ import smtplib
 import socket
 import time
 from contextlib import suppress
+from functools import partial
 from ssl import SSLContext
 from typing import Any
 
@@ -38,7 +39,11 @@ class Connection(smtplib.SMTP):
     def secure(self, context: SSLContext, host: str) -> None:
         # Whatever was read ahead came in the clear, and must not pass for a protected reply.
         self.file = None
-        self.sock = context.wrap_socket(self._socket(), server_hostname=host)
+        seconds = self._seconds_left()
+        secure = partial(context.wrap_socket, self._socket(), server_hostname=host)
+        # The socket now belongs to the handshake, which may be left behind.
+        self.sock = None
+        self.sock = connect_within(seconds, secure)
 
     def hang_up(self, by: float = math.inf) -> None:
         """Say QUIT and close, within a moment and before `by`."""
