@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from weakref import WeakKeyDictionary
 
 from actlatch.drivers.threads import run_logged
 from actlatch.model.log import LOG
@@ -111,6 +112,7 @@ class _Keeper:
         self._pid, self._lock = os.getpid(), threading.Lock()
         self._leases: dict[Lease, None] = {}
         self._failures: dict[Lease, int] = {}
+        self._logged_as: WeakKeyDictionary[Lease, str] = WeakKeyDictionary()
         self._running = self._skipped = False
         self._storing: threading.Thread | None = None
 
@@ -183,7 +185,9 @@ class _Keeper:
     def _note_failure(self, lease: Lease, error: BaseException) -> None:
         count = self._failures[lease] = self._failures.get(lease, 0) + 1
         id, state = printable(lease.id, 200), lease.describe()
-        if count == 1:
+        # An answer that comes while the store is failing may have no other record.
+        if self._logged_as.get(lease) != state:
+            self._logged_as[lease] = state
             LOG.warning("The call for %s %s. That is not stored yet: %s", id, state, error)
         elif self._is_closed() and count >= _TRIES_AFTER_CLOSE and not lease.call.is_running:
             LOG.error("The call for %s %s. That could not be stored: %s", id, state, error)

@@ -120,7 +120,30 @@ def test_a_late_answer_that_the_store_refuses_is_logged_and_offered_until_it_is_
         eventually(lambda: "a-1 was confirmed. That is not stored yet: The disk" in caplog.text)
         eventually(lambda: len(refusals) > 2)
     eventually(lambda: state_of(engine) is State.CONFIRMED)
-    assert caplog.text.count("not stored yet") == 1
+    assert caplog.text.count("was confirmed. That is not stored yet") == 1
+
+
+def test_an_answer_is_logged_even_if_the_store_had_already_refused_the_doubt(
+    world, monkeypatch, caplog
+):
+    is_full = threading.Event()
+
+    def refuse():
+        if is_full.is_set():
+            raise StoreError("The disk is full.")
+
+    def answer_late(*_):
+        is_full.set()
+        eventually(lambda: "a-1 may have been sent. That is not stored yet" in caplog.text)
+
+    engine = world.engine(BRIEF, world.poster(answer_late))
+    spy_on_writes(engine, monkeypatch, refuse)
+    with pytest.raises(StoreError, match="may have been sent"):
+        engine.run(request())
+    eventually(lambda: "a-1 was confirmed. That is not stored yet" in caplog.text)
+    is_full.clear()
+    eventually(lambda: state_of(engine) is State.CONFIRMED)
+    assert world.arrived == {"a-1": 1}
 
 
 def test_one_damaged_action_in_a_shared_commit_fails_no_other_run(world, monkeypatch):
