@@ -18,6 +18,7 @@ from actlatch import Outcome, StoreError
 from actlatch.cli import COMMANDS
 from actlatch.store.sqlite.store import SqliteStore
 from actlatch.testing.receiver import Receiver, Reply
+from support import policy_text
 from support.cli import finish, invoke, spawn, start, write_policy, write_rows
 
 OPERATOR_COMMANDS = [
@@ -195,6 +196,18 @@ def test_a_run_stops_after_outages_in_a_row(cli, tmp_path, receiver, statuses, o
     result = cli("run", "rows.csv", "--json", *options)
     assert (result.code, len(result.rows), len(receiver.requests)) == (code, sent, sent)
     assert f"{8 - sent} not tried" in result.err if sent < 8 else result.err == ""
+
+
+def test_the_advice_for_an_untrusted_certificate_gets_the_row_sent(cli, tmp_path):
+    write_rows(tmp_path, 1)
+    with Receiver(tls=True) as receiver:
+        rules = f'adapter = "http"\ntargets = ["*"]\noptions.url = "{receiver.url}"'
+        (tmp_path / "actlatch.toml").write_text(policy_text(rules))
+        assert "set ca_file in the adapter's options" in cli("run", "rows.csv").out
+        assert receiver.requests == []
+        rules += f"\noptions.ca_file = '{receiver.ca_file}'"
+        (tmp_path / "actlatch.toml").write_text(policy_text(rules))
+        assert (cli("run", "rows.csv").code, len(receiver.requests)) == (0, 1)
 
 
 def test_a_rerun_gets_past_stored_unknowns(cli, tmp_path, receiver):

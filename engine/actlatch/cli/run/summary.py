@@ -29,6 +29,10 @@ _REMEDIES = {
         "administrator.",
     ),
     "auth_535": "The mail server did not accept the login (535). Check username and password.",
+    "tls_failed": (
+        "The TLS handshake failed. Check that the server speaks TLS on that port, and that its "
+        "certificate is valid. For a private CA, set ca_file in the adapter's options."
+    ),
     "program_not_found": "The program was not found. Check argv in the policy.",
     "program_not_executable": "The program is not executable. Check its permissions.",
 }
