@@ -62,6 +62,7 @@ for row in range(len(log.read_bytes()) if log.exists() else 0, rows):
 """
 SEARCH_LAG_S = 0.5
 MOST_ROUNDS = 50
+QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
 class Payments(ThreadingHTTPServer):
@@ -145,7 +146,7 @@ def storm(way: str, rows: int, kills: int, folder: Path) -> Result:
         killed = sum(
             kill_at(rows * n // (kills + 1), send, server, folder) for n in range(1, kills + 1)
         )
-        subprocess.run(send, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        subprocess.run(send, cwd=folder, **QUIET)
         done = len((folder / "done").read_bytes()) if way == CONTROL else reconcile(rows, folder)
         server.shutdown()
     times = Counter(min(server.effects[str(row)], 2) for row in range(rows))
@@ -166,8 +167,7 @@ def write_files(way: str, rows: int, url: str, folder: Path) -> None:
 def kill_at(arrived: int, command: list[str], server: Payments, folder: Path) -> bool:
     """Start the sender, and kill it once it is sending and that many rows have arrived."""
     goal = max(arrived, len(server.effects) + 1)
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, cwd=folder, **quiet) as sender:
+    with subprocess.Popen(command, cwd=folder, **QUIET) as sender:
         while len(server.effects) < goal and sender.poll() is None:
             time.sleep(0.002)
         sender.kill()
@@ -182,7 +182,7 @@ def reconcile(rows: int, folder: Path) -> int:
         if confirmed == rows:
             break
         time.sleep(0.5)
-        subprocess.run(actlatch("reconcile", "--send"), cwd=folder, stdout=subprocess.DEVNULL)
+        subprocess.run(actlatch("reconcile", "--send"), cwd=folder, **QUIET)
     return int(confirmed)
 
 
